@@ -1,0 +1,50 @@
+"""What the benchmark scripts share: arguments, timing, memory and the report."""
+
+import argparse
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+
+def run(description: str | None, parts: Mapping[str, Callable[[Path], None]]) -> None:
+    """Run the parts named on the command line, or all, on the folder `--data`."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="the data folder")
+    parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(parts)}")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"unknown parts {sorted(unknown)}; choose from {list(parts)}")
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        if name in os.environ:
+            print(
+                f"{name} is set and slows BLAS; unset it to measure.", file=sys.stderr
+            )
+    for name in arguments.parts or parts:
+        print(f"\n== {name}", flush=True)
+        parts[name](arguments.data)
+
+
+def timed(
+    function: Callable[..., _Result], *args: Any, **kwargs: Any
+) -> tuple[_Result, float]:
+    """Return a call's result and its wall time in seconds."""
+    start = time.perf_counter()
+    result = function(*args, **kwargs)
+    return result, time.perf_counter() - start
+
+
+def peak_megabytes() -> float:
+    """Return the most memory that this process has held so far."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+def report(label: str, value: float, note: str = "") -> None:
+    """Print one figure."""
+    print(f"{label:<58}{value:>12.5g}  {note}", flush=True)

@@ -1,0 +1,80 @@
+"""What every estimator does the same way."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Self, TypeVar, cast
+
+from sklearn.base import BaseEstimator
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+# The object that each name of a part stands for.
+_OBJECT_FOR_NAME = {
+    ("noise", "unigram"): "sknce.noise.UnigramNoise()",
+    ("noise", "flattened"): "sknce.noise.UnigramNoise(exponent=0.75)",
+    ("noise", "uniform"): (
+        "sknce.noise.UnigramNoise(exponent=0) for tokens and classes, or "
+        "sknce.noise.UniformNoise() for a density"
+    ),
+    ("noise", "gaussian"): "sknce.noise.GaussianNoise()",
+    ("noise", "mixture"): "sknce.noise.MixtureNoise()",
+    ("noise", "auto"): "sknce.noise.MixtureNoise(warp=True)",
+    ("energy", "mlp"): "sknce.energy.MLPEnergy()",
+    ("energy", "gaussian"): "sknce.energy.GaussianEnergy()",
+    ("energy", "ica"): "sknce.energy.ICAEnergy()",
+}
+
+
+class BaseNCE(BaseEstimator):
+    """Base of the estimators, whose parts may be given as names or as objects."""
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the parameters of this estimator.
+
+        Parameters
+        ----------
+        **params : dict
+            Estimator parameters. A nested one, such as ``noise__exponent``, needs
+            the part to be an object and not a name.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
+        for key in params:
+            part, nested, _ = key.partition("__")
+            name = params.get(part, getattr(self, part, None))
+            if nested and isinstance(name, str):
+                example = _OBJECT_FOR_NAME.get((part, name), "an object")
+                raise ValueError(
+                    f"Cannot set {key}: {part}={name!r} is a name, which has no "
+                    f"parameters. Pass {part}={example}."
+                )
+        return super().set_params(**params)
+
+
+def atomic_fit(method: _Method) -> _Method:
+    """Put the estimator's attributes back if `method` fails or is interrupted.
+
+    Only the attributes are saved, not what they refer to, so the method must copy a
+    fitted array or object before it changes it.
+    """
+
+    @wraps(method)
+    def wrapper(self: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return method(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(_Method, wrapper)
+
+
+def clear_fitted(estimator: BaseEstimator) -> None:
+    """Delete the public attributes of an earlier fit."""
+    for name in list(vars(estimator)):
+        if name.endswith("_") and not name.startswith("_"):
+            delattr(estimator, name)

@@ -1,0 +1,145 @@
+"""Numeric input as people have it, turned into checked arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
+from sklearn.utils.validation import check_array, validate_data
+
+_ENCODE_OR_DROP = "Drop it, or turn it into numbers first, as a ColumnTransformer can."
+
+
+def check_table(
+    estimator: Any,
+    X: Any,
+    *,
+    reset: bool = False,
+    dtype: DTypeLike = np.float64,
+    accept_sparse: bool = False,
+    name: str = "X",
+) -> Any:
+    """Return X as a finite, C-ordered array or, if it is sparse, as a CSR matrix.
+
+    Its columns are recorded on `estimator` if `reset`, and otherwise compared with
+    the record. With ``estimator=None`` they are neither.
+    """
+    _refuse_text_and_dates(X, name)
+    options = {
+        "dtype": dtype,
+        "order": "C",
+        "accept_sparse": "csr" if accept_sparse else False,
+        "ensure_all_finite": False,
+    }
+    with np.errstate(over="ignore"):
+        if estimator is None:
+            table = check_array(X, input_name=name, **options)
+        else:
+            table = validate_data(estimator, X, reset=reset, **options)
+    if sparse.issparse(table):
+        _check_structure(table, name)
+    _check_finite(table, getattr(X, "columns", None), name)
+    return table
+
+
+def check_weights(sample_weight: Any, n_samples: int) -> NDArray[np.float64] | None:
+    """Return one finite, non-negative weight for each row, or None if none is given."""
+    if sample_weight is None:
+        return None
+    weights = np.array(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_samples, weights)
+    if weights.shape != (n_samples,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, and there are {n_samples} rows. "
+            "Give one weight for each row."
+        )
+    bad = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
+    if bad.size:
+        raise ValueError(
+            f"sample_weight is {weights[bad[0]]} at row {bad[0]}. "
+            "Weights must be finite and not negative."
+        )
+    if not weights.any():
+        raise ValueError(
+            "sample_weight is zero for all rows. Give some row a positive weight."
+        )
+    return weights
+
+
+def _refuse_text_and_dates(X: Any, name: str) -> None:
+    if hasattr(X, "columns") and hasattr(X, "dtypes"):
+        labels = list(X.columns)
+        suspects = (
+            (labels[j], X.iloc[:, j] if hasattr(X, "iloc") else X[:, j])
+            for j, dtype in enumerate(X.dtypes)
+            if not _is_number_type(dtype)
+        )
+    elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUSMm":
+        suspects = ((j, X[:, j]) for j in range(X.shape[1]))
+    else:
+        return
+    for label, column in suspects:
+        for value in column:
+            if problem := _kind_of_non_number(value):
+                raise ValueError(
+                    f"Column {label!r} of {name} holds {problem}, such as {value!r}. "
+                    + _ENCODE_OR_DROP
+                )
+
+
+def _is_number_type(dtype: Any) -> bool:
+    if hasattr(dtype, "is_numeric"):  # polars
+        return dtype.is_numeric() or str(dtype) == "Boolean"
+    return getattr(dtype, "kind", "O") in "biufc"
+
+
+def _kind_of_non_number(value: Any) -> str | None:
+    if isinstance(value, str | bytes):
+        try:
+            float(value)
+        except ValueError:
+            return "text"
+    elif isinstance(value, np.datetime64 | np.timedelta64) or any(
+        hasattr(value, field) for field in ("year", "hour", "total_seconds")
+    ):
+        return "dates or times"
+    return None
+
+
+def _check_structure(table: Any, name: str) -> None:
+    """SciPy does not check a matrix's indices, and the kernels rely on them."""
+    indices, indptr = table.indices, table.indptr
+    if (
+        len(indptr) != table.shape[0] + 1
+        or indptr[0] != 0
+        or indptr[-1] > min(len(indices), len(table.data))
+        or (np.diff(indptr) < 0).any()
+        or (len(indices) and (indices.min() < 0 or indices.max() >= table.shape[1]))
+    ):
+        raise ValueError(
+            f"The sparse matrix {name} has indices outside its shape {table.shape}. "
+            "Build it again from valid indices."
+        )
+
+
+def _check_finite(table: Any, columns: Any, name: str) -> None:
+    values = table.data if sparse.issparse(table) else table
+    if not values.size or (np.isfinite(values.min()) and np.isfinite(values.max())):
+        return
+    position = int(np.argmin(np.isfinite(values)))
+    if sparse.issparse(table):
+        row = np.searchsorted(table.indptr, position, side="right") - 1
+        column = int(table.indices[position])
+    else:
+        row, column = divmod(position, table.shape[1])
+    label = column if columns is None else list(columns)[column]
+    problem = (
+        "NaN"
+        if np.isnan(values.flat[position])
+        else f"infinity, or a value too large for {values.dtype},"
+    )
+    raise ValueError(
+        f"{name} contains {problem} at row {row}, column {label!r}. Drop such rows, "
+        "or fill them in first, as sklearn.impute.SimpleImputer can."
+    )

@@ -1,0 +1,20 @@
+"""The epoch loop, and the threads that work for it."""
+
+from sknce._training.loop import (
+    DivergenceError,
+    EarlyStopping,
+    History,
+    Task,
+    run_epochs,
+)
+from sknce._training.threads import Workers, blocks
+
+__all__ = [
+    "DivergenceError",
+    "EarlyStopping",
+    "History",
+    "Task",
+    "Workers",
+    "blocks",
+    "run_epochs",
+]

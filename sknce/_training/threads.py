@@ -1,0 +1,102 @@
+"""The threads of one call, BLAS's among them."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that it is found below)
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class _SingleThreadedBlas:
+    """Holds BLAS at one thread while any call in the process needs that.
+
+    The setting is global. Overlapping calls that each saved and restored it could
+    leave it at one, so the first to come saves it and the last to go restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders: list[int] = []
+        self._controller: Any = None
+        self._limiter: Any = None
+
+    def acquire(self) -> None:
+        with self._lock:
+            if self._controller is None:
+                self._controller = ThreadpoolController().select(user_api="blas")
+            if self._limiter is None:
+                self._limiter = self._controller.limit(limits=1)
+            self._holders.append(threading.get_ident())
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders.remove(threading.get_ident())
+            self._restore_if_unused()
+
+    def forget_other_threads(self) -> None:
+        """Only the forking thread lives on in a child process."""
+        self._lock = threading.Lock()
+        self._holders = [
+            each for each in self._holders if each == threading.get_ident()
+        ]
+        self._restore_if_unused()
+
+    def _restore_if_unused(self) -> None:
+        if not self._holders and self._limiter is not None:
+            self._limiter.restore_original_limits()
+            self._limiter = None
+
+
+_BLAS = _SingleThreadedBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_BLAS.forget_other_threads)
+
+
+class Workers:
+    """Context in which `n_jobs` threads run no-GIL work, each with one BLAS thread."""
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        n_jobs = int(n_jobs or 1)
+        self.n_threads = n_jobs if n_jobs > 0 else max(1, cpu_count() + 1 + n_jobs)
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        if self.n_threads > 1:
+            self._pool = ThreadPoolExecutor(self.n_threads, thread_name_prefix="sknce")
+        _BLAS.acquire()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            if self._pool is not None:
+                self._pool.shutdown(cancel_futures=True)
+        finally:
+            _BLAS.release()
+
+    def map(
+        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
+    ) -> list[_Result]:
+        """Return ``function(item)`` for each item, in order."""
+        items = list(items)
+        if self._pool is None or len(items) < 2:
+            return [function(item) for item in items]
+        on_error: Any = np.geterr()
+
+        def call(item: _Item) -> _Result:
+            with np.errstate(**on_error):  # NumPy keeps this setting per thread.
+                return function(item)
+
+        return list(self._pool.map(call, items))
+
+
+def blocks(n: int, size: int) -> list[slice]:
+    """Cut ``range(n)`` into slices of `size`, the last of which may be shorter."""
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]

@@ -1,0 +1,230 @@
+"""Noise over a finite set of outcomes: tokens or classes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from sknce._kernels import alias
+from sknce._validation import check_int, check_option, check_real, make_rng
+
+_EXPONENT_BY_NAME = {"uniform": 0.0, "unigram": 1.0, "flattened": 0.75}
+_Outcomes = Sequence[Any] | NDArray[Any]
+
+
+class AliasTable:
+    """Draws indices with given probabilities, each in constant time."""
+
+    def __init__(self, probabilities: ArrayLike) -> None:
+        self.threshold, self.alias = alias.build(
+            np.ascontiguousarray(probabilities, dtype=np.float64)
+        )
+
+    def sample(self, n_samples: int, rng: np.random.Generator) -> NDArray[np.int32]:
+        """Return `n_samples` indices, drawn with replacement."""
+        draws = np.empty(n_samples, dtype=np.int32)
+        alias.draw(self.threshold, self.alias, int(rng.integers(2**63)), draws)
+        return draws
+
+
+class _DiscreteNoise(BaseEstimator):
+    """A distribution over the indices of an estimator's tokens or classes."""
+
+    def fit(self, counts: ArrayLike, outcomes: _Outcomes | None = None) -> Self:
+        """Compute the probability of each outcome.
+
+        Parameters
+        ----------
+        counts : array-like of shape (n_outcomes,)
+            How often each outcome was observed.
+        outcomes : array-like of shape (n_outcomes,), default=None
+            The tokens or classes themselves. By default, their indices.
+
+        Returns
+        -------
+        self : object
+            The fitted noise.
+        """
+        counts = np.asarray(counts, dtype=np.float64)
+        if counts.ndim != 1 or not counts.size or not _are_weights(counts).all():
+            raise ValueError(
+                "counts must hold a finite, non-negative number for each of one or "
+                f"more outcomes, got {counts!r}."
+            )
+        outcomes = np.arange(len(counts)) if outcomes is None else outcomes
+        weights = self._weights(counts, outcomes)
+        weights = weights / weights.max()
+        self.probabilities_ = weights / weights.sum()
+        self.outcomes_ = outcomes
+        return self
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> NDArray[np.int32]:
+        """Draw outcomes, with replacement.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of draws.
+        random_state : int, RandomState, Generator or None, default=None
+            Seeds the draws.
+
+        Returns
+        -------
+        indices : ndarray of shape (n_samples,)
+            The drawn indices into `outcomes_`.
+        """
+        check_is_fitted(self)
+        n_samples = check_int("n_samples", n_samples, 0)
+        return AliasTable(self.probabilities_).sample(n_samples, make_rng(random_state))
+
+    def score_samples(self, indices: ArrayLike) -> NDArray[np.float64]:
+        """Return the log-probability of outcomes.
+
+        Parameters
+        ----------
+        indices : array-like of int
+            Indices into `outcomes_`.
+
+        Returns
+        -------
+        log_q : ndarray
+            The normalized log-probabilities, in the shape of `indices`.
+        """
+        check_is_fitted(self)
+        with np.errstate(divide="ignore"):
+            return np.log(self.probabilities_[np.asarray(indices)])
+
+    def _weights(
+        self, counts: NDArray[np.float64], outcomes: _Outcomes
+    ) -> NDArray[np.float64]:
+        raise NotImplementedError
+
+
+class UnigramNoise(_DiscreteNoise):
+    """Noise in proportion to a power of each outcome's count.
+
+    Parameters
+    ----------
+    exponent : float, default=1.0
+        The power, any real number: 1 is ``"unigram"``, 0.75 ``"flattened"`` and 0
+        ``"uniform"``. Below 0, rare outcomes are drawn most. A count of 0 counts as 1.
+
+    Attributes
+    ----------
+    probabilities_ : ndarray of shape (n_outcomes,)
+        The probability of each outcome.
+    outcomes_ : array-like of shape (n_outcomes,)
+        The outcomes: the estimator's `tokens_` or `classes_`.
+
+    Examples
+    --------
+    >>> from sknce.noise import UnigramNoise
+    >>> UnigramNoise(exponent=0.5).fit([9, 1]).probabilities_
+    array([0.75, 0.25])
+    """
+
+    def __init__(self, exponent: float = 1.0) -> None:
+        self.exponent = exponent
+
+    def _weights(
+        self, counts: NDArray[np.float64], outcomes: _Outcomes
+    ) -> NDArray[np.float64]:
+        exponent = check_real("exponent", self.exponent)
+        log_weights = exponent * np.log(at_least_once(counts))
+        return np.exp(log_weights - log_weights.max())
+
+
+class CategoricalNoise(_DiscreteNoise):
+    """Noise with a weight of your choice for each outcome.
+
+    Parameters
+    ----------
+    weights : mapping
+        A non-negative weight for each token or class; they need not sum to 1. Every
+        observed outcome needs a positive one. An outcome that is neither observed nor
+        listed gets the smallest positive weight, and so do the language model's own
+        ``"<unk>"`` and ``"</s>"`` unless they are listed. Other keys are ignored.
+
+    Attributes
+    ----------
+    probabilities_ : ndarray of shape (n_outcomes,)
+        The probability of each outcome.
+    outcomes_ : array-like of shape (n_outcomes,)
+        The outcomes: the estimator's `tokens_` or `classes_`.
+
+    Examples
+    --------
+    >>> from sknce.noise import CategoricalNoise
+    >>> CategoricalNoise({"a": 1, "b": 3}).fit([5, 5], ["b", "a"]).probabilities_
+    array([0.75, 0.25])
+    """
+
+    def __init__(self, weights: Mapping[Any, float]) -> None:
+        self.weights = weights
+
+    def _weights(
+        self, counts: NDArray[np.float64], outcomes: _Outcomes
+    ) -> NDArray[np.float64]:
+        if not hasattr(self.weights, "items"):
+            raise TypeError(
+                "weights must be a mapping from each token or class to its weight, "
+                f"such as {{'a': 2, 'b': 1}}, got a {type(self.weights).__name__}."
+            )
+        given = {
+            outcome: check_real(f"weights[{outcome!r}]", weight, 0)
+            for outcome, weight in self.weights.items()
+        }
+        weights = np.array([given.get(outcome, np.nan) for outcome in outcomes])
+        positive = weights[weights > 0]
+        optional = (counts == 0) | [each in ("<unk>", "</s>") for each in outcomes]
+        weights[np.isnan(weights) & optional] = positive.min() if positive.size else 1.0
+        weights = np.nan_to_num(weights)
+        _check_support(weights, counts, outcomes)
+        return weights
+
+
+def at_least_once(counts: ArrayLike) -> NDArray[np.float64]:
+    """Return counts in which an outcome that was never observed counts as 1."""
+    return np.where(np.greater(counts, 0), counts, 1.0).astype(np.float64)
+
+
+def fit_discrete_noise(noise: Any, counts: ArrayLike, outcomes: _Outcomes) -> Any:
+    """Return a fitted copy of `noise`, whose `probabilities_` follow `outcomes`."""
+    if isinstance(noise, str):
+        name = check_option("noise", noise, _EXPONENT_BY_NAME)
+        noise = UnigramNoise(_EXPONENT_BY_NAME[name])
+    if isinstance(noise, FrozenEstimator) and hasattr(noise, "outcomes_"):
+        # Its fit is kept, and only put in the order of these outcomes.
+        weights = dict(zip(noise.outcomes_, noise.probabilities_, strict=True))
+        noise = CategoricalNoise(weights)
+    if not isinstance(noise, _DiscreteNoise):
+        raise TypeError(
+            f"noise={noise!r} is not a noise over tokens or classes. Use 'uniform', "
+            "'unigram', 'flattened', UnigramNoise(exponent) or "
+            "CategoricalNoise(weights)."
+        )
+    fitted = clone(noise, safe=False).fit(counts, outcomes)
+    _check_support(fitted.probabilities_, np.asarray(counts), outcomes)
+    return fitted
+
+
+def _are_weights(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return np.isfinite(values) & (values >= 0)
+
+
+def _check_support(
+    weights: NDArray[np.float64], counts: NDArray[Any], outcomes: _Outcomes
+) -> None:
+    missed = np.flatnonzero((weights == 0) & ((counts > 0) | ~weights.any()))
+    if missed.size:
+        outcome = outcomes[missed[0]]
+        outcome = outcome.item() if isinstance(outcome, np.generic) else outcome
+        raise ValueError(
+            f"The noise gives probability zero to {outcome!r}, which is in the data "
+            f"({missed.size} such in all). Give each a positive weight, or use an "
+            "exponent nearer to 0."
+        )
