@@ -1,0 +1,91 @@
+"""Opening files: reading through compression, and writing all or nothing."""
+
+import bz2
+import gzip
+import lzma
+import os
+import re
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+PathLike = str | os.PathLike[str]
+
+_COMPRESSIONS: dict[str, tuple[bytes, Any]] = {
+    "gzip": (rb"\x1f\x8b\x08", gzip),
+    "bz2": (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2),
+    "xz": (rb"\xfd7zXZ\x00", lzma),
+    "zip": (rb"PK\x03\x04", None),
+    "Zstandard": (rb"\(\xb5/\xfd", None),
+}
+
+
+def check_path(path: object, name: str = "path") -> str:
+    """Return a path as a string, with a leading ``~`` expanded."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(
+            f"{name} must be a str or a pathlib.Path, got {type(path).__name__}."
+        )
+    return os.path.expanduser(os.fsdecode(path))
+
+
+@contextmanager
+def open_decompressed(path: str) -> Iterator[IO[bytes]]:
+    """Open a file for reading, unpacking it if its first bytes say so."""
+    with open(path, "rb") as file:
+        head = file.peek(10)
+        matches = (
+            (name, module)
+            for name, (magic, module) in _COMPRESSIONS.items()
+            if re.match(magic, head)
+        )
+        name, module = next(matches, (None, None))
+        if name is None:
+            yield file
+            return
+        if module is None:
+            raise ValueError(
+                f"{path!r} is a {name} file. Unpack it first: only gzip, bz2 and xz "
+                "are read directly."
+            )
+        try:
+            with module.open(file) as unpacked:
+                yield unpacked
+        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            if getattr(error, "errno", None) is not None:
+                raise
+            raise ValueError(
+                f"The {name} file {path!r} is damaged or cut short ({error}). Copy or "
+                "compress it again."
+            ) from error
+
+
+@contextmanager
+def write_atomically(path: str) -> Iterator[IO[bytes]]:
+    """Give a file that replaces ``path`` whole, if the block ends without an error."""
+    target = os.path.realpath(path)
+    if os.path.isdir(target):
+        raise IsADirectoryError(f"{path!r} is a folder. Give the name of a file.")
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise ValueError(f"{path!r} is a device or a pipe. Give the name of a file.")
+    temporary = os.path.join(
+        os.path.dirname(target), f".sknce-{secrets.token_hex(8)}.tmp"
+    )
+    try:
+        with open(temporary, "xb+") as file:
+            with suppress(OSError):
+                shutil.copymode(target, temporary)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    except OSError as error:
+        if error.filename == temporary:
+            raise OSError(error.errno, error.strerror, path) from None
+        raise
+    finally:
+        with suppress(OSError):
+            os.unlink(temporary)

@@ -1,0 +1,7 @@
+"""Data for examples and tests: generators with known answers, and real text."""
+
+from sknce.datasets._text import load_python_reference
+
+__all__ = [
+    "load_python_reference",
+]
