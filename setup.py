@@ -13,7 +13,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("sknce/_kernels")
-ALSO_IN_FLOAT64 = {"losses"}
+ALSO_IN_FLOAT64 = {"layers", "losses"}
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw"]
 # Runs the 16-lane source on AVX2 instructions, to test it without the hardware.

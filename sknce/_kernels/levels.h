@@ -34,6 +34,9 @@
     static result(*const name[3]) parameters = {name##_portable}
 #endif
 
+/* For a C file that setup.py also builds with `real` as double. */
+#define DECLARE_FLOAT64(result, name, parameters) result name##_float64 parameters
+
 /* On 64-bit Arm the portable build's 128-bit vectors are NEON registers. */
 #if defined(__aarch64__) && defined(__GNUC__)
 #define SKNCE_BASE_IS_NEON 1

@@ -11,8 +11,6 @@
             (real *scores, ptrdiff_t n, ptrdiff_t target, real weight));           \
     declare(double, log_sum_exp, (const real *scores, const real *bias, ptrdiff_t n))
 
-#define DECLARE_FLOAT64(result, name, parameters) result name##_float64 parameters
-
 LOSSES(DECLARE_FLOAT64, double);
 #ifndef SKNCE_LEVEL_FLOAT64
 LOSSES(DECLARE_KERNEL, float);

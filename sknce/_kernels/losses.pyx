@@ -75,7 +75,9 @@ def logsumexp(const floating[:, ::1] scores, const floating[::1] bias=None):
     """Return each row's log-sum-exp of ``scores + bias``, in float64."""
     result = np.empty(scores.shape[0])
     cdef double[::1] out = result
-    cdef const floating* offsets = NULL if bias is None else &bias[0]
+    cdef const floating* offsets = NULL
+    if bias is not None:
+        offsets = &bias[0]
     cdef Py_ssize_t i, n = scores.shape[1]
     with nogil:
         for i in range(scores.shape[0]):

@@ -7,7 +7,7 @@ from sknce._training.loop import (
     Task,
     run_epochs,
 )
-from sknce._training.threads import Workers, blocks
+from sknce._training.threads import Workers, blocks, checkpoint
 
 __all__ = [
     "DivergenceError",
@@ -16,5 +16,6 @@ __all__ = [
     "Task",
     "Workers",
     "blocks",
+    "checkpoint",
     "run_epochs",
 ]

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -60,6 +60,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_BLAS.forget_other_threads)
 
 
+_this_thread = threading.local()
+
+
+def checkpoint() -> None:
+    """In a worker whose caller has left, as on Ctrl-C, give up the work in hand.
+
+    Call it between the parts of work that may take more than a moment.
+    """
+    closing = getattr(_this_thread, "closing", None)
+    if closing is not None and closing.is_set():
+        raise CancelledError
+
+
 class Workers:
     """Context in which `n_jobs` threads run no-GIL work, each with one BLAS thread."""
 
@@ -69,6 +82,7 @@ class Workers:
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Self:
+        self._closing = threading.Event()
         if self.n_threads > 1:
             self._pool = ThreadPoolExecutor(self.n_threads, thread_name_prefix="sknce")
         _BLAS.acquire()
@@ -77,6 +91,7 @@ class Workers:
     def __exit__(self, *exception: object) -> None:
         try:
             if self._pool is not None:
+                self._closing.set()
                 self._pool.shutdown(cancel_futures=True)
         finally:
             _BLAS.release()
@@ -91,6 +106,7 @@ class Workers:
         on_error: Any = np.geterr()
 
         def call(item: _Item) -> _Result:
+            _this_thread.closing = self._closing
             with np.errstate(**on_error):  # NumPy keeps this setting per thread.
                 return function(item)
 

@@ -1,0 +1,20 @@
+"""Networks: dense layers, the sampled output layer, and their training by AdamW."""
+
+from sknce._nn.adamw import AdamW
+from sknce._nn.dense import MLP
+from sknce._nn.output import SampledOutput
+from sknce._nn.output_loss import OutputLoss
+from sknce._nn.parameters import Gradients, Parameter, RowGradient, SparseRows
+from sknce._nn.task import GradientTask
+
+__all__ = [
+    "MLP",
+    "AdamW",
+    "GradientTask",
+    "Gradients",
+    "OutputLoss",
+    "Parameter",
+    "RowGradient",
+    "SampledOutput",
+    "SparseRows",
+]

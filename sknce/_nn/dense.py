@@ -1,0 +1,155 @@
+"""A stack of dense layers."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sknce._kernels import layers
+from sknce._nn.parameters import Floats, Gradients, Parameter, RowGradient, SparseRows
+
+
+class Tape(NamedTuple):
+    """What a forward pass leaves for the backward pass."""
+
+    inputs: list[Any]
+    #: For each layer, the derivative of its input by the values it was made from.
+    slopes: list[Floats | None]
+
+
+class MLP:
+    """Dense layers with an activation between them, and none after the last.
+
+    Parameters
+    ----------
+    sizes : sequence of int
+        The widths of the input, of each hidden layer and of the output.
+    rng : Generator
+        Draws the starting weights.
+    activation : {"relu", "silu"}
+        The activation of the hidden layers.
+    sparse_input : float, optional
+        If the input will be CSR matrices, about how many entries a row has. The first
+        layer is then a table, and a step touches only the rows in use.
+    output_scale : float
+        Multiplies the last layer's starting weights.
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        rng: np.random.Generator,
+        *,
+        activation: str = "relu",
+        sparse_input: float | None = None,
+        output_scale: float = 1.0,
+    ) -> None:
+        self.activation = activation
+        self.weights: list[Parameter] = []
+        self.biases = [Parameter(np.zeros(size), decay=0) for size in sizes[1:]]
+        for shape in pairwise(sizes):
+            table = sparse_input is not None and not self.weights
+            fan_in = max(1.0, sparse_input or 0) if table else shape[0]
+            values = rng.random(shape, dtype=np.float32)
+            values -= 0.5
+            values *= 2 / np.sqrt(fan_in)
+            self.weights.append(Parameter(values, table=table))
+        self.weights[-1].value *= output_scale
+
+    @staticmethod
+    def n_bytes(sizes: Sequence[int], n_rows: int) -> int:
+        """Return about the memory needed to train on batches of `n_rows`."""
+        n_weights = sum(int(n_in) * int(n_out) for n_in, n_out in pairwise(sizes))
+        return 4 * (4 * n_weights + 3 * n_rows * sum(map(int, sizes[1:])))
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        """Everything that is trained."""
+        return [*self.weights, *self.biases]
+
+    def predict(self, X: Any) -> Floats:
+        """Return the outputs for dense or CSR input, in the precision of `X`."""
+        values: Any = SparseRows.from_csr(X) if sparse.issparse(X) else X
+        for depth in range(len(self.weights)):
+            values, _ = self._layer(depth, values)
+        return values
+
+    def forward(
+        self,
+        X: Any,
+        rng: np.random.Generator | None = None,
+        *,
+        dropout: float = 0.0,
+        input_dropout: float = 0.0,
+    ) -> tuple[Floats, Tape]:
+        """Return the outputs for float32 input, and a tape for `backward`.
+
+        `input_dropout` overwrites `X`. Either kind of dropout needs `rng`.
+        """
+        if self.weights[0].is_table and not sparse.issparse(X):
+            X = sparse.csr_matrix(X)
+        elif sparse.issparse(X) and not self.weights[0].is_table:
+            X = X.toarray()
+        values: Any = SparseRows.from_csr(X) if sparse.issparse(X) else X
+        slopes = None
+        if input_dropout:
+            entries = values.weights[None] if sparse.issparse(X) else values
+            slopes = np.empty_like(entries)
+            layers.activate(
+                entries, None, slopes, "identity", input_dropout, _seed(rng)
+            )
+        tape = Tape([], [])
+        for depth in range(len(self.weights)):
+            tape.inputs.append(values)
+            tape.slopes.append(slopes)
+            values, slopes = self._layer(depth, values, True, dropout, _seed(rng))
+        return values, tape
+
+    def backward(
+        self, tape: Tape, d_output: Floats, *, to_input: bool = False
+    ) -> tuple[Gradients, Floats]:
+        """Return the parameters' gradients and, if `to_input`, a dense input's."""
+        gradients: Gradients = []
+        delta = np.ascontiguousarray(d_output, dtype=np.float32)
+        ones = np.ones(len(delta), dtype=np.float32)
+        for depth in reversed(range(len(self.weights))):
+            weights, inputs = self.weights[depth], tape.inputs[depth]
+            term = RowGradient(inputs, delta) if weights.is_table else inputs.T @ delta
+            gradients += [(weights, term), (self.biases[depth], ones @ delta)]
+            if depth or to_input:
+                delta = _product(delta, weights.value.T)
+                if (slopes := tape.slopes[depth]) is not None:
+                    delta *= slopes
+        return gradients, delta
+
+    def _layer(
+        self,
+        depth: int,
+        inputs: Any,
+        training: bool = False,
+        dropout: float = 0.0,
+        seed: int = 0,
+    ) -> tuple[Floats, Floats | None]:
+        weights = self.weights[depth].value
+        if isinstance(inputs, SparseRows):
+            values = inputs.times(weights)
+        else:
+            values = inputs @ weights.astype(inputs.dtype, copy=False)
+        bias = self.biases[depth].value.astype(values.dtype, copy=False)
+        if depth == len(self.weights) - 1:
+            layers.activate(values, bias, None, "identity")
+            return values, None
+        slopes = np.empty_like(values) if training else None
+        layers.activate(values, bias, slopes, self.activation, dropout, seed)
+        return values, slopes
+
+
+def _product(a: Floats, b: Floats) -> Floats:
+    # NumPy's matmul does not hand an inner size of one to BLAS, and is slow at it.
+    return a * b if a.shape[1] == 1 else a @ b
+
+
+def _seed(rng: np.random.Generator | None) -> int:
+    return 0 if rng is None else int(rng.integers(2**32))

@@ -1,0 +1,145 @@
+"""The loss of the output layer under any objective, with its gradient."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sknce._nn.output import SampledOutput
+from sknce._nn.parameters import Floats, Gradients, RowGradient, SparseRows
+from sknce._training import blocks, checkpoint
+from sknce.noise._discrete import AliasTable
+from sknce.objectives import Softmax
+
+_SOFTMAX_SCORES_AT_ONCE = 2**23
+
+
+class OutputGradient(NamedTuple):
+    """A summed loss and its derivatives."""
+
+    loss: float
+    d_hidden: Floats
+    d_log_partition: Floats
+    gradients: Gradients
+
+
+def _rows_sharing_noise(k: int) -> int:
+    # About as many rows as draws: each noise row of the table is then fetched and
+    # updated once per observation, and a small k is not also a small sample of noise.
+    return min(max(k, 4), 256)
+
+
+class OutputLoss:
+    """Sets observed outcomes against `k` draws each from `probabilities`.
+
+    A block of rows shares its draws, which makes all scoring matrix products.
+    """
+
+    def __init__(
+        self, layer: SampledOutput, objective: Any, probabilities: ArrayLike, k: int
+    ) -> None:
+        self.layer = layer
+        self.objective = objective
+        self.k = int(k)
+        self.table = AliasTable(probabilities)
+        with np.errstate(divide="ignore"):
+            self.log_q = np.log(probabilities).astype(np.float32)
+
+    @staticmethod
+    def n_bytes(n_outcomes: int, n_components: int, k: int, n_rows: int) -> int:
+        """Return about the memory that the layer needs for batches of `n_rows`."""
+        n_blocks = -(-n_rows // _rows_sharing_noise(k))
+        n_vectors = 2 * int(n_outcomes) + 2 * n_blocks * int(k) + 3 * n_rows
+        return 4 * (n_vectors * int(n_components) + 2 * n_rows * int(k))
+
+    def __call__(
+        self,
+        hidden: Floats,
+        targets: NDArray[np.int32],
+        rng: np.random.Generator,
+        *,
+        log_partition: ArrayLike = 0.0,
+        sample_weight: ArrayLike | None = None,
+    ) -> OutputGradient:
+        """Return the loss of `targets` given float32 `hidden`, and its gradient."""
+        n = len(hidden)
+        weights = np.full(n, 1 if sample_weight is None else sample_weight, np.float32)
+        if isinstance(self.objective, Softmax):
+            return self._exact(hidden, targets, weights)
+        n_blocks = -(-n // _rows_sharing_noise(self.k))
+        draws = self.table.sample(n_blocks * self.k, rng).reshape(n_blocks, self.k)
+        log_z = np.full(n, log_partition, np.float32)
+        return self._sampled(hidden, targets, draws, log_z, weights)
+
+    def _sampled(
+        self,
+        hidden: Floats,
+        targets: NDArray[np.int32],
+        draws: NDArray[np.int32],
+        log_partition: Floats,
+        weights: Floats,
+    ) -> OutputGradient:
+        layer = self.layer
+        (n, width), (n_blocks, k) = hidden.shape, draws.shape
+        size = -(-n // n_blocks)
+        stacked = _stack(hidden, n_blocks, size)
+        vectors = layer.weights.value[draws]
+        noise_scores = stacked @ vectors.transpose(0, 2, 1)
+        noise_scores += layer.bias.value[draws, 0][:, None]
+        loss, d_scores, d_noise, d_log_partition = self.objective.loss_gradient(
+            layer.scores(hidden, targets),
+            noise_scores.reshape(-1, k)[:n],
+            self.log_q[targets],
+            np.repeat(self.log_q[draws], size, axis=0)[:n],
+            log_partition=log_partition,
+            sample_weight=weights,
+        )
+        d_noise = _stack(d_noise, n_blocks, size)
+        observed, drawn = (
+            SparseRows.picking(targets, d_scores),
+            SparseRows.picking(draws),
+        )
+        d_hidden = observed.times(layer.weights.value)
+        d_hidden += (d_noise @ vectors).reshape(-1, width)[:n]
+        d_vectors = d_noise.transpose(0, 2, 1) @ stacked
+        gradients: Gradients = [
+            (layer.weights, RowGradient(observed, hidden)),
+            (layer.weights, RowGradient(drawn, d_vectors.reshape(-1, width))),
+            (layer.bias, RowGradient(observed, np.ones((n, 1), dtype=np.float32))),
+            (layer.bias, RowGradient(drawn, d_noise.sum(axis=1).reshape(-1, 1))),
+        ]
+        return OutputGradient(loss, d_hidden, d_log_partition, gradients)
+
+    def _exact(
+        self, hidden: Floats, targets: NDArray[np.int32], weights: Floats
+    ) -> OutputGradient:
+        layer = self.layer
+        # With the bias as one more column, the products add it and sum its gradient.
+        table = np.hstack([layer.weights.value, layer.bias.value])
+        extended = np.hstack([hidden, np.ones((len(hidden), 1), dtype=np.float32)])
+        d_hidden, d_table = np.empty_like(hidden), np.zeros_like(table)
+        total = 0.0
+        for rows in blocks(len(hidden), max(32, _SOFTMAX_SCORES_AT_ONCE // len(table))):
+            checkpoint()
+            loss, d_scores = self.objective.loss_gradient(
+                extended[rows] @ table.T,
+                targets[rows],
+                sample_weight=weights[rows],
+                copy=False,
+            )
+            total += loss
+            np.matmul(d_scores, layer.weights.value, out=d_hidden[rows])
+            d_table += d_scores.T @ extended[rows]
+        every = SparseRows.picking(np.arange(len(table)))
+        gradients: Gradients = [
+            (layer.weights, RowGradient(every, np.ascontiguousarray(d_table[:, :-1]))),
+            (layer.bias, RowGradient(every, np.ascontiguousarray(d_table[:, -1:]))),
+        ]
+        return OutputGradient(total, d_hidden, np.zeros_like(weights), gradients)
+
+
+def _stack(rows: Floats, n_blocks: int, size: int) -> Floats:
+    """Cut a matrix into blocks of `size` rows, filling the last with zeros."""
+    if missing := n_blocks * size - len(rows):
+        rows = np.vstack([rows, np.zeros((missing, rows.shape[1]), dtype=rows.dtype)])
+    return rows.reshape(n_blocks, size, rows.shape[1])
