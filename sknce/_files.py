@@ -9,7 +9,7 @@ import secrets
 import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import IO, Any
 
 PathLike = str | os.PathLike[str]
@@ -61,6 +61,17 @@ def open_decompressed(path: str) -> Iterator[IO[bytes]]:
                 f"The {name} file {path!r} is damaged or cut short ({error}). Copy or "
                 "compress it again."
             ) from error
+
+
+def compress_by_name(file: IO[bytes], path: str) -> AbstractContextManager[Any]:
+    """Wrap a file open for writing in the compression that its name calls for."""
+    if path.endswith(".gz"):
+        return gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
+    if path.endswith(".bz2"):
+        return bz2.open(file, "wb")
+    if path.endswith(".xz"):
+        return lzma.open(file, "wb", preset=1)
+    return nullcontext(file)
 
 
 @contextmanager
