@@ -4,8 +4,22 @@
 
 #include "token_table.h"
 
-/* Tokens are found this many at a time, so that their slots load meanwhile. */
-#define SPLIT_BATCH 32
+#if defined(_MSC_VER)
+#include <intrin.h>
+static inline int lowest_bit(uint64_t bits)
+{
+    unsigned long position;
+    _BitScanForward64(&position, bits);
+    return (int)position;
+}
+#else
+#define lowest_bit __builtin_ctzll
+#endif
+
+/* Text is scanned a window at a time, into a bit mask, which spares a mispredicted
+   branch for each token. Tokens are looked up a batch at a time, after their slots
+   have been prefetched. A window adds at most WINDOW / 2 + 1 tokens to a batch. */
+enum { WINDOW = 64, SPLIT_BATCH = 96 };
 
 /* The number of bytes in the white space character at p, or 0 if there is none. */
 static inline int space_length(const uint8_t *p, const uint8_t *end)
@@ -22,48 +36,56 @@ static inline int space_length(const uint8_t *p, const uint8_t *end)
                 code == 0x3000);
 }
 
-static inline const uint8_t *token_end(const uint8_t *p, const uint8_t *end)
+/* Bit i is set if white space could start at p[i], for the first `size` bytes. */
+static inline uint64_t possible_spaces(const uint8_t *p, size_t size)
 {
-#if defined(__GNUC__)
-    /* Skip printable ASCII 8 bytes at a time: flag bytes below 0x21 or above 0x7F. */
-    for (; end - p >= 8; p += 8) {
-        uint64_t word = load_word(p);
-        uint64_t flags = ((word - 0x2121212121212121u) | word) & 0x8080808080808080u;
-        if (flags) {
-            p += __builtin_ctzll(flags) / 8;
-            break;
-        }
+    uint8_t flags[WINDOW], padded[WINDOW];
+    if (size < WINDOW) {
+        memset(padded, 'x', WINDOW);
+        p = (const uint8_t *)memcpy(padded, p, size);
     }
-#endif
-    while (p < end && *p != ' ' && !space_length(p, end))
-        p++;
-    return p;
+    for (int i = 0; i < WINDOW; i++)
+        flags[i] = (p[i] <= ' ') | (p[i] == 0xC2) | ((uint8_t)(p[i] - 0xE1) < 3);
+    uint64_t bits = 0;
+    for (int i = 0; i < WINDOW; i += 8)
+        bits |= (load_word(flags + i) * 0x0102040810204080u) >> 56 << i;
+    return bits;
 }
 
 /* Append the ids of the tokens from *text to `end` at ids[*n_ids], advancing *text
-   and *n_ids, until the text is used up or `capacity` ids are there. Return 0, or a
-   negative TABLE_ code. */
+   and *n_ids, until the text is used up or there is no room for SPLIT_BATCH more.
+   Return 0, or a negative TABLE_ code. */
 static int split_text(Table *table, const uint8_t **text, const uint8_t *end,
                       int32_t *ids, size_t *n_ids, size_t capacity)
 {
-    const uint8_t *p = *text, *starts[SPLIT_BATCH];
+    const uint8_t *window = *text, *start = *text, *starts[SPLIT_BATCH];
     size_t lengths[SPLIT_BATCH], filled = *n_ids;
-    uint64_t keys[SPLIT_BATCH];
+    Slot keys[SPLIT_BATCH];
 
-    while (p < end && filled < capacity) {
-        size_t n = 0, room = capacity - filled;
-        if (room > SPLIT_BATCH)
-            room = SPLIT_BATCH;
-        while (p < end && n < room) {
-            const uint8_t *stop = token_end(p, end);
-            if (stop > p) {
-                starts[n] = p;
-                lengths[n] = (size_t)(stop - p);
-                keys[n] = token_key(table, p, lengths[n], (size_t)(end - p));
-                PREFETCH_SLOT(table->slots + home_slot(table, keys[n]));
-                n++;
+    while (window < end && filled + SPLIT_BATCH <= capacity) {
+        size_t n = 0;
+        while (window < end && n + WINDOW / 2 + 1 < SPLIT_BATCH) {
+            size_t size = end - window < WINDOW ? (size_t)(end - window) : WINDOW;
+            for (uint64_t bits = possible_spaces(window, size); bits; bits &= bits - 1) {
+                const uint8_t *stop = window + lowest_bit(bits);
+                int gap = *stop == ' ' ? 1 : space_length(stop, end);
+                if (gap) {
+                    starts[n] = start;
+                    lengths[n] = (size_t)(stop - start);
+                    n += stop > start;
+                    start = stop + gap;
+                }
             }
-            p = stop == end ? end : stop + (*stop == ' ' ? 1 : space_length(stop, end));
+            window += size;
+        }
+        if (window == end && start < end) {
+            starts[n] = start;
+            lengths[n++] = (size_t)(end - start);
+            start = end;
+        }
+        for (size_t i = 0; i < n; i++) {
+            keys[i] = token_key(table, starts[i], lengths[i], (size_t)(end - starts[i]));
+            PREFETCH_SLOT(table->slots + home_slot(table, keys[i]));
         }
         for (size_t i = 0; i < n; i++) {
             int32_t id = count_token(table, starts[i], lengths[i], keys[i]);
@@ -72,7 +94,7 @@ static int split_text(Table *table, const uint8_t **text, const uint8_t *end,
             ids[filled++] = id;
         }
     }
-    *text = p;
+    *text = start;
     *n_ids = filled;
     return 0;
 }

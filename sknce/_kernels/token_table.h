@@ -15,11 +15,13 @@
 
 enum { TABLE_NO_MEMORY = -1, TABLE_TOKEN_TOO_LONG = -2, TABLE_FULL = -3 };
 
-/* A token of up to 8 bytes is its own key, so most look-ups touch one cache line.
-   The key of a longer one is a hash, and a match is confirmed against its bytes. */
+#define SHORT_TOKEN 11
+
+/* The key of a short token is its bytes and its length, so most look-ups touch one
+   cache line. That of a longer one is a hash, and a match is confirmed by its bytes. */
 typedef struct {
-    uint64_t key;
-    uint32_t length_plus_one; /* 0 marks an empty slot */
+    uint64_t head;
+    uint32_t tail; /* never 0, except in an empty slot */
     int32_t id;
 } Slot;
 
@@ -53,29 +55,36 @@ static inline uint64_t load_word(const uint8_t *p)
            (uint64_t)p[6] << 48 | (uint64_t)p[7] << 56;
 }
 
-/* `readable` bytes, at least `length`, may be read from `token`. */
-static inline uint64_t token_key(const Table *table, const uint8_t *token,
-                                 size_t length, size_t readable)
+/* A slot with the token's key. `readable` bytes may be read from `token`. */
+static inline Slot token_key(const Table *table, const uint8_t *token, size_t length,
+                             size_t readable)
 {
-    uint64_t key = 0;
-    if (length > 8) {
-        key = table->seed;
+    static const uint8_t ones[2 * SHORT_TOKEN] = {255, 255, 255, 255, 255, 255,
+                                                      255, 255, 255, 255, 255};
+    Slot key = {table->seed, UINT32_MAX, 0};
+    if (length > SHORT_TOKEN) {
         for (size_t i = 0; i + 8 < length; i += 8) {
-            key = mix(key ^ load_word(token + i));
-            key ^= key >> 29;
+            key.head = mix(key.head ^ load_word(token + i));
+            key.head ^= key.head >> 29;
         }
-        return key ^ load_word(token + length - 8);
+        key.head ^= load_word(token + length - 8);
+        return key;
     }
-    if (readable >= 8 && length > 0)
-        return load_word(token) & (UINT64_MAX >> (64 - 8 * length));
-    for (size_t i = 0; i < length; i++)
-        key |= (uint64_t)token[i] << (8 * i);
+    uint8_t padded[SHORT_TOKEN];
+    if (readable < SHORT_TOKEN) {
+        memset(padded, 0, SHORT_TOKEN);
+        token = (const uint8_t *)memcpy(padded, token, length);
+    }
+    const uint8_t *mask = ones + SHORT_TOKEN - length;
+    uint64_t last_three = (load_word(token + 3) & load_word(mask + 3)) >> 40;
+    key.head = load_word(token) & load_word(mask);
+    key.tail = (uint32_t)(last_three | (length + 1) << 24);
     return key;
 }
 
-static inline size_t home_slot(const Table *table, uint64_t key)
+static inline size_t home_slot(const Table *table, Slot key)
 {
-    return (size_t)(mix(key ^ table->seed) >> table->shift);
+    return (size_t)(mix(key.head ^ (key.tail * table->seed)) >> table->shift);
 }
 
 static inline size_t slot_count(const Table *table)
@@ -92,8 +101,8 @@ static inline size_t entry_length(const Table *table, size_t id)
 
 static void place_slot(Table *table, Slot slot)
 {
-    size_t i = home_slot(table, slot.key);
-    while (table->slots[i].length_plus_one)
+    size_t i = home_slot(table, slot);
+    while (table->slots[i].tail)
         i = (i + 1) & (slot_count(table) - 1);
     table->slots[i] = slot;
 }
@@ -107,7 +116,7 @@ static int double_slots(Table *table)
     table->slots = slots;
     table->shift--;
     for (size_t i = 0; i < n_old; i++)
-        if (old[i].length_plus_one)
+        if (old[i].tail)
             place_slot(table, old[i]);
     free(old);
     return 0;
@@ -125,8 +134,7 @@ static void *reserve(void *array, size_t *capacity, size_t needed, size_t item_s
     return array;
 }
 
-static int32_t insert_token(Table *table, const uint8_t *token, size_t length,
-                            uint64_t key)
+static int32_t insert_token(Table *table, const uint8_t *token, size_t length, Slot slot)
 {
     size_t id = table->n_entries;
     if (length > table->max_token_length)
@@ -147,7 +155,7 @@ static int32_t insert_token(Table *table, const uint8_t *token, size_t length,
     table->text = (uint8_t *)grown;
 
     Entry entry = {1, table->text_size};
-    Slot slot = {key, (uint32_t)length + 1, (int32_t)id};
+    slot.id = (int32_t)id;
     table->entries[table->n_entries++] = entry;
     memcpy(table->text + table->text_size, token, length);
     table->text_size += length;
@@ -157,17 +165,19 @@ static int32_t insert_token(Table *table, const uint8_t *token, size_t length,
 
 /* Count one occurrence. Return the token's id, or a negative TABLE_ code. */
 static inline int32_t count_token(Table *table, const uint8_t *token, size_t length,
-                                  uint64_t key)
+                                  Slot key)
 {
     for (size_t i = home_slot(table, key);; i = (i + 1) & (slot_count(table) - 1)) {
         Slot slot = table->slots[i];
-        if (slot.key == key && slot.length_plus_one == length + 1) {
+        if (slot.head == key.head && slot.tail == key.tail) {
             Entry *entry = table->entries + slot.id;
-            if (length <= 8 || !memcmp(table->text + entry->start, token, length)) {
+            if (length <= SHORT_TOKEN ||
+                (entry_length(table, slot.id) == length &&
+                 !memcmp(table->text + entry->start, token, length))) {
                 entry->count++;
                 return slot.id;
             }
-        } else if (!slot.length_plus_one) {
+        } else if (!slot.tail) {
             return insert_token(table, token, length, key);
         }
     }
@@ -181,7 +191,7 @@ static int open_table(Table *table, size_t max_token_length, size_t max_entries,
     table->shift = 64 - 8;
     table->max_token_length = max_token_length;
     table->max_entries = max_entries;
-    table->seed = seed;
+    table->seed = seed | 1;
     table->slots = (Slot *)calloc(slot_count(table), sizeof(Slot));
     return table->slots ? 0 : TABLE_NO_MEMORY;
 }

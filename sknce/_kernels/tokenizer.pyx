@@ -22,6 +22,10 @@ cdef extern from "token_split.h" nogil:
         TABLE_NO_MEMORY
         TABLE_TOKEN_TOO_LONG
         TABLE_FULL
+        SPLIT_BATCH
+
+    ctypedef struct Slot:
+        pass
 
     ctypedef struct Entry:
         int64_t count
@@ -36,8 +40,8 @@ cdef extern from "token_split.h" nogil:
     int open_table(Table*, size_t, size_t, uint64_t)
     void close_table(Table*)
     size_t entry_length(const Table*, size_t)
-    uint64_t token_key(const Table*, const uint8_t*, size_t, size_t)
-    int32_t count_token(Table*, const uint8_t*, size_t, uint64_t)
+    Slot token_key(const Table*, const uint8_t*, size_t, size_t)
+    int32_t count_token(Table*, const uint8_t*, size_t, Slot)
     int split_text(Table*, const uint8_t**, const uint8_t*, int32_t*, size_t*, size_t)
     const uint8_t* unfinished_token(const uint8_t*, const uint8_t*)
 
@@ -191,7 +195,7 @@ cdef class Tokenizer:
     cdef int split(self, const uint8_t* text, const uint8_t* end) except -1:
         cdef int32_t* ids = &self.buffer[0]
         while text < end:
-            if self.n_buffered == BUFFER_SIZE:
+            if self.n_buffered + SPLIT_BATCH > BUFFER_SIZE:
                 self.flush()
             check(
                 split_text(&self.table, &text, end, ids, &self.n_buffered, BUFFER_SIZE)
@@ -199,7 +203,7 @@ cdef class Tokenizer:
         return 0
 
     cdef int count(self, const uint8_t* token, size_t length) except -1:
-        cdef uint64_t key = token_key(&self.table, token, length, length)
+        cdef Slot key = token_key(&self.table, token, length, length)
         cdef int32_t token_id = count_token(&self.table, token, length, key)
         check(token_id)
         if self.n_buffered == BUFFER_SIZE:

@@ -57,7 +57,8 @@ def read_blocks(
         for text in _decode(path, encoding):
             data = text.encode("utf-8", "surrogatepass")
             ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
-            lengths = np.diff(ends, prepend=-line_length, append=len(data) + 1) - 1
+            bounds = np.concatenate([[-line_length], ends, [len(data) + 1]])
+            lengths = bounds[1:] - bounds[:-1] - 1
             if lengths.max() > max_line_length:
                 line += int(np.argmax(lengths > max_line_length))
                 raise LINE_LENGTH.exceeded(
