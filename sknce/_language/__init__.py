@@ -1,0 +1,5 @@
+"""The language model."""
+
+from sknce._language.estimator import NCELanguageModel
+
+__all__ = ["NCELanguageModel"]

@@ -1,0 +1,640 @@
+"""NCELanguageModel."""
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import DensityMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sknce._base import BaseNCE, atomic_fit
+from sknce._files import PathLike
+from sknce._language.contexts import Batch, Text
+from sknce._language.generation import generate
+from sknce._language.network import EMBEDDING_SCALE, Architecture, Network
+from sknce._language.normalizer import Normalizer
+from sknce._language.plan import Plan, make_plan
+from sknce._language.training import LanguageTask
+from sknce._language.vocabulary import END, UNKNOWN, UnknownWords, choose_tokens
+from sknce._memory import check_memory
+from sknce._nn import OutputLoss
+from sknce._nn.parameters import Floats
+from sknce._training import EarlyStopping, Workers, run_epochs
+from sknce._validation import (
+    check_flag,
+    check_int,
+    check_layer_sizes,
+    check_option,
+    check_real,
+    check_shared_params,
+    is_auto,
+    make_rng,
+)
+from sknce.noise._discrete import fit_discrete_noise
+from sknce.objectives import _make_objective
+from sknce.text._encoding import Corpus, encode
+from sknce.text._vocabulary import Counts, Tokens
+
+_AUTOMATIC = ("max_iter", "batch_size", "alpha", "dropout", "early_stopping")
+_WARMUP = 0.02
+
+
+class NCELanguageModel(DensityMixin, BaseNCE):
+    """A feed-forward language model, trained without a sum over the vocabulary.
+
+    Each token is predicted from the vectors of the last few words and a decayed sum
+    of earlier ones. Context restarts with each document, which ends in one predicted
+    ``"</s>"``. Scores are exactly normalized unless you ask for the fast path.
+
+    Read more in the :doc:`guide </language>`.
+
+    Parameters
+    ----------
+    n_components : int, default=128
+        The length of the word vectors, which input and output share.
+    context_size : int, default=3
+        How many of the last words are read one by one.
+    history_decay : float, default=0.85
+        The weight of each word in the history, relative to the word after it; from 0
+        to 1. With 0 there is no history.
+    history_size : int, default=16
+        How many words the history reaches back.
+    hidden_layer_sizes : tuple of int, default=(384,)
+        The widths of the ReLU layers. ``()`` with ``history_decay=0`` is the
+        log-bilinear model of Mnih and Teh (2012).
+    k : int, default=256
+        Noise words for each token. More come closer to maximum likelihood, and cost
+        little until `k` nears a thousand.
+    noise : {"unigram", "flattened", "uniform"} or object, default="unigram"
+        The distribution of the noise words: a name,
+        :class:`~sknce.noise.UnigramNoise` or :class:`~sknce.noise.CategoricalNoise`.
+    objective : {"binary", "ranking", "importance", "negative_sampling", \
+"softmax"}, default="binary"
+        The loss; see :mod:`sknce.objectives`. Only ``"binary"`` teaches the model to
+        normalize itself. ``"negative_sampling"`` is left uncorrected, and makes a
+        poor language model.
+    normalizer : {"global", "fixed", "per_context"}, default="global"
+        The log Z of binary NCE: one learned value, 0, or one learned value plus a
+        weight-decayed offset for each run of `context_size` tokens seen in training.
+    min_count : int, default=1
+        Rarer words are folded into ``"<unk>"``.
+    max_vocab_size : int, default=None
+        Keep only this many of the commonest words, besides ``"<unk>"`` and ``"</s>"``.
+    vocabulary : collection of tokens, default=None
+        The words to model, in place of those that the two above would choose.
+    tokenizer : callable, default=None
+        Turns a string into a list of tokens. By default, ``str.split``.
+    cache_dir : str or path, default=None
+        A folder in which `fit` keeps the encoded corpus as a memory-mapped file,
+        which later fits of the same :class:`~sknce.text.LineCorpus` reuse.
+    max_iter : int or "auto", default="auto"
+        The number of epochs, over which the learning rate falls to zero. ``"auto"``
+        takes fewer for a larger corpus: 5 for a million tokens.
+    batch_size : int or "auto", default="auto"
+        Tokens for each step. ``"auto"`` grows with the corpus, up to 2,048.
+    learning_rate : float, default=0.006
+        AdamW's highest step size.
+    alpha : float or "auto", default="auto"
+        Weight decay. ``"auto"`` takes less for a larger corpus.
+    dropout : float or "auto", default="auto"
+        The share of inputs and hidden units dropped in training. ``"auto"`` takes
+        less for a larger corpus.
+    early_stopping : bool or "auto", default="auto"
+        Whether to watch the exact likelihood of held-out text, stop when it no longer
+        rises, and restore the best weights. ``"auto"`` does so from 2,000 tokens up,
+        holds out at most 10,000, and does not warn if the likelihood rises to the end.
+    validation_fraction : float, default=0.05
+        The share of tokens held out for early stopping, in 20 evenly spaced runs.
+    n_iter_no_change : int, default=3
+        Stop after this many epochs without a gain of `tol`.
+    tol : float, default=1e-4
+        The least gain in held-out log-likelihood that counts, in nats per token.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the present weights, adding any new words.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the weights, the order of the tokens, the noise and dropout.
+    n_jobs : int, default=None
+        Threads for training and scoring, BLAS included. None is one; -1 is all cores.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    tokens_ : ndarray of shape (n_tokens,), dtype=object
+        The tokens by falling count, ``"</s>"`` and ``"<unk>"`` among them.
+        `partial_fit` and a warm start append new words.
+    token_counts_ : ndarray of shape (n_tokens,)
+        How often each occurred in training.
+    vocabulary_ : dict
+        The index of each token.
+    embeddings_ : ndarray of shape (n_tokens, n_components)
+        The word vectors.
+    log_partition_ : float
+        The learned log Z, which trades off against the output bias. Under an objective
+        that does not learn it, the mean exact value over at most 2,000 training
+        contexts. Always 0 with ``normalizer="fixed"``.
+    noise_ : object
+        The fitted noise, whose `probabilities_` follow `tokens_`.
+    loss_curve_ : list of float
+        The mean training loss of each epoch. It does not compare across `k`, `noise`
+        or `objective`; `score` does.
+    validation_scores_ : list of float
+        The held-out log-likelihood after each epoch that watched it, with all unknown
+        words as ``"<unk>"``.
+    n_iter_ : int
+        The number of epochs run, those of continued fits included.
+
+    Examples
+    --------
+    >>> from sknce import NCELanguageModel
+    >>> text = ["the cat sat on the mat", "a dog ran to a park"] * 50
+    >>> model = NCELanguageModel(16, hidden_layer_sizes=(32,), k=8, random_state=0)
+    >>> model.fit(text).predict(["the cat", "a dog"]).tolist()
+    ['sat', 'ran']
+    >>> model.perplexity(text) < 1.5
+    True
+    """
+
+    tokens_: Tokens
+    token_counts_: Counts
+
+    def __init__(
+        self,
+        n_components: int = 128,
+        *,
+        context_size: int = 3,
+        history_decay: float = 0.85,
+        history_size: int = 16,
+        hidden_layer_sizes: Sequence[int] = (384,),
+        k: int = 256,
+        noise: Any = "unigram",
+        objective: str = "binary",
+        normalizer: str = "global",
+        min_count: int = 1,
+        max_vocab_size: int | None = None,
+        vocabulary: Iterable[Any] | None = None,
+        tokenizer: Callable[[str], Any] | None = None,
+        cache_dir: PathLike | None = None,
+        max_iter: int | str = "auto",
+        batch_size: int | str = "auto",
+        learning_rate: float = 0.006,
+        alpha: float | str = "auto",
+        dropout: float | str = "auto",
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.05,
+        n_iter_no_change: int = 3,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.context_size = context_size
+        self.history_decay = history_decay
+        self.history_size = history_size
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.k = k
+        self.noise = noise
+        self.objective = objective
+        self.normalizer = normalizer
+        self.min_count = min_count
+        self.max_vocab_size = max_vocab_size
+        self.vocabulary = vocabulary
+        self.tokenizer = tokenizer
+        self.cache_dir = cache_dir
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.alpha = alpha
+        self.dropout = dropout
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
+        return tags
+
+    @property
+    def embeddings_(self) -> Floats:
+        """The word vectors, whose rows follow `tokens_`."""
+        check_is_fitted(self)
+        return self._network.output.weights.value
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the vocabulary and train the model.
+
+        Parameters
+        ----------
+        X : corpus
+            Documents: strings, or sequences of tokens. See :doc:`/text`.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted model.
+        """
+        return self._fit(X, is_partial=False)
+
+    @atomic_fit
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add the new words of `X` and train for one epoch on it.
+
+        Nothing is held out. The learning rate falls to zero within each call, and
+        each call copies the model, so pass many documents at a time.
+
+        Parameters
+        ----------
+        X : corpus
+            Documents: strings, or sequences of tokens.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The updated model.
+        """
+        return self._fit(X, is_partial=True)
+
+    def score_tokens(
+        self, X: Any, *, self_normalized: bool = False
+    ) -> list[NDArray[np.float64]]:
+        """Return the log-probability of each token, given those before it.
+
+        An unknown word gets only its share of the mass of ``"<unk>"``, so that scores
+        compare between vocabularies.
+
+        Parameters
+        ----------
+        X : corpus
+            Documents: strings, or sequences of tokens.
+        self_normalized : bool, default=False
+            Trust the learned log Z and skip the sum over the vocabulary. That is far
+            faster, and too high by `log_partition_error`.
+
+        Returns
+        -------
+        scores : list of ndarray
+            For each document, one value for each token and a last one for its end.
+        """
+        scores, text = self._score(X, self_normalized)
+        return np.split(scores, text.ends[:-1] + 1)
+
+    def score_samples(
+        self, X: Any, *, self_normalized: bool = False
+    ) -> NDArray[np.float64]:
+        """Return the log-probability of each document: the sum of `score_tokens`.
+
+        Parameters
+        ----------
+        X : corpus
+            Documents: strings, or sequences of tokens.
+        self_normalized : bool, default=False
+            Trust the learned log Z and skip the sum over the vocabulary.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_documents,)
+            Log-probabilities in nats.
+        """
+        scores, text = self._score(X, self_normalized)
+        return np.add.reduceat(scores, np.append(0, text.ends[:-1] + 1))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the exactly normalized mean log-likelihood per token.
+
+        Parameters
+        ----------
+        X : corpus
+            Documents: strings, or sequences of tokens.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        score : float
+            In nats, with each document's end as one token. Higher is better.
+        """
+        return float(self._score(X, self_normalized=False)[0].mean())
+
+    def perplexity(self, X: Any) -> float:
+        """Return the exact perplexity, ``exp(-score(X))``.
+
+        Parameters
+        ----------
+        X : corpus
+            Documents: strings, or sequences of tokens.
+
+        Returns
+        -------
+        perplexity : float
+            Lower is better.
+        """
+        with np.errstate(over="ignore"):
+            return float(np.exp(-self.score(X)))
+
+    def unknown_rate(self, X: Any) -> float:
+        """Return the share of the words of `X` that are not in the vocabulary.
+
+        Parameters
+        ----------
+        X : corpus
+            Documents: strings, or sequences of tokens.
+
+        Returns
+        -------
+        rate : float
+            From 0 to 1. A literal ``"<unk>"`` is known if the training text had one.
+        """
+        corpus, text = self._read(X)
+        is_unknown = self._is_unknown(text)
+        if self._unknown_words.n_literal:
+            is_unknown &= corpus.tokens != UNKNOWN
+        return float(corpus.counts[is_unknown].sum() / max(1, len(corpus.ids)))
+
+    def predict(self, X: Any) -> NDArray[np.object_]:
+        """Return the likeliest next token after each document.
+
+        Parameters
+        ----------
+        X : corpus
+            Prefixes: strings, or sequences of tokens.
+
+        Returns
+        -------
+        tokens : ndarray of shape (n_documents,), dtype=object
+            Each one of `tokens_`.
+        """
+        best = self._after(
+            self._read(X)[1],
+            lambda _, hidden: self._network.output.top(hidden, 1)[:, 0],
+        )
+        return self.tokens_[best.astype(np.intp)]
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return the exact distribution of the next token after each document.
+
+        Parameters
+        ----------
+        X : corpus
+            Prefixes: strings, or sequences of tokens.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_documents, n_tokens)
+            Columns follow `tokens_`; ``"<unk>"`` has the mass of all unknown words.
+        """
+        corpus, text = self._read(X)
+        shape = corpus.n_documents, len(self.tokens_)
+        check_memory(
+            8 * math.prod(shape),
+            f"predict_proba's result of {shape[0]:,} documents by {shape[1]:,} tokens",
+            "Pass fewer documents at a time, or use predict or score_tokens.",
+        )
+        log_proba = self._after(
+            text,
+            lambda _, hidden: self._network.output.log_proba(hidden),
+            np.empty(shape),
+        )
+        return np.exp(log_proba, out=log_proba)
+
+    def log_partition(self, X: Any) -> NDArray[np.float64]:
+        """Return the exact log Z of the next token's scores after each document.
+
+        Parameters
+        ----------
+        X : corpus
+            Prefixes: strings, or sequences of tokens.
+
+        Returns
+        -------
+        log_z : ndarray of shape (n_documents,)
+            The log-sum-exp of the scores of all tokens.
+        """
+        return self._after(
+            self._read(X)[1],
+            lambda _, hidden: self._network.output.log_partition(hidden),
+        )
+
+    def log_partition_error(self, X: Any) -> NDArray[np.float64]:
+        """Return the exact log Z after each document, minus the learned one.
+
+        Parameters
+        ----------
+        X : corpus
+            Prefixes: strings, or sequences of tokens.
+
+        Returns
+        -------
+        error : ndarray of shape (n_documents,)
+            How much too high a self-normalized score of the next token is.
+        """
+
+        def error(batch: Batch, hidden: Floats) -> NDArray[np.float64]:
+            exact = self._network.output.log_partition(hidden)
+            return exact - self._network.learned_log_partition(batch)
+
+        return self._after(self._read(X)[1], error)
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        prompt: str | Sequence[Any] | None = None,
+        temperature: float = 1.0,
+        max_tokens: int = 100,
+        random_state: Any = None,
+    ) -> list[list[Any]]:
+        """Generate documents, drawing each token from `predict_proba`.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of documents.
+        prompt : str or sequence of tokens, default=None
+            A beginning for all of them to continue.
+        temperature : float, default=1.0
+            Divides the log-probabilities. Lower is tamer; 0 takes the likeliest token.
+        max_tokens : int, default=100
+            Stop a document that has not ended after this many new tokens.
+        random_state : int, RandomState, Generator or None, default=None
+            Seeds the draws.
+
+        Returns
+        -------
+        documents : list of lists of tokens
+            The new tokens, without the prompt and without the closing ``"</s>"``.
+        """
+        _, text = self._read([[] if prompt is None else prompt])
+        with Workers():
+            samples = generate(
+                self._network,
+                text,
+                check_int("n_samples", n_samples),
+                temperature=check_real("temperature", temperature, 0),
+                max_tokens=check_int("max_tokens", max_tokens, 0),
+                rng=make_rng(random_state),
+            )
+        return [self.tokens_[indices].tolist() for indices in samples]
+
+    def _check_params(self) -> Architecture:
+        check_shared_params(self, auto=_AUTOMATIC)
+        check_option("normalizer", self.normalizer, ("global", "fixed", "per_context"))
+        return Architecture(
+            int(self.n_components),
+            check_int("context_size", self.context_size),
+            check_int("history_size", self.history_size),
+            check_real("history_decay", self.history_decay, 0, 1),
+            check_layer_sizes("hidden_layer_sizes", self.hidden_layer_sizes),
+        )
+
+    def _fit(self, X: Any, is_partial: bool) -> Self:
+        architecture = self._check_params()
+        objective = _make_objective(self.objective)
+        resumes = (is_partial or self.warm_start) and hasattr(self, "tokens_")
+        corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
+        text = self._fit_vocabulary(corpus, resumes, adds_counts=is_partial)
+        self.noise_ = fit_discrete_noise(self.noise, self.token_counts_, self.tokens_)
+
+        params = self.get_params(deep=False)
+        if is_partial:
+            params.update(max_iter=1, early_stopping=False)
+        plan = make_plan(params, text.n_positions, self.token_counts_.sum())
+        check_memory(
+            architecture.n_bytes(len(self.tokens_), self.k, plan.batch_size),
+            f"Training with n_components={self.n_components} and k={self.k} on "
+            f"{len(self.tokens_):,} tokens",
+            "Lower n_components, k, hidden_layer_sizes, batch_size or max_vocab_size.",
+        )
+        if resumes:
+            self._resume_network(architecture)
+        else:
+            self._rng = make_rng(self.random_state)
+            self._network = Network(architecture, self.token_counts_, self._rng)
+            self.loss_curve_: list[float] = []
+            self.validation_scores_: list[float] = []
+        self._train(text, objective, plan)
+        return self
+
+    def _fit_vocabulary(self, corpus: Corpus, resumes: bool, adds_counts: bool) -> Text:
+        old: Any = (self.tokens_, self.token_counts_ * adds_counts) if resumes else None
+        self.tokens_, self.token_counts_ = choose_tokens(
+            corpus,
+            old,
+            min_count=self.min_count,
+            max_vocab_size=self.max_vocab_size,
+            vocabulary=self.vocabulary,
+        )
+        self.vocabulary_ = {token: index for index, token in enumerate(self.tokens_)}
+        text = self._as_text(corpus)
+        self._unknown_words: UnknownWords = (
+            copy.copy(self._unknown_words)
+            if resumes and adds_counts
+            else UnknownWords()
+        )
+        self._unknown_words.add(corpus, self._is_unknown(text))
+        return text
+
+    def _resume_network(self, architecture: Architecture) -> None:
+        if not self._network.has(architecture):
+            raise ValueError(
+                f"Cannot continue the fit: one of {', '.join(architecture._fields)} "
+                "has changed. Set it back, or call fit with warm_start=False."
+            )
+        self._network, self._rng = copy.deepcopy((self._network, self._rng))
+        self._network.output.grow(self.token_counts_, self._rng, EMBEDDING_SCALE)
+
+    def _train(self, text: Text, objective: Any, plan: Plan) -> None:
+        network = self._network
+        if self.normalizer == "fixed" or not objective.learns_log_partition:
+            network.normalizer = Normalizer()
+        with Workers(self.n_jobs) as workers:
+            task = LanguageTask(
+                network,
+                text,
+                OutputLoss(
+                    network.output, objective, self.noise_.probabilities_, self.k
+                ),
+                normalizer=self.normalizer,
+                plan=plan,
+                rng=self._rng,
+                workers=workers,
+            )
+            stopping = EarlyStopping(
+                task.held_out_score,
+                task.snapshot,
+                task.restore,
+                self.n_iter_no_change,
+                self.tol,
+                warn=not is_auto(self.early_stopping),
+            )
+            history = run_epochs(
+                task,
+                max_iter=plan.max_iter,
+                learning_rate=self.learning_rate,
+                stopping=stopping if plan.n_held_out else None,
+                verbose=self.verbose,
+                warmup=_WARMUP,
+            )
+            if self.normalizer != "fixed" and not objective.learns_log_partition:
+                network.normalizer.shared.value[0] = task.mean_log_partition()
+        self.log_partition_ = float(network.normalizer.shared.value[0])
+        self.loss_curve_ = self.loss_curve_ + history.loss_curve
+        self.validation_scores_ = self.validation_scores_ + history.validation_scores
+        self.n_iter_ = len(self.loss_curve_)
+
+    def _as_text(self, corpus: Corpus) -> Text:
+        lookup = corpus.lookup(self.vocabulary_, unknown=self.vocabulary_[UNKNOWN])
+        end = np.int32(self.vocabulary_[END])
+        return Text(corpus.ids, corpus.offsets, np.append(lookup, end))
+
+    def _is_unknown(self, text: Text) -> NDArray[np.bool_]:
+        return text.lookup[:-1] == self.vocabulary_[UNKNOWN]
+
+    def _read(self, X: Any) -> tuple[Corpus, Text]:
+        check_is_fitted(self)
+        corpus = encode(X, tokenizer=self.tokenizer)
+        return corpus, self._as_text(corpus)
+
+    def _score(self, X: Any, self_normalized: bool) -> tuple[NDArray[np.float64], Text]:
+        check_flag("self_normalized", self_normalized)
+        corpus, text = self._read(X)
+        network = self._network
+        log_shares = self._unknown_words.log_shares(corpus, self._is_unknown(text))
+
+        def score(batch: Batch, hidden: Floats) -> NDArray[np.float64]:
+            if not self_normalized:
+                return log_shares[batch.ids] + network.log_likelihood(batch, hidden)
+            scores = log_shares[batch.ids] + network.output.scores(
+                hidden, batch.targets
+            )
+            return scores - network.learned_log_partition(batch)
+
+        with Workers(self.n_jobs) as workers:
+            return network.evaluate(score, text, range(text.n_positions), workers), text
+
+    def _after(
+        self,
+        text: Text,
+        function: Callable[[Batch, Floats], NDArray[Any]],
+        out: NDArray[Any] | None = None,
+    ) -> NDArray[Any]:
+        """Evaluate `function` on the prediction that follows each document."""
+        with Workers(self.n_jobs) as workers:
+            return self._network.evaluate(function, text, text.ends, workers, out)

@@ -1,0 +1,57 @@
+"""The learned log Z: one value, and perhaps an offset for each context seen."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sknce._nn import Gradients, Parameter, RowGradient, SparseRows
+from sknce._nn.parameters import Floats
+
+
+def context_keys(words: NDArray[np.int32]) -> NDArray[np.uint64]:
+    """Return a 64-bit hash of each row of word indices."""
+    keys = np.zeros(len(words), dtype=np.uint64)
+    for column in words.T.astype(np.uint64):
+        keys = (keys + column + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(32)
+    return keys
+
+
+class Normalizer:
+    """log Z for a context: `shared`, plus its offset if it is among `keys`."""
+
+    def __init__(self) -> None:
+        self.shared = Parameter([0.0], decay=0)
+        self.keys = np.empty(0, dtype=np.uint64)
+        self.offsets = Parameter(np.empty((0, 1)), table=True)
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        """Everything that is trained."""
+        return [self.shared, self.offsets] if len(self.keys) else [self.shared]
+
+    def add_contexts(self, keys: NDArray[np.uint64]) -> None:
+        """Give an offset, at first 0, to each of these contexts that has none."""
+        new = np.setdiff1d(keys, self.keys)
+        places = np.searchsorted(self.keys, new)
+        self.keys = np.insert(self.keys, places, new)
+        self.offsets.value = np.insert(self.offsets.value, places, 0, axis=0)
+        self.offsets.square = np.insert(self.offsets.square, places, 0, axis=0)
+
+    def forward(self, words: NDArray[np.int32]) -> tuple[Floats, SparseRows | None]:
+        """Return log Z after each row of recent words, and the offsets it used."""
+        log_z = np.repeat(self.shared.value, len(words))
+        if not len(self.keys):
+            return log_z, None
+        keys = context_keys(words)
+        places = np.searchsorted(self.keys, keys) % len(self.keys)
+        used = SparseRows.picking(
+            places, (self.keys[places] == keys).astype(np.float32)
+        )
+        return log_z + used.times(self.offsets.value)[:, 0], used
+
+    def backward(self, used: SparseRows | None, d_log_z: Floats) -> Gradients:
+        """Return the gradients of the parameters."""
+        gradients: Gradients = [(self.shared, d_log_z.sum(keepdims=True))]
+        if used is not None:
+            gradients.append((self.offsets, RowGradient(used, d_log_z.reshape(-1, 1))))
+        return gradients
