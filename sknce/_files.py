@@ -75,8 +75,11 @@ def compress_by_name(file: IO[bytes], path: str) -> AbstractContextManager[Any]:
 
 
 @contextmanager
-def write_atomically(path: str) -> Iterator[IO[bytes]]:
-    """Give a file that replaces ``path`` whole, if the block ends without an error."""
+def write_atomically(path: str, *, sync: bool = True) -> Iterator[IO[bytes]]:
+    """Give a file that replaces ``path`` whole, if the block ends without an error.
+
+    ``sync`` waits for the disk, so that this holds after a power cut too.
+    """
     target = os.path.realpath(path)
     if os.path.isdir(target):
         raise IsADirectoryError(f"{path!r} is a folder. Give the name of a file.")
@@ -90,8 +93,9 @@ def write_atomically(path: str) -> Iterator[IO[bytes]]:
             with suppress(OSError):
                 shutil.copymode(target, temporary)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(temporary, target)
     except OSError as error:
         if error.filename == temporary:

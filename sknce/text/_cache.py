@@ -53,7 +53,7 @@ def map_reusable(X: LineCorpus, cache_dir: PathLike, write_ids: WriteIds) -> Cor
         if not other.name.startswith(f"{source}-{content}-"):
             with suppress(OSError):
                 other.unlink()
-    with write_atomically(str(path)) as file:
+    with write_atomically(str(path), sync=False) as file:
         offsets, tokens, counts = write_ids(file)
         if X._stamp() != stamp:
             raise ValueError(

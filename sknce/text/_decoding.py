@@ -81,8 +81,7 @@ def _decode(path: str, encoding: str | None) -> Iterator[str]:
     """Yield all the text before the first undecodable byte, and then raise."""
     with open_decompressed(path) as file:
         raw = file.read(max(BLOCK_SIZE, 4))
-        encoding = encoding or marked_encoding(raw) or _unmarked_encoding(raw)
-        decoder = codecs.getincrementaldecoder(encoding)()
+        decoder = codecs.getincrementaldecoder(_choose_encoding(encoding, raw))()
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         mark = "\ufeff"
         while True:
@@ -114,15 +113,27 @@ def _decode_valid_part(
         return "".join(characters), error
 
 
-def _unmarked_encoding(head: bytes) -> str:
-    """Return UTF-8, unless this is UTF-16 or UTF-32, whose ASCII would pass for it."""
-    sample = head[:1024]
+def _choose_encoding(encoding: str | None, head: bytes) -> str:
+    """Return the encoding to use, refusing one that would misread without an error."""
+    marked = marked_encoding(head)
+    if encoding is not None:
+        if marked and not check_encoding(encoding).startswith("utf"):
+            raise UnicodeError(f"its byte-order mark says {marked}")
+        return encoding
+    if marked is None and _looks_wide(head[:1024]):
+        raise UnicodeError("it looks like UTF-16 or UTF-32 with no byte-order mark")
+    return marked or "utf-8"
+
+
+def _looks_wide(sample: bytes) -> bool:
+    """Tell whether zero bytes fall as they do when every character has 2 or 4."""
+    n_spaces = max(sample.count(b" \0") + sample.count(b"\n\0"), sample.count(b"\0 "))
     for width in (2, 4):
         n_units = len(sample) // width
         zeros = sorted(sample[i::width].count(0) for i in range(width))
-        if n_units >= 4 and zeros[0] == 0 and zeros[1] > 0.75 * n_units:
-            raise UnicodeError(f"it looks like UTF-{8 * width} with no byte-order mark")
-    return "utf-8"
+        if zeros[0] == 0 and (n_spaces >= 4 or zeros[1] > max(3, 0.75 * n_units)):
+            return True
+    return False
 
 
 def _describe(error: UnicodeError) -> str:
