@@ -1,0 +1,31 @@
+"""What the harnesses share."""
+
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import atheris
+
+SCRATCH = Path(tempfile.gettempdir(), "input.bin")
+
+
+def instrumented():
+    """Give coverage feedback from the sknce modules imported within the block."""
+    return atheris.instrument_imports(include=["sknce"], enable_loader_override=False)
+
+
+def check_refusal(error):
+    """A refusal of ours names the file; a stray error from a library does not."""
+    if SCRATCH.name not in str(error):
+        raise error
+
+
+def main(check, seeds):
+    """Add the seeds to the folder of inputs, and fuzz `check`."""
+    warnings.simplefilter("ignore")
+    if Path(sys.argv[1]).is_dir():
+        for number, seed in enumerate(seeds):
+            Path(sys.argv[1], f"seed-{number}").write_bytes(seed)
+    atheris.Setup(sys.argv, check)
+    atheris.Fuzz()
