@@ -1,0 +1,114 @@
+import threading
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from sknce._training import (
+    DivergenceError,
+    EarlyStopping,
+    Workers,
+    checkpoint,
+    run_epochs,
+)
+
+
+class Scripted:
+    """A task that reports the given losses, and whose model is its step count."""
+
+    def __init__(self, losses, n_steps=1):
+        self.losses, self.n_steps, self.rates, self.model = losses, n_steps, [], 0
+
+    def batches(self):
+        return range(self.n_steps)
+
+    def step(self, batch, learning_rate):
+        self.rates.append(learning_rate)
+        self.model += 1
+        return 2 * self.losses[self.model - 1], 2
+
+    def stopping(self, scores, **options):
+        return EarlyStopping(
+            lambda: scores[self.model],
+            lambda: self.model,
+            lambda model: setattr(self, "model", model),
+            n_iter_no_change=2,
+            tol=0.1,
+            **options,
+        )
+
+
+def blas_threads():
+    return {
+        each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"
+    }
+
+
+def test_the_rate_falls_linearly_and_losses_are_epoch_means(capsys):
+    task = Scripted([4, 2, 2, 1], n_steps=2)
+    history = run_epochs(task, max_iter=2, learning_rate=2)
+    assert_allclose(task.rates, [2, 1.5, 1, 0.5])
+    assert history.loss_curve == [3, 1.5]
+    assert capsys.readouterr() == ("", "")
+
+
+def test_verbose_shows_progress_and_leaves_no_thread(capsys):
+    before = threading.active_count()
+    run_epochs(Scripted([4, 2]), max_iter=2, learning_rate=1, verbose=1)
+    assert "epoch 2/2" in capsys.readouterr().err
+    assert threading.active_count() == before
+
+
+@pytest.mark.parametrize(
+    ("include_start", "n_iter", "best"), [(False, 4, 3), (True, 2, 0)]
+)
+def test_early_stopping_restores_the_best(include_start, n_iter, best):
+    task = Scripted([1] * 9)
+    stopping = task.stopping([9, 1, 2, 2.05, 1, 8], include_start=include_start)
+    history = run_epochs(task, max_iter=9, learning_rate=1, stopping=stopping)
+    assert (history.n_iter, task.model) == (n_iter, best)
+
+
+def test_an_unmet_stopping_rule_warns():
+    task = Scripted([1] * 3)
+    with pytest.warns(ConvergenceWarning, match="max_iter=3"):
+        run_epochs(task, max_iter=3, learning_rate=1, stopping=task.stopping(range(4)))
+
+
+@pytest.mark.parametrize("loss", [np.nan, np.inf, 1e6])
+def test_divergence_names_the_learning_rate(loss):
+    with pytest.raises(DivergenceError, match="learning_rate below 5"):
+        run_epochs(Scripted([1, loss]), max_iter=2, learning_rate=5)
+
+
+def test_overlapping_workers_leave_blas_as_it_was():
+    with threadpool_limits(2):
+        before = blas_threads()
+        first, second = Workers().__enter__(), Workers(2).__enter__()
+        first.__exit__()
+        assert blas_threads() <= {1}
+        second.__exit__()
+        assert blas_threads() == before
+
+
+def test_a_failure_cancels_the_other_workers():
+    started, finished = threading.Event(), []
+
+    def work(fails):
+        if fails:
+            started.wait()
+            raise KeyError
+        started.set()
+        for _ in range(2000):
+            checkpoint()
+            time.sleep(0.01)
+        finished.append(True)
+
+    before = threading.active_count()
+    with pytest.raises(KeyError), Workers(2) as workers:
+        workers.map(work, [True, False])
+    assert not finished
+    assert threading.active_count() == before
