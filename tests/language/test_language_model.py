@@ -1,0 +1,279 @@
+import copy
+from collections import Counter
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
+
+from sknce import NCELanguageModel
+from sknce.datasets import make_markov_text
+from sknce.noise import CategoricalNoise
+
+DOCUMENTS, ENTROPY = make_markov_text(1500, n_words=12, random_state=0)
+TRAIN, TEST = DOCUMENTS[:700], DOCUMENTS[700:]
+OBJECTIVES = ["binary", "ranking", "softmax", "importance", "negative_sampling"]
+
+
+def small(**params):
+    defaults = {"n_components": 12, "hidden_layer_sizes": (24,), "k": 16}
+    return NCELanguageModel(**{**defaults, "random_state": 0, **params})
+
+
+def quick(**params):
+    return small(**{"max_iter": 1, "early_stopping": False, **params})
+
+
+def prefixes(documents):
+    return [words[:i] for words in documents for i in range(len(words) + 1)]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return small().fit(TRAIN)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"objective": "ranking", "noise": "uniform"},
+        {"objective": "softmax"},
+        {"noise": "flattened", "normalizer": "fixed"},
+        {"normalizer": "per_context", "context_size": 1},
+        {"hidden_layer_sizes": (), "history_decay": 0},
+        {"k": 2, "n_jobs": 2},
+    ],
+    ids=str,
+)
+def test_markov_text_reaches_its_entropy(params):
+    score = small(**params).fit(TRAIN).score(TEST)
+    assert -ENTROPY - 0.06 < score < -ENTROPY + 0.02
+
+
+def test_negative_sampling_is_no_language_model():
+    assert small(objective="negative_sampling").fit(TRAIN).score(TEST) < -ENTROPY - 0.1
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("k", [1, 25])
+def test_uniform_text_cannot_be_predicted(rng, objective, k):
+    train, test = rng.integers(200, size=(2, 10, 1000)).tolist()
+    perplexity = small(objective=objective, k=k, max_iter=3).fit(train).perplexity(test)
+    assert perplexity > 199
+    if objective in ("binary", "ranking", "softmax"):
+        assert perplexity < 210
+
+
+def test_negative_sampling_equals_binary_when_kq_is_one():
+    shared = {"noise": "uniform", "k": 14, "normalizer": "fixed"}
+    binary = quick(**shared).fit(TRAIN)
+    plain = quick(objective="negative_sampling", **shared).fit(TRAIN)
+    assert len(binary.tokens_) == 14
+    assert binary.log_partition_ == plain.log_partition_ == 0
+    assert_allclose(binary.embeddings_, plain.embeddings_, atol=1e-3)
+
+
+def test_scores_agree_with_predict_proba(model):
+    words = [*TEST[1], "w3"]
+    probabilities = model.predict_proba(prefixes([words]))
+    assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-12)
+    columns = [model.vocabulary_[token] for token in [*words, "</s>"]]
+    expected = np.log(probabilities[range(len(columns)), columns])
+    assert_allclose(model.score_tokens([words])[0], expected, atol=1e-5)
+    assert_allclose(model.score_samples([words]), expected.sum(), rtol=1e-5)
+    assert model.perplexity([words]) == pytest.approx(np.exp(-expected.mean()), 1e-5)
+    likeliest = model.tokens_[probabilities.argmax(axis=1)]
+    assert_array_equal(model.predict(prefixes([words])), likeliest)
+
+
+def test_documents_score_the_same_together_and_apart(model):
+    documents = [["w1", "w2"], [], ["w3", "w0"] * 25, ["new"], *TEST[:40]]
+    together = model.score_tokens(documents)
+    for words, scores in zip(documents, together, strict=True):
+        assert_allclose(scores, model.score_tokens([words])[0], atol=1e-5)
+    assert model.score(documents[::-1]) == pytest.approx(model.score(documents), 1e-6)
+
+
+@pytest.mark.parametrize("normalizer", ["global", "fixed", "per_context"])
+def test_the_fast_path_is_off_by_the_log_partition_error(normalizer):
+    model = small(normalizer=normalizer, k=64, max_iter=4).fit(TRAIN)
+    error = model.log_partition_error(prefixes(TEST[:20]))
+    fast = np.concatenate(model.score_tokens(TEST[:20], self_normalized=True))
+    assert_allclose(fast - np.concatenate(model.score_tokens(TEST[:20])), error, 0, 1e-5)
+    assert abs(error.mean()) < 0.1
+    assert 0 < error.std() < 0.2
+    learned = model.log_partition(prefixes(TEST[:20])) - error
+    assert np.allclose(learned, model.log_partition_) == (normalizer != "per_context")
+    assert (model.log_partition_ == 0) == (normalizer == "fixed")
+
+
+def test_ranking_takes_the_mean_exact_log_partition():
+    model = quick(objective="ranking").fit(TRAIN[:40])
+    exact = model.log_partition(prefixes(TRAIN[:40]))
+    assert model.log_partition_ == pytest.approx(exact.mean(), abs=1e-5)
+
+
+@pytest.mark.parametrize("temperature", [1, 0.5])
+def test_samples_follow_predict_proba(model, temperature):
+    prompt = ["w2", "w5"] * 10
+    samples = model.sample(
+        8000, prompt=prompt, temperature=temperature, max_tokens=2, random_state=0
+    )
+    usual = Counter(tuple(words[:1]) for words in samples).most_common(1)[0][0]
+    for start in [(), usual]:
+        draws = [[*s, "</s>"][len(start)] for s in samples if (*s[: len(start)],) == start]
+        expected = model.predict_proba([[*prompt, *start]])[0] ** (1 / temperature)
+        counts = np.array([draws.count(token) for token in model.tokens_])
+        shares = expected / expected.sum()
+        assert (stats.binom.cdf(counts, len(draws), shares) > 1e-4).all()
+        assert (stats.binom.sf(counts - 1, len(draws), shares) > 1e-4).all()
+
+
+def test_sampling_options(model):
+    assert model.sample(5, random_state=1) == model.sample(5, random_state=1)
+    assert max(map(len, model.sample(50, max_tokens=3, random_state=0))) == 3
+    greedy = model.sample(prompt="w1 unseen w2", temperature=0, max_tokens=1)
+    assert greedy == [list(model.predict(["w1 unseen w2"]))]
+
+
+def test_tokens_go_by_falling_count():
+    model = quick(min_count=2).fit(["b a a c <unk> b", "a d b a e </s>"])
+    assert model.tokens_.tolist() == ["a", "<unk>", "b", "</s>"]
+    assert model.token_counts_.tolist() == [4, 4, 3, 3]
+    assert model.embeddings_.shape == (4, 12)
+    assert model.unknown_rate(["a c <unk> zzz"]) == 0.5
+
+
+@pytest.mark.parametrize(
+    ("literal", "shares"), [("<unk> <unk>", [2 / 6, 4 / 18]), ("", [1 / 3, 1 / 3])]
+)
+def test_unknown_words_share_the_mass(literal, shares):
+    model = quick(max_vocab_size=1).fit([f"a a a a b b c {literal}"])  # u = 3, m = 2
+    mass = model.predict_proba([""])[0, model.vocabulary_["<unk>"]]
+    scores = [each[0] for each in model.score_tokens(["<unk>", "zzz"])]
+    assert_allclose(np.exp(scores), mass * np.array(shares), rtol=1e-5)
+
+
+def test_a_smaller_vocabulary_does_not_score_better():
+    train, test = (
+        [["<unk>" if word == "w3" else word for word in words] for words in part]
+        for part in (TRAIN, TEST)
+    )
+    sizes = [1, 4, 8, None]
+    scores = [small(max_vocab_size=n, max_iter=4).fit(train).score(test) for n in sizes]
+    assert scores == sorted(scores)
+
+
+def test_early_stopping_keeps_the_best_epoch(rng):
+    text = rng.integers(100, size=(1, 2000)).tolist()
+    overfits = {"alpha": 0, "dropout": 0, "max_iter": 30, "validation_fraction": 0.1}
+    model = small(early_stopping=True, **overfits).fit(text)
+    assert model.n_iter_ == len(model.validation_scores_) < 30
+    held_out = np.arange(2001)
+    held_out = held_out[[(i - 1) % 100 >= 90 and i > 0 for i in held_out]]
+    best = max(model.validation_scores_)
+    assert best > model.validation_scores_[-1] + 0.05
+    assert model.score_tokens(text)[0][held_out].mean() == pytest.approx(best, abs=0.02)
+
+
+def test_only_a_requested_stopping_rule_warns(recwarn):
+    small(max_iter=1).fit(TRAIN)
+    assert not recwarn
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        small(max_iter=1, early_stopping=True).fit(TRAIN)
+
+
+def test_warm_start_continues():
+    model = quick(warm_start=True).fit(TRAIN)
+    first, counts = model.score(TEST), model.token_counts_
+    assert model.fit(TRAIN).score(TEST) > first + 0.02
+    assert len(model.loss_curve_) == 2
+    assert_array_equal(model.token_counts_, counts)
+    with pytest.raises(ValueError, match="Cannot continue the fit"):
+        model.set_params(context_size=2).fit(TRAIN)
+
+
+@pytest.mark.parametrize("normalizer", ["global", "per_context"])
+def test_partial_fit_learns_and_appends_words(normalizer):
+    model = small(normalizer=normalizer, min_count=2)
+    for start in range(0, 700, 100):
+        model.partial_fit(TRAIN[start : start + 100])
+    assert model.score(TEST) > -ENTROPY - 0.12
+    before = copy.copy(model)
+    score = before.score(TEST[:9])
+    model.partial_fit(["x y x rare w1"]).partial_fit(["rare x"])
+    assert model.tokens_.tolist() == [*before.tokens_, "x"]
+    added = model.token_counts_ - np.append(before.token_counts_, 0)
+    changes = {t: n for t, n in zip(model.tokens_, added, strict=True) if n}
+    assert changes == {"x": 3, "w1": 1, "<unk>": 3, "</s>": 2}
+    mass = model.predict_proba([""])[0, model.vocabulary_["<unk>"]]
+    assert np.exp(model.score_tokens(["zzz"])[0][0]) == pytest.approx(mass / 3, 1e-4)
+    assert before.score(TEST[:9]) == score
+
+
+def test_threads_are_reproducible():
+    first, second = (quick(n_jobs=3, batch_size=999).fit(TRAIN) for _ in range(2))
+    assert_array_equal(first.embeddings_, second.embeddings_)
+
+
+@pytest.mark.parametrize(
+    ("corpus", "params"),
+    [
+        (["a a a", "a"], {}),
+        (["a"], {"k": 1000, "early_stopping": True, "max_iter": 50, "tol": 1}),
+        (["", "a b", ""], {"objective": "softmax"}),
+        (["<unk> <unk>"], {}),
+        ([[-(10**30), 7, 7]], {"noise": CategoricalNoise({-(10**30): 1, 7: 2})}),
+        (["a b c"], {"vocabulary": ["<unk>", "z", "a"]}),
+    ],
+)
+def test_degenerate_corpora_work(corpus, params):
+    model = quick(**params).fit(corpus)
+    assert Counter(model.tokens_)["<unk>"] == Counter(model.tokens_)["</s>"] == 1
+    unknown = [1, 2] if isinstance(corpus[0], list) else ["never", "seen"]
+    assert np.isfinite(model.score_samples([[], unknown])).all()
+    assert model.score(corpus) < 0
+
+
+def test_a_document_of_a_million_tokens(rng):
+    text = [np.arange(1_000_000) % 3]
+    model = quick(n_components=2, hidden_layer_sizes=(), history_decay=0, k=4).fit(text)
+    (scores,) = model.score_tokens(text, self_normalized=True)
+    assert len(scores) == 1_000_001
+    assert model.predict([[0, 1], [1, 2]]).tolist() == [2, 0]
+
+
+def test_predict_proba_refuses_a_result_that_cannot_fit(monkeypatch):
+    model = quick(n_components=2).fit([list(range(20_000))])
+    monkeypatch.setattr("sknce._memory.memory_limit", lambda: 10**9)
+    with pytest.raises(MemoryError, match=r"10,000 documents by 20,002 .* 1\.6 GB"):
+        model.predict_proba([[]] * 10_000)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"k": 0}, "k must be a positive integer, got 0"),
+        ({"k": 10**12}, "k=1000000000000.*GB of memory"),
+        ({"n_components": 10**10}, "n_components=10000000000.*GB of memory"),
+        ({"context_size": 10**12}, "GB of memory"),
+        ({"objective": "nce"}, "objective='nce' is not known"),
+        ({"normalizer": None}, "normalizer=None is not known"),
+        ({"noise": "gaussian"}, "noise='gaussian' is not known"),
+        ({"history_decay": 2}, "history_decay must be a number in"),
+        ({"context_size": 0}, "context_size must be"),
+        ({"max_iter": "many"}, "max_iter must be"),
+        ({"min_count": 10**6}, "vocabulary is empty"),
+        ({"learning_rate": 1e3}, "diverged.*learning_rate"),
+        ({"learning_rate": 1e30}, "diverged.*learning_rate"),
+        ({"learning_rate": 1e3, "objective": "ranking"}, "diverged.*learning_rate"),
+    ],
+    ids=str,
+)
+def test_bad_parameters_are_named_and_leave_it_unfitted(params, message):
+    model = quick(**params)
+    with pytest.raises(ValueError, match=message):
+        model.fit(TRAIN[:100])
+    assert not hasattr(model, "tokens_")
