@@ -15,7 +15,7 @@ from sknce._base import BaseNCE, atomic_fit
 from sknce._files import PathLike
 from sknce._language.contexts import Batch, Text
 from sknce._language.generation import generate
-from sknce._language.network import EMBEDDING_SCALE, Architecture, Network
+from sknce._language.network import Architecture, Network
 from sknce._language.normalizer import Normalizer
 from sknce._language.plan import Plan, make_plan
 from sknce._language.training import LanguageTask
@@ -515,7 +515,7 @@ class NCELanguageModel(DensityMixin, BaseNCE):
         params = self.get_params(deep=False)
         if is_partial:
             params.update(max_iter=1, early_stopping=False)
-        plan = make_plan(params, text.n_positions, self.token_counts_.sum())
+        plan = make_plan(params, architecture, self.token_counts_, text.n_positions)
         check_memory(
             architecture.n_bytes(len(self.tokens_), self.k, plan.batch_size),
             f"Training with n_components={self.n_components} and k={self.k} on "
@@ -558,7 +558,7 @@ class NCELanguageModel(DensityMixin, BaseNCE):
                 "has changed. Set it back, or call fit with warm_start=False."
             )
         self._network, self._rng = copy.deepcopy((self._network, self._rng))
-        self._network.output.grow(self.token_counts_, self._rng, EMBEDDING_SCALE)
+        self._network.grow(self.token_counts_, self._rng)
 
     def _train(self, text: Text, objective: Any, plan: Plan) -> None:
         network = self._network

@@ -1,6 +1,7 @@
 """The language model's network: from a context to a score for every token."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from sknce._nn import MLP, OutputLoss, SampledOutput
 from sknce._nn.parameters import Floats
 from sknce._training import Workers, blocks
 
-EMBEDDING_SCALE = 0.05
+_STARTING_LENGTH = 0.6
 _ROWS_AT_ONCE = 512
 
 
@@ -37,6 +38,11 @@ class Architecture(NamedTuple):
         weights = self.history_decay ** np.arange(size)
         return (weights / np.linalg.norm(weights)).astype(np.float32)
 
+    def n_weights(self, n_tokens: int) -> int:
+        """Return the number of weights, biases aside."""
+        dense = sum(n_in * n_out for n_in, n_out in pairwise(self.layer_sizes))
+        return dense + n_tokens * self.n_components
+
     def n_bytes(self, n_tokens: int, k: int, batch_size: int) -> int:
         """Return about the memory needed to train."""
         return (
@@ -55,10 +61,14 @@ class Network:
         self.context_size = architecture.context_size
         self.history = architecture.history()
         self.layers = MLP(architecture.layer_sizes, rng)
-        self.output = SampledOutput(
-            counts, architecture.n_components, rng, EMBEDDING_SCALE
-        )
+        width = architecture.n_components
+        self.output = SampledOutput(counts, width, rng, _STARTING_LENGTH / width**0.5)
         self.normalizer = Normalizer()
+
+    def grow(self, counts: NDArray[Any], rng: np.random.Generator) -> None:
+        """Add vectors for the tokens at the new end of `counts`."""
+        width = self.output.weights.value.shape[1]
+        self.output.grow(counts, rng, _STARTING_LENGTH / width**0.5)
 
     def has(self, architecture: Architecture) -> bool:
         """Tell whether this network is of that shape."""

@@ -1,7 +1,9 @@
 """Data for examples and tests: generators with known answers, and real text."""
 
+from sknce.datasets._language import make_markov_text
 from sknce.datasets._text import load_python_reference
 
 __all__ = [
     "load_python_reference",
+    "make_markov_text",
 ]

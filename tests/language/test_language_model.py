@@ -101,7 +101,9 @@ def test_the_fast_path_is_off_by_the_log_partition_error(normalizer):
     model = small(normalizer=normalizer, k=64, max_iter=4).fit(TRAIN)
     error = model.log_partition_error(prefixes(TEST[:20]))
     fast = np.concatenate(model.score_tokens(TEST[:20], self_normalized=True))
-    assert_allclose(fast - np.concatenate(model.score_tokens(TEST[:20])), error, 0, 1e-5)
+    assert_allclose(
+        fast - np.concatenate(model.score_tokens(TEST[:20])), error, 0, 1e-5
+    )
     assert abs(error.mean()) < 0.1
     assert 0 < error.std() < 0.2
     learned = model.log_partition(prefixes(TEST[:20])) - error
@@ -123,7 +125,9 @@ def test_samples_follow_predict_proba(model, temperature):
     )
     usual = Counter(tuple(words[:1]) for words in samples).most_common(1)[0][0]
     for start in [(), usual]:
-        draws = [[*s, "</s>"][len(start)] for s in samples if (*s[: len(start)],) == start]
+        draws = [
+            [*s, "</s>"][len(start)] for s in samples if (*s[: len(start)],) == start
+        ]
         expected = model.predict_proba([[*prompt, *start]])[0] ** (1 / temperature)
         counts = np.array([draws.count(token) for token in model.tokens_])
         shares = expected / expected.sum()
