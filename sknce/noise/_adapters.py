@@ -1,0 +1,89 @@
+"""Other libraries' distributions, given the methods of a noise."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+from sklearn.neighbors import KernelDensity
+
+from sknce._statistics import Floats
+from sknce._training import blocks
+from sknce.noise._base import RowNoise
+
+
+class ScipyNoise(RowNoise):
+    """A continuous SciPy distribution. A univariate one serves each column."""
+
+    def __init__(self, distribution: Any) -> None:
+        self.distribution = distribution
+
+    def _fit(self, X: Floats, weights: Floats) -> None:
+        # Of SciPy's distributions, the univariate ones have an inverse CDF.
+        self.univariate_ = any(hasattr(self.distribution, f) for f in ("ppf", "icdf"))
+        if self.univariate_:
+            shape = np.shape(self.distribution.logpdf(0.0))
+        else:
+            shape = np.shape(self.distribution.rvs(size=2, random_state=0))[1:]
+        if shape not in ((), X.shape[1:]) or (
+            not self.univariate_ and not shape and X.shape[1] > 1
+        ):
+            raise ValueError(
+                f"noise draws values of shape {shape}, and X has {X.shape[1]} columns. "
+                f"Use a univariate distribution, or one of {X.shape[1]} dimensions."
+            )
+        self.shape_ = shape
+
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        shape = (n_samples, self.n_features_in_)
+        if not hasattr(self.distribution, "rvs"):  # The classes of SciPy 1.15 and up.
+            draws = self.distribution.sample(shape[: 2 - len(self.shape_)], rng=rng)
+        else:
+            size = shape if self.univariate_ else n_samples
+            draws = self.distribution.rvs(size=size, random_state=rng)
+        return np.reshape(draws, shape)
+
+    def _log_density(self, X: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.reshape(self.distribution.logpdf(X), (len(X), -1)).sum(axis=1)
+
+
+class EstimatorNoise(RowNoise):
+    """A fitted GaussianMixture or KernelDensity, whose fitted attributes it shows."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def __getattr__(self, name: str) -> Any:
+        is_fitted_name = name.endswith("_") and not name.startswith("_")
+        if not is_fitted_name or name == "feature_names_in_":
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return getattr(self.estimator, name)
+
+    def _fit(self, X: Floats, weights: Floats) -> None:
+        kernel = getattr(self.estimator, "kernel", "gaussian")
+        if kernel not in ("gaussian", "tophat"):
+            raise ValueError(
+                f"noise is a KernelDensity with kernel={kernel!r}, which cannot draw "
+                "samples. Use kernel='gaussian' or kernel='tophat'."
+            )
+
+    def _unnamed(self) -> Any:
+        """Return a shallow copy that takes arrays even if it was fitted on a frame."""
+        estimator = copy(self.estimator)
+        vars(estimator).pop("feature_names_in_", None)
+        return estimator
+
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        seed = int(rng.integers(2**32))
+        if isinstance(self.estimator, KernelDensity):
+            return self.estimator.sample(n_samples, random_state=seed)
+        # A seeded GaussianMixture repeats its draws, and sorts them by component.
+        X, _ = self._unnamed().set_params(random_state=seed).sample(n_samples)
+        return rng.permutation(X)
+
+    def _log_density(self, X: Floats) -> Floats:
+        estimator = self._unnamed()
+        # A kernel density is slow, and cannot be interrupted within a call.
+        size = 128 if isinstance(estimator, KernelDensity) else len(X)
+        parts = [estimator.score_samples(X[rows]) for rows in blocks(len(X), size)]
+        return np.concatenate(parts)

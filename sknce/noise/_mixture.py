@@ -1,0 +1,175 @@
+"""The mixture noise, which is the density estimator's default."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sknce._memory import check_memory
+from sknce._spaces import Box
+from sknce._statistics import Floats, some_rows
+from sknce._training import Workers
+from sknce._validation import (
+    check_flag,
+    check_int,
+    check_shared_params,
+    is_auto,
+    make_rng,
+)
+from sknce.noise._base import RowNoise
+from sknce.noise._search import Fitter, fit_size, search_sizes
+from sknce.noise._tail import HeavyTail
+
+# Beyond this many standard deviations only the heavy tail has any density.
+_OUT_OF_REACH = 1e50
+
+
+class MixtureNoise(RowNoise):
+    """A mixture of Gaussians with full covariances, optionally of warped columns.
+
+    A weight of about one row goes to a heavy tail, so that every finite row has a
+    finite log-density. The noise is a good density estimator by itself.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The number of Gaussians. ``"auto"`` doubles it while that helps on held-out
+        rows, blends the mixtures that it tried, and refits them on all rows.
+    warp : bool, default=False
+        Whether each column first goes through an increasing spline, learned with the
+        mixture. That follows skew, heavy tails and sharp edges, at about twice the
+        time.
+    bounds : (low, high), default=None
+        Edges of the data at which the density should not fall off. The noise spills
+        a little over them. By default, those of the estimator given this noise.
+    max_components : int, default=256
+        The largest size that ``"auto"`` tries.
+    max_samples : int, default=100_000
+        A longer table is fitted on this many random rows.
+    random_state : int, RandomState, Generator or None, default=None
+        The seed of the fit. By default the estimator given this noise supplies it.
+    n_jobs : int, default=None
+        The number of threads. By default, that of the estimator given this noise.
+
+    Attributes
+    ----------
+    n_components_ : int
+        The size that was given, or that did best alone on the held-out rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sknce.noise import MixtureNoise
+    >>> X = np.random.default_rng(0).lognormal(size=(2000, 1))  # Entropy 1.42.
+    >>> round(MixtureNoise(1, warp=True, random_state=0).fit(X).score(X), 1)
+    -1.4
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        warp: bool = False,
+        *,
+        bounds: Any = None,
+        max_components: int = 256,
+        max_samples: int = 100_000,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.warp = warp
+        self.bounds = bounds
+        self.max_components = max_components
+        self.max_samples = max_samples
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check_params(self, n_rows: int, n_features: int) -> None:
+        check_shared_params(self, auto=["n_components"])
+        check_flag("warp", self.warp)
+        check_int("max_components", self.max_components)
+        n_rows = min(n_rows, check_int("max_samples", self.max_samples, 2))
+        size = 1 if is_auto(self.n_components) else int(self.n_components)
+        if n_rows < max(size, 2):
+            raise ValueError(
+                f"MixtureNoise(n_components={self.n_components!r}) needs at least "
+                f"{max(size, 2)} rows, got n_samples={n_rows}. Give more rows or use "
+                "fewer components."
+            )
+        check_memory(
+            8.0 * size * (10 * n_features**2 + n_rows),
+            f"A mixture of {size} components in {n_features} columns",
+            "Use a smaller n_components, or fewer columns.",
+        )
+
+    def _fit(self, X: Floats, weights: Floats) -> None:
+        self._check_params(*X.shape)
+        box = Box.from_bounds(self.bounds, X.shape[1])
+        box.check(X)
+        rng = make_rng(self.random_state)
+        rows = some_rows(len(X), self.max_samples, rng)
+        X, weights = X[rows], weights[rows] / weights[rows].mean()
+        self.tail_ = HeavyTail(X, weights, min(0.01, 1 / len(X)))
+        self.scale_ = self.tail_.scale
+        # The warp can magnify a crowded region, which the median keeps near zero.
+        self.location_ = np.median(X, axis=0) if self.warp else self.tail_.location
+        held_out = rng.permutation(len(X)) < min(max(1, len(X) // 5), 5000)
+
+        X, origin = _mirror(X, box, self.scale_)
+        # Rounding makes the fit take the same path in whatever units X comes.
+        U = self._standardize(X).astype(np.float32).astype(np.float64, order="C")
+        held_out = held_out[origin]
+        with Workers(self.n_jobs) as workers:
+            fitter = Fitter(U, weights[origin], rng, workers)
+            if is_auto(self.n_components):
+                floor = self.tail_.mix_log_density(X[held_out], np.array(-np.inf))
+                floor += np.log(self.scale_).sum()
+                blend = search_sizes(
+                    fitter, held_out, floor, self.warp, self.max_components
+                )
+            else:
+                blend = fit_size(fitter, int(self.n_components), self.warp)
+        self.members_, self.member_weights_, self.n_components_ = blend
+
+    def _standardize(self, X: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            U = (X - self.location_) / self.scale_
+        return np.clip(U.T, -_OUT_OF_REACH, _OUT_OF_REACH, order="C")
+
+    def _log_density(self, X: Floats) -> Floats:
+        U = self._standardize(X)
+        body = np.full(len(X), -np.inf)
+        for member, weight in zip(self.members_, self.member_weights_, strict=True):
+            body = np.logaddexp(body, member.log_density(U) + np.log(weight))
+        return self.tail_.mix_log_density(X, body - np.log(self.scale_).sum())
+
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        def body(n: int) -> Floats:
+            counts = rng.multinomial(n, self.member_weights_)
+            pairs = zip(self.members_, counts, strict=True)
+            U = np.hstack([member.sample(count, rng) for member, count in pairs])
+            return U.T * self.scale_ + self.location_
+
+        return self.tail_.mix_sample(n_samples, body, rng)
+
+
+def _mirror(X: Floats, box: Box, scale: Floats) -> tuple[Floats, NDArray[np.intp]]:
+    """Add the mirror images of rows near an edge; also return each row's original.
+
+    A mixture fitted to both has no reason to fall off at the edge.
+    """
+    edges = [
+        (j, edge)
+        for side in (box.low, box.high)
+        for j, edge in enumerate(side)
+        if np.isfinite(edge)
+    ]
+    origin = np.arange(len(X))
+    for j, edge in edges:
+        distance = np.abs(X[:, j] - edge)
+        reach = np.quantile(distance, min(0.15, 0.6 / len(edges)))
+        near = distance < min(reach, scale[j] / 2)
+        images = X[near]
+        images[:, j] = 2 * edge - images[:, j]
+        X, origin = np.vstack([X, images]), np.append(origin, origin[near])
+    return X, origin

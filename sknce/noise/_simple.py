@@ -1,0 +1,198 @@
+"""Noises over rows whose fit is a closed form."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sknce._spaces import Binary, Box, Sphere
+from sknce._statistics import Floats, Whitener, location_scale
+from sknce._validation import check_real
+from sknce.noise._base import RowNoise
+from sknce.noise._tail import HeavyTail
+
+
+class GaussianNoise(RowNoise):
+    """A Gaussian with the data's mean and a multiple of its covariance.
+
+    Parameters
+    ----------
+    scale : float, default=1.0
+        The covariance is ``scale**2`` times the data's. A little over 1 covers heavy
+        tails better; under 1 leaves the tails of a model unchecked.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+        The mean.
+    covariance_ : ndarray of shape (n_features, n_features)
+        The covariance. No direction has under a millionth of a column's variance.
+
+    Examples
+    --------
+    >>> from sknce.noise import GaussianNoise
+    >>> GaussianNoise(scale=2.0).fit([[0.0], [2.0]]).covariance_
+    array([[4.]])
+    """
+
+    def __init__(self, scale: float = 1.0) -> None:
+        self.scale = scale
+
+    def _fit(self, X: Floats, weights: Floats) -> None:
+        scale = check_real("scale", self.scale, 0, closed="neither")
+        self.whitener_ = Whitener(X, weights)
+        self.whitener_.scale *= scale
+
+    @property
+    def mean_(self) -> Floats:
+        """The mean."""
+        return self.whitener_.mean
+
+    @property
+    def covariance_(self) -> Floats:
+        """The covariance."""
+        root = self.whitener_.factor * self.whitener_.scale
+        return root.T @ root
+
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        return self.whitener_.color(rng.standard_normal((n_samples, len(self.mean_))))
+
+    def _log_density(self, X: Floats) -> Floats:
+        squares = self.whitener_.squared_distance(X) + X.shape[1] * math.log(math.tau)
+        return -squares / 2 - self.whitener_.log_volume
+
+
+class UniformNoise(RowNoise):
+    """A uniform distribution over a box.
+
+    Where a side of the box is open, it ends a little beyond the data, and 1% of a
+    heavy tail is mixed in so that the density is nowhere zero.
+
+    Parameters
+    ----------
+    bounds : (low, high), default=None
+        Each a number or one number for each column; infinite for an open side. By
+        default, the bounds of the estimator that is given this noise.
+    padding : float, default=0.1
+        How far beyond the data an open side ends, as a share of the column's range.
+
+    Attributes
+    ----------
+    low_, high_ : ndarray of shape (n_features,)
+        The corners of the box.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sknce.noise import UniformNoise
+    >>> noise = UniformNoise(bounds=(0, 4)).fit([[1.0], [2.0]])
+    >>> np.exp(noise.score_samples([[3.0], [5.0]]))
+    array([0.25, 0.  ])
+    """
+
+    def __init__(self, bounds: Any = None, *, padding: float = 0.1) -> None:
+        self.bounds = bounds
+        self.padding = padding
+
+    def _fit(self, X: Floats, weights: Floats) -> None:
+        box = Box.from_bounds(self.bounds, X.shape[1])
+        box.check(X)
+        spread = np.ptp(X, axis=0)
+        pad = check_real("padding", self.padding, 0) * spread
+        pad = np.where(spread > 0, pad, location_scale(X, weights)[1])
+        self.low_ = np.where(np.isinf(box.low), X.min(axis=0) - pad, box.low)
+        self.high_ = np.where(np.isinf(box.high), X.max(axis=0) + pad, box.high)
+        is_open = np.isinf(box.high - box.low).any()
+        self.tail_ = HeavyTail(X, weights, 0.01) if is_open else None
+
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        def body(n: int) -> Floats:
+            return rng.uniform(self.low_, self.high_, (n, len(self.low_)))
+
+        if self.tail_ is None:
+            return body(n_samples)
+        return self.tail_.mix_sample(n_samples, body, rng)
+
+    def _log_density(self, X: Floats) -> Floats:
+        inside = Box(self.low_, self.high_).contains(X)
+        body = np.where(inside, -np.log(self.high_ - self.low_).sum(), -np.inf)
+        return body if self.tail_ is None else self.tail_.mix_log_density(X, body)
+
+
+class BernoulliNoise(RowNoise):
+    """Independent bits. It makes the sample space the vectors of 0 and 1.
+
+    Parameters
+    ----------
+    p : float or array-like of shape (n_features,), default=None
+        The probability of a 1. By default each column's share of ones, counting one
+        more 0 and one more 1 so that no vector is impossible.
+
+    Attributes
+    ----------
+    probabilities_ : ndarray of shape (n_features,)
+        The probability of a 1 in each column.
+
+    Examples
+    --------
+    >>> from sknce.noise import BernoulliNoise
+    >>> BernoulliNoise().fit([[0, 1], [1, 1]]).probabilities_
+    array([0.5 , 0.75])
+    """
+
+    def __init__(self, p: Any = None) -> None:
+        self.p = p
+
+    def _fit(self, X: Floats, weights: Floats) -> None:
+        Binary().check(X)
+        if self.p is None:
+            self.probabilities_ = (weights @ X + 1) / (weights.sum() + 2)
+            return
+        if np.shape(self.p) not in ((), X.shape[1:]):
+            raise ValueError(
+                f"p must be a number or one number for each of the {X.shape[1]} "
+                f"columns, got {self.p!r}."
+            )
+        each = np.broadcast_to(self.p, X.shape[1]).tolist()
+        self.probabilities_ = np.array(
+            [check_real("p", p, 0, 1, "neither") for p in each]
+        )
+
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        uniform = rng.random((n_samples, len(self.probabilities_)))
+        return (uniform < self.probabilities_).astype(np.float64)
+
+    def _log_density(self, X: Floats) -> Floats:
+        p = self.probabilities_
+        log_mass = np.where(X == 1, np.log(p), np.log1p(-p)).sum(axis=1)
+        return np.where(Binary().contains(X), log_mass, -np.inf)
+
+
+class SphereNoise(RowNoise):
+    """Uniform directions. It makes the sample space the vectors of length one.
+
+    Densities are then with respect to the sphere's surface area.
+
+    Attributes
+    ----------
+    log_area_ : float
+        The log of the sphere's area.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sknce.noise import SphereNoise
+    >>> noise = SphereNoise().fit([[1.0, 0.0], [0.6, 0.8]])
+    >>> np.exp(-noise.score_samples([[0.0, 1.0]])) / np.pi
+    array([2.])
+    """
+
+    def _fit(self, X: Floats, weights: Floats) -> None:
+        Sphere().check(X)
+        self.log_area_ = Sphere.log_area(X.shape[1])
+
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        return Sphere.project(rng.standard_normal((n_samples, self.n_features_in_)))
+
+    def _log_density(self, X: Floats) -> Floats:
+        return np.where(Sphere().contains(X), -self.log_area_, -np.inf)
