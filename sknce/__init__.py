@@ -1,9 +1,11 @@
 """Noise-contrastive estimation as scikit-learn estimators."""
 
+from sknce._density import NCEDensityEstimator
 from sknce._language import NCELanguageModel
 from sknce._version import __version__
 
 __all__ = [
+    "NCEDensityEstimator",
     "NCELanguageModel",
     "__version__",
 ]

@@ -1,0 +1,140 @@
+"""Heavy-tailed fits to the data, which find the mass that a narrow noise misses.
+
+There is one for each sample space. Each can also move points by a symmetric random
+step, for Metropolis sampling.
+"""
+
+import math
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from sknce._spaces import Binary, Box, Space, Sphere
+from sknce._statistics import Floats, Whitener, some_rows
+
+
+class StudentCover:
+    """Equal parts of two multivariate t: one hugs the data and one reaches far."""
+
+    degrees = (1.0, 8.0)
+
+    def __init__(self, X: Floats, weights: Floats) -> None:
+        self.whitener = Whitener(X, weights)
+
+    def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        """Return independent draws."""
+        degrees = rng.choice(self.degrees, (n_samples, 1))
+        Z = rng.standard_normal((n_samples, len(self.whitener.mean)))
+        return self.whitener.color(Z * np.sqrt(degrees / rng.chisquare(degrees)))
+
+    def log_density(self, X: Floats) -> Floats:
+        """Return the normalized log-density of each row."""
+        d, squares = X.shape[1], self.whitener.squared_distance(X)
+        first, second = (
+            math.lgamma((nu + d) / 2)
+            - math.lgamma(nu / 2)
+            - d / 2 * math.log(nu * math.pi)
+            - (nu + d) / 2 * np.log1p(squares / nu)
+            for nu in self.degrees
+        )
+        return np.logaddexp(first, second) - math.log(2) - self.whitener.log_volume
+
+    def move(self, X: Floats, rng: np.random.Generator) -> Floats:
+        """Return the rows after one random step."""
+        steps = _steps(X.shape, rng) @ self.whitener.factor
+        return X + steps * self.whitener.scale
+
+
+class BinaryCover:
+    """Training rows with bits flipped at one of several rates."""
+
+    rates = (0.02, 0.1, 0.25, 0.5)
+
+    def __init__(self, X: Floats, weights: Floats, rng: np.random.Generator) -> None:
+        self.centres = X[rng.choice(len(X), 128, p=weights / weights.sum())]
+
+    def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        """Return independent draws."""
+        X = rng.choice(self.centres, n_samples)
+        return np.abs(X - (rng.random(X.shape) < rng.choice(self.rates, (len(X), 1))))
+
+    def log_density(self, X: Floats) -> Floats:
+        """Return the normalized log-probability of each row."""
+        d, rates = X.shape[1], np.array(self.rates)[:, None]
+        flips = np.arange(d + 1)
+        by_distance = np.logaddexp.reduce(
+            flips * np.log(rates) + (d - flips) * np.log1p(-rates), axis=0
+        )
+        distances = X @ (1 - 2 * self.centres.T) + self.centres.sum(axis=1)
+        terms = by_distance[distances.astype(np.intp)]
+        top = terms.max(axis=1, keepdims=True)
+        return top[:, 0] + np.log(np.exp(terms - top).mean(axis=1) / len(rates))
+
+    def move(self, X: Floats, rng: np.random.Generator) -> Floats:
+        """Return the rows with about one bit flipped."""
+        return np.abs(X - (rng.random(X.shape) < 1 / (X.shape[1] + 1)))
+
+
+class SphereCover:
+    """Equal parts of a spherical Cauchy and an angular Gaussian.
+
+    The first (Kato and McCullagh 2020) suits data around one direction, the second
+    data along axes or great circles.
+    """
+
+    def __init__(self, X: Floats, weights: Floats) -> None:
+        d, shares = X.shape[1], weights / weights.sum()
+        X = Sphere.project(X)
+        self.log_area = Sphere.log_area(d)
+        self.factor = np.linalg.cholesky((X.T * shares) @ X + 1e-6 * np.eye(d))
+        mean = shares @ X
+        direction = mean / (np.linalg.norm(mean) or 1)
+
+        def loss(log_gap: float) -> float:
+            self.pole = -math.expm1(log_gap) * direction
+            return -shares @ self._log_cauchy(X)
+
+        loss(minimize_scalar(loss, bounds=(-12, 0), method="bounded").x)
+
+    def _log_cauchy(self, X: Floats) -> Floats:
+        kernel = (1 - self.pole @ self.pole) / ((X - self.pole) ** 2).sum(axis=1)
+        return (X.shape[1] - 1) * np.log(kernel)
+
+    def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        """Return independent draws."""
+        Z = Sphere.project(rng.standard_normal((n_samples, len(self.pole))))
+        shifted = Z + self.pole
+        stretch = (1 - self.pole @ self.pole) / (shifted**2).sum(axis=1, keepdims=True)
+        cauchy, angular = shifted * stretch + self.pole, Z @ self.factor.T
+        return Sphere.project(np.where(rng.random((len(Z), 1)) < 0.5, cauchy, angular))
+
+    def log_density(self, X: Floats) -> Floats:
+        """Return the normalized log-density of each row."""
+        lengths = np.linalg.norm(np.linalg.solve(self.factor, X.T), axis=0)
+        angular = -X.shape[1] * np.log(lengths) - np.log(np.diag(self.factor)).sum()
+        return np.logaddexp(self._log_cauchy(X), angular) - math.log(2) - self.log_area
+
+    def move(self, X: Floats, rng: np.random.Generator) -> Floats:
+        """Return the rows after one random step."""
+        spread = (1 - np.linalg.norm(self.pole)) / math.sqrt(X.shape[1])
+        return Sphere.project(X + spread * _steps(X.shape, rng))
+
+
+Cover = StudentCover | BinaryCover | SphereCover
+
+
+def _steps(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """Return steps of lengths around the best for a standard normal target."""
+    lengths = np.exp(rng.uniform(-1.5, 1.2, (shape[0], 1))) / math.sqrt(shape[1])
+    return lengths * rng.standard_normal(shape)
+
+
+def fit_cover(
+    space: Space, X: Floats, weights: Floats, rng: np.random.Generator
+) -> Cover:
+    """Return the cover for a sample space."""
+    rows = some_rows(len(X), 50_000, rng)
+    if isinstance(space, Binary):
+        return BinaryCover(X[rows], weights[rows], rng)
+    kind = StudentCover if isinstance(space, Box) else SphereCover
+    return kind(X[rows], weights[rows])

@@ -1,0 +1,40 @@
+"""Spreading out values that lie on a grid, where a density would grow spikes."""
+
+import numpy as np
+
+from sknce._spaces import Box
+from sknce._statistics import Floats
+
+# How far off a grid, in steps, single precision or a text file may have left a value.
+_OFF_GRID = 0.02
+
+
+def grid_step(column: Floats) -> float:
+    """Return the spacing of an integer-like or constant column, and otherwise 0.
+
+    Integers that were rescaled count too, if most of them repeat.
+    """
+    distinct = np.unique(column)
+    if len(distinct) == 1:
+        return max(1.0, 1e-6 * abs(distinct[0]))
+    gaps = np.diff(distinct)
+    if (distinct == np.round(distinct)).all() and np.abs(distinct).max() < 2**53:
+        return float(np.gcd.reduce(gaps.astype(np.int64)))
+    if len(distinct) > len(column) / 2:
+        return 0.0
+    step = gaps[gaps < 1.5 * gaps.min()].mean()
+    multiples = gaps / step
+    on_grid = np.abs(multiples - np.round(multiples)) < _OFF_GRID
+    return float(step) if on_grid.mean() >= 0.9 else 0.0
+
+
+def dequantize(X: Floats, box: Box, rng: np.random.Generator) -> Floats:
+    """Return `X` with each value on a grid drawn anew from its cell within `box`."""
+    steps = np.array([grid_step(column) for column in X.T])
+    if steps.any():
+        X = X.copy()
+    for j in np.flatnonzero(steps):
+        low = np.maximum(X[:, j] - steps[j] / 2, box.low[j])
+        high = np.minimum(X[:, j] + steps[j] / 2, box.high[j])
+        X[:, j] = rng.uniform(low, high)
+    return X

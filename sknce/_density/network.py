@@ -1,0 +1,175 @@
+"""Training the network energy by minibatches, on fresh noise in every epoch."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sknce._density.problem import Fit, Problem, best_offset, contrast
+from sknce._nn import Gradients, GradientTask, Parameter
+from sknce._statistics import Floats, some_rows
+from sknce._training import DivergenceError, EarlyStopping, blocks, run_epochs
+from sknce.energy._mlp import MLPEnergy, bounded
+
+# Noise is drawn for several batches at once, about this many rows at a time.
+_POOL_SIZE = 16_384
+_MAX_HELD_OUT = 10_000
+# A network whose outputs are this large has been thrown far from any fit.
+_WILD_OUTPUT = 1e6
+OPT = {}
+
+
+def batch_rows(n_rows: int) -> int:
+    """Return the default batch size: small where steps would otherwise be few."""
+    return int(np.clip(n_rows // 40, 32, 256))
+
+
+def default_epochs(n_rows: int) -> int:
+    """Return the default number of epochs: fewer as each holds more steps."""
+    return int(np.clip(round(300_000 / n_rows), 2, 40))
+
+
+class _TiltTask(GradientTask):
+    """Since ``s - log q`` is the tilt itself, training never evaluates q."""
+
+    def __init__(
+        self,
+        energy: MLPEnergy,
+        problem: Problem,
+        rows: NDArray[np.intp],
+        offset: float,
+        batch_size: int,
+        alpha: float,
+    ) -> None:
+        self.energy, self.problem, self.rows = energy, problem, rows
+        self.offset = Parameter([offset], decay=0)
+        self.max_shard = max(1, 768 // (problem.k + 1))
+        self.min_shard = max(1, self.max_shard // 4)
+        super().__init__(
+            [*energy.network_.parameters, self.offset],
+            n_samples=len(rows),
+            batch_size=batch_size,
+            alpha=alpha,
+            rng=problem.rng,
+            workers=problem.workers,
+        )
+
+    def batches(self) -> Iterator[NDArray[np.int64]]:
+        """Pair each row with a place in the current pool of noise draws."""
+        k, n_used, pool_rows = self.problem.k, 0, 0
+        for batch in super().batches():
+            if n_used + len(batch) > pool_rows:
+                pool_rows = max(len(batch), min(self.n_samples, _POOL_SIZE // k))
+                draws, inside = self.problem.draw(pool_rows)
+                self.draws = draws.reshape(pool_rows, k, -1)
+                self.inside, n_used = inside.reshape(pool_rows, k), 0
+            yield np.column_stack([self.rows[batch], n_used + np.arange(len(batch))])
+            n_used += len(batch)
+
+    def loss_gradient(
+        self, rows: NDArray[np.int64], rng: np.random.Generator
+    ) -> tuple[float, float, Gradients]:
+        """Return the summed loss of some pairs, their weight, and its gradient."""
+        problem, network = self.problem, self.energy.network_
+        (data, places), n = rows.T, len(rows)
+        points = np.vstack([problem.X[data], *self.draws[places].swapaxes(0, 1)])
+        inputs = self.energy.inputs_.transform(points).astype(np.float32)
+        outputs, tape = network.forward(inputs)
+        tilt, slopes = bounded(outputs[:, 0])
+        noise_tilt = np.where(self.inside[places], tilt[n:].reshape(-1, n).T, -np.inf)
+        weights = problem.weights[data]
+        offset = self.offset.value[0]
+        result = contrast(problem.objective, tilt[:n], noise_tilt, offset, weights)
+        slopes *= np.concatenate([result.d_scores, result.d_noise_scores.T.ravel()])
+        gradients, _ = network.backward(tape, slopes[:, None])
+        gradients.append((self.offset, result.d_log_partition.sum(keepdims=True)))
+        return result.loss, weights.sum(), gradients
+
+
+class _Check:
+    """Some rows with fixed noise draws, on which the tilt is judged."""
+
+    def __init__(
+        self, energy: MLPEnergy, problem: Problem, rows: NDArray[np.intp]
+    ) -> None:
+        self.energy, self.workers = energy, problem.workers
+        self.weights = problem.weights[rows]
+        self.n_rows = len(rows)
+        # However large k is, and however few the rows, a few thousand draws serve.
+        per_row = max(2, -(-2000 // len(rows)))
+        draws, self.inside = problem.draw(-(-per_row * len(rows) // problem.k))
+        self.inside = self.inside[: per_row * len(rows)]
+        points = np.vstack([problem.X[rows], draws[: len(self.inside)]])
+        self.inputs = energy.inputs_.transform(points).astype(np.float32)
+
+    def tilts(self) -> tuple[Floats, Floats]:
+        """Return the tilt of the rows and of the draws."""
+        outputs = self.workers.map(
+            lambda rows: self.energy.network_.predict(self.inputs[rows])[:, 0],
+            blocks(len(self.inputs), 1024),
+        )
+        tilt, _ = bounded(np.concatenate(outputs).astype(np.float64))
+        return tilt[: self.n_rows], np.where(self.inside, tilt[self.n_rows :], -np.inf)
+
+    def gain(self) -> float:
+        """Return the mean log-likelihood less the noise's."""
+        tilt, noise_tilt = self.tilts()
+        top = noise_tilt.max()
+        log_partition = top + math.log(np.exp(noise_tilt - top).mean())
+        return float(np.average(tilt, weights=self.weights) - log_partition)
+
+    def gain_error(self) -> float:
+        """Return the standard error of `gain` that comes from the rows."""
+        tilt, _ = self.tilts()
+        shares = self.weights / self.weights.sum()
+        return float(np.linalg.norm(shares * (tilt - shares @ tilt)))
+
+    def offset(self) -> float:
+        """Return the log Z that the binary objective learns here."""
+        return best_offset(*self.tilts(), self.weights)
+
+
+def fit_network(
+    energy: MLPEnergy,
+    problem: Problem,
+    held_out: NDArray[np.bool_],
+    *,
+    max_iter: int,
+    learning_rate: float,
+    batch_size: int,
+    alpha: float,
+    n_iter_no_change: int,
+    tol: float,
+    warn: bool,
+    verbose: int,
+) -> Fit:
+    """Train `energy` in place, stopping early if any rows are `held_out`."""
+    sample = _Check(energy, problem, some_rows(len(problem.X), 20_000, problem.rng))
+    rows = np.flatnonzero(~held_out)
+    task = _TiltTask(energy, problem, rows, sample.offset(), batch_size, alpha)
+    stopping = None
+    if held_out.any():
+        check = _Check(energy, problem, np.flatnonzero(held_out))
+        start, start_gain = task.snapshot(), check.gain()
+        stopping = EarlyStopping(
+            check.gain, task.snapshot, task.restore, n_iter_no_change, tol, warn=warn
+        )
+    history = run_epochs(
+        task,
+        max_iter=max_iter,
+        learning_rate=learning_rate,
+        stopping=stopping,
+        verbose=verbose,
+        warmup=0.03,
+    )
+    if not np.abs(energy.network_.predict(sample.inputs[:256])).max() < _WILD_OUTPUT:
+        raise DivergenceError.at(learning_rate, "the network's outputs blew up")
+    if stopping is not None:
+        # The best of many epochs beats the start by luck alone.
+        if stopping.best_score - start_gain < check.gain_error():
+            task.restore(start)
+    scores = None if stopping is None else history.validation_scores
+    # The last steps leave log Z a little off its optimum for the final network.
+    return Fit(sample.offset(), history.loss_curve, scores)

@@ -1,0 +1,85 @@
+"""Drawing from a fitted energy: exactly where that is possible."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from sknce._density.partition import ROUND_SIZE, Importance, enumerate_states
+from sknce._spaces import Binary, Space
+from sknce._statistics import Floats
+from sknce._training import Workers, blocks
+
+# Rejection sampling that would keep a smaller share of its draws is given up.
+_LEAST_ACCEPTANCE = 1e-4
+_CHAINS_AT_ONCE = 8192
+
+
+def sample(
+    sampler: Importance,
+    log_partition: float,
+    n_samples: int,
+    n_steps: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """Return `n_samples` rows from the sampler's energy, whose log Z is given."""
+    energy = sampler.energy
+    states = enumerate_states(energy, sampler.workers)
+    if states is not None:
+        codes = rng.choice(len(states), n_samples, p=softmax(states))
+        return Binary.states(codes, energy.n_features_in_)
+    if (exact := energy._exact_sampler()) is not None:
+        propose, log_envelope = exact
+        acceptance = math.exp(min(0, log_partition - log_envelope))
+        if acceptance > _LEAST_ACCEPTANCE:
+            workers = sampler.workers
+            return _reject(propose, energy.space_, acceptance, n_samples, rng, workers)
+        warnings.warn(
+            f"Rejection sampling would keep one draw in {1 / max(acceptance, 1e-300):.0e}"
+            ", so these samples come from Metropolis chains and are not exact.",
+            stacklevel=3,
+        )
+    parts = blocks(n_samples, _CHAINS_AT_ONCE)
+    return np.vstack([_chains(sampler, p.stop - p.start, n_steps, rng) for p in parts])
+
+
+def _reject(
+    propose: Any,
+    space: Space,
+    acceptance: float,
+    n_samples: int,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> Floats:
+    parts: list[Floats] = []
+    while (missing := n_samples - sum(map(len, parts))) > 0:
+        size = int(min(4096, 1.1 * missing / acceptance + 16))
+        n_calls = int(np.clip(missing / acceptance / size, 1, 64))
+        drawn = np.vstack(
+            workers.map(
+                lambda seed, size=size: propose(size, np.random.default_rng(seed)),  # type: ignore[misc]
+                rng.integers(2**63, size=n_calls),
+            )
+        )
+        parts.append(drawn[space.contains(drawn)])
+    return np.vstack(parts)[:n_samples]
+
+
+def _chains(
+    sampler: Importance, n_samples: int, n_steps: int, rng: np.random.Generator
+) -> Floats:
+    """Resample importance draws, which finds the modes, then run a chain from each."""
+    n_rounds = 8 + 5 * n_samples // ROUND_SIZE
+    draws, log_weights = zip(
+        *(sampler.round(rng) for _ in range(n_rounds)), strict=True
+    )
+    X = rng.choice(np.vstack(draws), n_samples, p=softmax(np.concatenate(log_weights)))
+    scores = sampler.log_score(X)
+    for _ in range(n_steps):
+        moved = sampler.cover.move(X, rng)
+        moved_scores = sampler.log_score(moved)
+        accepted = rng.standard_exponential(n_samples) > scores - moved_scores
+        X[accepted], scores[accepted] = moved[accepted], moved_scores[accepted]
+    return X

@@ -1,0 +1,146 @@
+"""Minimizing the loss of a parametric energy, by preconditioned L-BFGS."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import Bounds, minimize
+from sklearn.exceptions import ConvergenceWarning
+
+from sknce._density.loss import FixedNoiseLoss, scaled_eigh
+from sknce._statistics import Floats
+from sknce._training.loop import _Bar
+
+# With more parameters than this, the preconditioner is only the Hessian's diagonal.
+_MAX_DENSE = 600
+_FIRST_ROUND = 12
+
+
+def _preconditioner(
+    loss: FixedNoiseLoss, x: Floats, alpha: float, dense: bool
+) -> Floats:
+    """Return a matrix, or a diagonal, in whose coordinates the loss is nearly round."""
+    hessian, n_rows = np.zeros((len(x), len(x)) if dense else len(x)), 0
+    for root, gradients in loss.terms(x, least=0.02):
+        root = np.nan_to_num(root, nan=0.0, posinf=0.0, neginf=0.0)
+        hessian += root.T @ root if dense else np.einsum("ij,ij->j", root, root)
+        n_rows += len(gradients)
+        if n_rows > 1000 + 5 * len(x) * dense:
+            break
+    decay = np.append(np.full(len(x) - 1, alpha), 0)
+    if not dense:
+        diagonal = hessian / n_rows + decay
+        return np.where(diagonal > 0, diagonal, 1) ** -0.5
+    values, basis = scaled_eigh(hessian / n_rows + np.diag(decay))
+    # A flat direction has no gradient, and is best left at the ordinary scale.
+    return basis / np.sqrt(np.where(values > 1e-13, values, 1))
+
+
+class _Round:
+    """Some iterations of L-BFGS under one preconditioner.
+
+    The solver's variables `v` give ``x = origin + matrix @ v``. An entry with an l1
+    penalty is the difference of two variables that are not negative, which makes the
+    penalty smooth and its zeros exact.
+    """
+
+    def __init__(self, loss: FixedNoiseLoss, x: Floats, alpha: float) -> None:
+        self.loss, self.alpha = loss, alpha
+        l1 = loss.model.l1
+        dense = l1 is None and len(x) <= _MAX_DENSE
+        scale = _preconditioner(loss, x, alpha, dense)
+        self.matrix = scale if dense else sparse.diags(scale, format="csc")
+        self.origin, self.start = x, np.zeros(len(x))
+        self.costs, self.bounds = np.zeros(len(x)), None
+        if l1 is not None:
+            split = np.flatnonzero(l1)
+            self.matrix = sparse.hstack([self.matrix, -self.matrix[:, split]])
+            self.origin = x.copy()
+            self.origin[split] = 0
+            self.start[split] = np.maximum(x / scale, 0)[split]
+            self.start = np.append(self.start, np.maximum(-x / scale, 0)[split])
+            costs = np.append(l1, 0) * scale
+            self.costs = np.append(costs, costs[split])
+            self.bounds = Bounds(np.where(self.costs > 0, 0, -np.inf), np.inf)
+        self.last_finite = (np.inf, np.zeros(len(self.start)))
+
+    def point(self, v: Floats) -> Floats:
+        """Return the `x` for the solver's variables."""
+        return self.origin + self.matrix @ v
+
+    def __call__(self, v: Floats) -> tuple[float, Floats]:
+        x = self.point(v)
+        value, gradient = self.loss(x)
+        value += self.alpha / 2 * x[:-1] @ x[:-1] + self.costs @ v
+        gradient[:-1] += self.alpha * x[:-1]
+        gradient = self.matrix.T @ gradient + self.costs
+        if np.isfinite(value + gradient.sum()):
+            self.last_finite = value, gradient
+            return value, gradient
+        if self.last_finite[0] == np.inf:
+            raise ValueError(
+                f"The loss or its gradient is NaN or infinite at theta={x[:-1]}. Start "
+                "the energy inside the range where it is defined and differentiable."
+            )
+        # The line search cannot digest NaN. A step uphill makes it back off.
+        return self.last_finite[0] + 1, -self.last_finite[1]
+
+    def run(
+        self, max_iter: int, tol: float, observe: Callable[[float], None]
+    ) -> tuple[Floats, bool]:
+        """Return the new `x`, and whether the round ended before its iterations did."""
+        result = minimize(
+            self,
+            self.start,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=self.bounds,
+            callback=lambda intermediate_result: observe(intermediate_result.fun),
+            options={"maxiter": max_iter, "gtol": tol, "ftol": 1e-13, "maxls": 40},
+        )
+        return self.point(result.x), result.status != 1
+
+
+def solve(
+    loss: FixedNoiseLoss,
+    x: Floats,
+    *,
+    alpha: float,
+    max_iter: int,
+    tol: float,
+    verbose: int,
+) -> tuple[Floats, list[float]]:
+    """Return the minimum reached from `x`, and the loss after each iteration.
+
+    Far from the minimum the Hessian is a poor guide, so it is computed anew after
+    rounds of doubling length. The solver is done when a fresh round finds little to do.
+    """
+    curve: list[float] = []
+    length = _FIRST_ROUND
+    with _Bar(unit="iteration", disable=not verbose) as bar:
+
+        def observe(value: float) -> None:
+            curve.append(float(value))
+            bar.set_postfix_str(f"loss {value:.6f}", refresh=False)
+            bar.update()
+
+        while True:
+            n_before, attempt = len(curve), _Round(loss, x, alpha)
+            x, stopped = attempt.run(min(length, max_iter - n_before), tol, observe)
+            before = curve[n_before - 1] if n_before else np.inf
+            if stopped and (
+                len(curve) in (n_before, max_iter) or before - curve[-1] < tol**2 + 1e-9
+            ):
+                return x, curve or [float(attempt.last_finite[0])]
+            if len(curve) >= max_iter:
+                break
+            length *= 2
+    warnings.warn(
+        f"The solver did not converge in max_iter={max_iter} iterations. Raise "
+        "max_iter or tol. If the loss keeps falling it has no minimum: use a noise "
+        "closer to the data, a larger k, or alpha above 0.",
+        ConvergenceWarning,
+        stacklevel=5,
+    )
+    return x, curve

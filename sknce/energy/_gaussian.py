@@ -1,0 +1,145 @@
+"""The quadratic energy."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sknce._spaces import Box
+from sknce._statistics import Floats, Whitener
+from sknce._validation import check_real
+from sknce.energy._base import (
+    Model,
+    ParametricEnergy,
+    Training,
+    check_more_rows_than_columns,
+    overflow_to_infinity,
+)
+
+
+class GaussianEnergy(ParametricEnergy):
+    """``E(x) = (x - m)' P (x - m) / 2``. With bounds, a truncated graphical model.
+
+    Parameters
+    ----------
+    l1 : float, default=0.0
+        Adds to the mean loss `l1` times the sum of ``abs(P[i, j])`` over ``i < j``,
+        with P taken for standardized columns. Raising it sets more entries to
+        exactly zero.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+        m, in the input's units. With bounds it is the mean before truncation.
+    precision_ : ndarray of shape (n_features, n_features)
+        P, in the input's units. It is not forced to be positive definite.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sknce import NCEDensityEstimator
+    >>> X = np.random.default_rng(0).normal(3.0, 0.5, size=(5000, 1))
+    >>> model = NCEDensityEstimator("gaussian", random_state=0).fit(X)
+    >>> model.energy_.mean_.round(1), model.energy_.precision_.round()
+    (array([3.]), array([[4.]]))
+    """
+
+    mean_: Floats
+    precision_: Floats
+
+    def __init__(self, l1: float = 0.0) -> None:
+        self.l1 = l1
+
+    def _make_model(self, training: Training) -> Model:
+        l1 = check_real("l1", self.l1, 0)
+        if not l1 and not training.is_penalized:
+            check_more_rows_than_columns(self, training.X, "use GaussianEnergy(l1=0.1)")
+        return _NaturalGaussian(training, l1)
+
+    def _energy(self, X: Floats) -> Floats:
+        centred = X - self.mean_
+        squares = np.einsum("ij,ij->i", centred @ self.precision_, centred)
+        return overflow_to_infinity(squares / 2)
+
+    def _factor(self, columns: Any = slice(None)) -> Floats | None:
+        """Return the Cholesky factor of a block of P, if that is positive definite."""
+        try:
+            return np.linalg.cholesky(self.precision_[columns][:, columns])
+        except np.linalg.LinAlgError:
+            return None
+
+    def _log_mass(self, factor: Floats) -> float:
+        return len(factor) / 2 * math.log(math.tau) - np.log(np.diag(factor)).sum()
+
+    def _exact_log_partition(self) -> float | None:
+        if not isinstance(self.space_, Box):
+            return None
+        factor = self._factor(np.isinf(self.space_.low) & np.isinf(self.space_.high))
+        if factor is None:
+            return math.inf
+        return self._log_mass(factor) if self.space_.is_unbounded else None
+
+    def _exact_sampler(self) -> tuple[Any, float] | None:
+        factor = self._factor()
+        if factor is None or not isinstance(self.space_, Box):
+            return None
+        root = np.linalg.inv(factor)
+
+        def sampler(n: int, rng: np.random.Generator) -> Floats:
+            return rng.standard_normal((n, len(root))) @ root + self.mean_
+
+        return sampler, self._log_mass(factor)
+
+
+class _NaturalGaussian(Model):
+    """``h . z - z' P z / 2`` of whitened rows, in which the loss is convex.
+
+    `theta` is h followed by the upper triangle of P. Under an l1 penalty the columns
+    are only standardized, so that zeros in P stay zeros.
+    """
+
+    def __init__(self, training: Training, l1: float) -> None:
+        self.d = d = training.X.shape[1]
+        self.whitener = Whitener(training.X, training.weights, decorrelate=not l1)
+        self.upper = i, j = np.triu_indices(d)
+        self.multiplicity = np.where(i == j, -0.5, -1.0)
+        self.start = np.concatenate([np.zeros(d), i == j])
+        if l1:
+            self.l1 = np.concatenate([np.zeros(d), l1 * (i != j)])
+
+    def _split(self, theta: Floats) -> tuple[Floats, Floats]:
+        precision = np.empty((self.d, self.d))
+        precision[self.upper] = precision.T[self.upper] = theta[self.d :]
+        return theta[: self.d], precision
+
+    def encode(self, X: Floats) -> Floats:
+        return self.whitener.whiten(X)
+
+    def log_score(self, theta: Floats, U: Floats) -> Floats:
+        shift, precision = self._split(theta)
+        return U @ shift - np.einsum("ij,ij->i", U @ precision, U) / 2
+
+    def jacobian(self, theta: Floats, U: Floats) -> Floats:
+        i, j = self.upper
+        return np.hstack([U, U[:, i] * U[:, j] * self.multiplicity])
+
+    def gradient(self, theta: Floats, U: Floats, factors: Floats) -> Floats:
+        products = (U.T * factors) @ U
+        return np.concatenate([factors @ U, products[self.upper] * self.multiplicity])
+
+    def report(self, theta: Floats, offset: float) -> dict[str, Any]:
+        shift, precision = self._split(theta)
+        mean = np.linalg.lstsq(precision, shift, rcond=None)[0]
+        matrix = self.whitener.matrix
+        precision = matrix @ precision @ matrix.T
+        return {
+            "mean": self.whitener.color(mean),
+            "precision": (precision + precision.T) / 2,
+            "log_partition": offset - shift @ mean / 2,
+        }
+
+    def resume(self, previous: GaussianEnergy) -> Floats:
+        root = self.whitener.factor * self.whitener.scale
+        precision = root @ previous.precision_ @ root.T
+        shift = precision @ self.whitener.whiten(previous.mean_)
+        return np.concatenate([shift, precision[self.upper]])

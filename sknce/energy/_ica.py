@@ -1,0 +1,153 @@
+"""The energy of independent Laplace sources."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import k1
+from scipy.stats import geninvgauss
+
+from sknce._spaces import Box
+from sknce._statistics import Floats, Whitener, some_rows
+from sknce._validation import check_real
+from sknce.energy._base import (
+    Model,
+    ParametricEnergy,
+    Training,
+    check_more_rows_than_columns,
+    overflow_to_infinity,
+)
+
+_ROOT_TWO = math.sqrt(2)
+
+
+def _smooth_abs(sources: Floats, smoothing: float) -> Floats:
+    return np.sqrt(sources * sources + smoothing**2)
+
+
+class ICAEnergy(ParametricEnergy):
+    """``E(x) = sqrt(2) sum_i abs(b_i . (x - m))``: independent Laplace sources.
+
+    This is the model of Gutmann and Hyvärinen (2010). The sources have unit variance,
+    and are found up to order and sign.
+
+    Parameters
+    ----------
+    smoothing : float, default=0.02
+        ``abs(u)`` is computed as ``sqrt(u**2 + smoothing**2)``. Raising it speeds up
+        the solver and rounds off the density's peak.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_features, n_features)
+        The unmixing matrix, whose rows are the ``b_i``, in the input's units.
+    mean_ : ndarray of shape (n_features,)
+        m, in the input's units.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sknce import NCEDensityEstimator
+    >>> X = np.random.default_rng(0).laplace(scale=2**-0.5, size=(2000, 2))
+    >>> model = NCEDensityEstimator("ica", noise="gaussian", random_state=0).fit(X)
+    >>> np.sort(abs(model.energy_.components_)).round()
+    array([[0., 1.],
+           [0., 1.]])
+    """
+
+    components_: Floats
+    mean_: Floats
+
+    def __init__(self, *, smoothing: float = 0.02) -> None:
+        self.smoothing = smoothing
+
+    def _make_model(self, training: Training) -> Model:
+        check_more_rows_than_columns(self, training.X, "use fewer columns")
+        smoothing = check_real("smoothing", self.smoothing, 0, 10, closed="right")
+        return _Unmixing(training, smoothing)
+
+    def _energy(self, X: Floats) -> Floats:
+        sources = (X - self.mean_) @ self.components_.T
+        energies = _ROOT_TWO * _smooth_abs(sources, self.smoothing).sum(axis=1)
+        return overflow_to_infinity(energies)
+
+    def _log_mass(self) -> float:
+        one_source = 2 * self.smoothing * k1(_ROOT_TWO * self.smoothing)
+        log_det = np.linalg.slogdet(self.components_)[1]
+        return len(self.mean_) * math.log(one_source) - log_det
+
+    def _exact_log_partition(self) -> float | None:
+        is_free = isinstance(self.space_, Box) and self.space_.is_unbounded
+        return self._log_mass() if is_free else None
+
+    def _exact_sampler(self) -> tuple[Any, float] | None:
+        if not isinstance(self.space_, Box) or self._log_mass() == math.inf:
+            return None
+        mixing = np.linalg.inv(self.components_)
+
+        def sampler(n: int, rng: np.random.Generator) -> Floats:
+            # A source is normal with a generalized inverse Gaussian variance.
+            shape, b = (n, len(mixing)), _ROOT_TWO * self.smoothing
+            variances = geninvgauss.rvs(1, b, scale=b / 2, size=shape, random_state=rng)
+            return rng.normal(0, np.sqrt(variances)) @ mixing.T + self.mean_
+
+        return sampler, self._log_mass()
+
+
+def _rotation(Z: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
+    """Return a start near the optimum, by the fixed point of Hyvärinen (1999).
+
+    scikit-learn's FastICA takes no weights, and warns where a rough answer will do.
+    """
+    rotation = rng.standard_normal((Z.shape[1], Z.shape[1]))
+    shares = weights / weights.sum()
+    for _ in range(30):
+        left, _, right = np.linalg.svd(rotation)
+        rotation = left @ right
+        pull = np.tanh(Z @ rotation.T)
+        rotation = (pull.T * shares) @ Z - (shares @ (1 - pull**2))[:, None] * rotation
+    left, _, right = np.linalg.svd(rotation)
+    return left @ right
+
+
+class _Unmixing(Model):
+    """Sources ``W (z, 1)`` of whitened rows; `theta` is the flattened W."""
+
+    def __init__(self, training: Training, smoothing: float) -> None:
+        X, weights = training.X, training.weights
+        self.smoothing, self.d = smoothing, X.shape[1]
+        self.whitener = Whitener(X, weights)
+        rows = some_rows(len(X), 5000, training.rng)
+        rotation = _rotation(self.whitener.whiten(X[rows]), weights[rows], training.rng)
+        self.start = np.column_stack([rotation, np.zeros(self.d)]).ravel()
+
+    def encode(self, X: Floats) -> Floats:
+        return np.column_stack([self.whitener.whiten(X), np.ones(len(X))])
+
+    def log_score(self, theta: Floats, U: Floats) -> Floats:
+        sources = theta.reshape(self.d, -1) @ U.T
+        return -_ROOT_TWO * _smooth_abs(sources, self.smoothing).sum(axis=0)
+
+    def _slopes(self, theta: Floats, U: Floats) -> Floats:
+        sources = theta.reshape(self.d, -1) @ U.T
+        return -_ROOT_TWO * sources / _smooth_abs(sources, self.smoothing)
+
+    def jacobian(self, theta: Floats, U: Floats) -> Floats:
+        return (self._slopes(theta, U).T[:, :, None] * U[:, None]).reshape(len(U), -1)
+
+    def gradient(self, theta: Floats, U: Floats, factors: Floats) -> Floats:
+        return ((self._slopes(theta, U) * factors) @ U).ravel()
+
+    def report(self, theta: Floats, offset: float) -> dict[str, Any]:
+        W = theta.reshape(self.d, -1)
+        mean = np.linalg.lstsq(W[:, :-1], -W[:, -1], rcond=None)[0]
+        return {
+            "components": W[:, :-1] @ self.whitener.matrix.T,
+            "mean": self.whitener.color(mean),
+            "log_partition": offset,
+        }
+
+    def resume(self, previous: ICAEnergy) -> Floats:
+        root = self.whitener.factor * self.whitener.scale
+        shift = previous.components_ @ (self.whitener.mean - previous.mean_)
+        return np.column_stack([previous.components_ @ root.T, shift]).ravel()

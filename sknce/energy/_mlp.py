@@ -1,0 +1,110 @@
+"""The energy that tilts the noise with a network."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from sknce._nn import MLP
+from sknce._statistics import Floats, Whitener, normal_knots, some_rows
+from sknce._validation import check_layer_sizes
+from sknce.energy._base import Energy
+from sknce.noise._continuous import draw, log_density
+
+#: The tilt stays below this. Rejection sampling costs about its exponential in draws.
+CEILING = 3.0
+OPT = dict(scores=1, white=1, lin=1, gain=1.0)
+
+
+def bounded(outputs: Any) -> tuple[Any, Any]:
+    """Return the tilt that a network's outputs stand for, and its derivative."""
+    return CEILING - np.logaddexp(0, CEILING - outputs), expit(CEILING - outputs)
+
+
+class MLPEnergy(Energy):
+    """``E(x) = -log q(x) - f(x)``: the noise q, tilted by a network f.
+
+    The network only has to learn what the noise misses. It is bounded above, so Z is
+    finite and rejection sampling is exact.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(128, 128, 128)
+        The widths of the SiLU layers. Training time grows with their products.
+
+    Attributes
+    ----------
+    noise_ : object
+        The fitted noise, the same as the estimator's.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from sknce import NCEDensityEstimator
+    >>> from sknce.energy import MLPEnergy
+    >>> X, _ = make_moons(500, noise=0.1, random_state=0)
+    >>> model = NCEDensityEstimator(MLPEnergy((32, 32)), random_state=0).fit(X)
+    >>> on_a_moon, between = model.energy_.energy([[0.0, 1.0], [0.0, 0.7]])
+    >>> bool(on_a_moon < between)
+    True
+    """
+
+    def __init__(self, hidden_layer_sizes: Sequence[int] = (128, 128, 128)) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+
+    def _layer_sizes(self, n_features: int) -> list[int]:
+        hidden = check_layer_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
+        return [(OPT["scores"] + OPT["white"] + OPT["lin"]) * n_features, *hidden, 1]
+
+    def _initialize(
+        self, X: Floats, weights: Floats, noise: Any, rng: np.random.Generator
+    ) -> None:
+        """Start with a constant tilt, so that the density is the noise's."""
+        rows = some_rows(len(X), 50_000, rng)
+        self.noise_ = noise
+        self.inputs_ = NetworkInputs(X[rows], weights[rows])
+        sizes = self._layer_sizes(X.shape[1])
+        self.network_ = MLP(sizes, rng, activation="silu", output_scale=0.0)
+        for each in self.network_.weights[:-1]:
+            each.value *= OPT["gain"]
+
+    def _tilt(self, X: Floats, dtype: Any = np.float64) -> Floats:
+        inputs = self.inputs_.transform(X).astype(dtype, copy=False)
+        return bounded(self.network_.predict(inputs)[:, 0])[0]
+
+    def _energy(self, X: Floats) -> Floats:
+        return -log_density(self.noise_, X) - self._tilt(X)
+
+    def _exact_sampler(self) -> tuple[Any, float]:
+        def sampler(n: int, rng: np.random.Generator) -> Floats:
+            X = draw(self.noise_, (n, self.n_features_in_), rng)
+            return X[rng.standard_exponential(n) > CEILING - self._tilt(X)]
+
+        return sampler, CEILING
+
+
+class NetworkInputs:
+    """Bounded inputs of about unit size, whatever the columns' units and tails."""
+
+    def __init__(self, X: Floats, weights: Floats) -> None:
+        self.knots, self.scores = normal_knots(X.T, 17)
+        self.whitener = Whitener(self._normal_scores(X), weights)
+
+    def _normal_scores(self, X: Floats) -> Floats:
+        pairs = zip(X.T, self.knots, strict=True)
+        return np.column_stack([np.interp(x, knots, self.scores) for x, knots in pairs])
+
+    def transform(self, X: Floats) -> Floats:
+        """Return the network's inputs for rows of the table."""
+        scores = self._normal_scores(X)
+        middle, spread = (
+            self.knots[:, 8],
+            (self.knots[:, 11] - self.knots[:, 5]) / (self.scores[11] - self.scores[5]),
+        )
+        with np.errstate(over="ignore"):
+            linear = 2 * np.arcsinh(np.clip((X - middle) / spread / 2, -1e3, 1e3))
+        parts = [scores] * OPT["scores"] + [linear] * OPT["lin"]
+        if OPT["white"]:
+            parts.append(np.clip(self.whitener.whiten(scores), -8, 8))
+        return np.hstack(parts)
