@@ -1,0 +1,175 @@
+"""NCELanguageModel: perplexity, self-normalization, speed and memory.
+
+The part `pytorch` needs PyTorch. All parts together take over an hour on two cores.
+"""
+
+import lzma
+import multiprocessing
+import tempfile
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from _common import peak_megabytes, report, run, timed
+from _kneser_ney import Documents, kneser_ney_perplexity
+from threadpoolctl import threadpool_limits
+
+from sknce import NCELanguageModel
+from sknce.text import LineCorpus
+
+ONE_EPOCH = {"max_iter": 1, "early_stopping": False}
+# Chosen on the validation file of Penn Treebank.
+TUNED = {
+    "objective": "ranking",
+    "history_decay": 0.9,
+    "history_size": 32,
+    "dropout": 0.2,
+    "max_iter": 8,
+    "early_stopping": False,
+}
+
+
+def read(data: Path, name: str) -> Documents:
+    return [
+        line.split() for line in LineCorpus(data / f"text/{name}.txt", skip_blank=True)
+    ]
+
+
+def first_words(documents: Documents, n_words: int) -> Documents:
+    n = np.searchsorted(np.cumsum([len(words) for words in documents]), n_words)
+    return documents[: n + 1]
+
+
+def n_predictions(documents: Documents) -> int:
+    return sum(len(words) + 1 for words in documents)
+
+
+def fit(X: Any, **params: Any) -> tuple[NCELanguageModel, float]:
+    return timed(NCELanguageModel(n_jobs=2, random_state=0, **params).fit, X)
+
+
+def quality(data: Path, name: str, **params: Any) -> None:
+    model, _ = fit(read(data, f"{name}.train"), **params)
+    test = read(data, f"{name}.test")
+    report("validation perplexity", model.perplexity(read(data, f"{name}.valid")))
+    exact = np.concatenate(model.score_tokens(test))
+    report("test perplexity", np.exp(-exact.mean()), f"{len(exact):,} predictions")
+    error = np.concatenate(model.score_tokens(test, self_normalized=True)) - exact
+    report("log_partition_error, mean", error.mean())
+    report("log_partition_error, standard deviation", error.std())
+
+
+def small(data: Path) -> None:
+    train = first_words(read(data, "ptb.train"), 50_000)
+    counts = Counter(word for words in train for word in words)
+    train, test = (
+        [[word if counts[word] > 1 else "<unk>" for word in words] for words in part]
+        for part in (train, read(data, "ptb.test"))
+    )
+    report("test perplexity", fit(train)[0].perplexity(test))
+    report("interpolated Kneser-Ney trigram", kneser_ney_perplexity(train, test, 3))
+
+
+def product_rate() -> float:
+    """Return the GFLOP/s of a large single-precision product on two threads."""
+    square = np.ones((2048, 2048), dtype=np.float32)
+    with threadpool_limits(2):
+        seconds = min(timed(np.matmul, square, square)[1] for _ in range(5))
+    return 2 * len(square) ** 3 / seconds / 1e9
+
+
+def against_softmax(data: Path, name: str, n_words: int) -> None:
+    """Time an epoch on the first `n_words`, with the whole corpus's vocabulary."""
+    train = read(data, f"{name}.train")
+    vocabulary = sorted({word for words in train for word in words})
+    train, valid = first_words(train, n_words), read(data, f"{name}.valid")[:300]
+    shared = {"vocabulary": vocabulary, "batch_size": 2048, **ONE_EPOCH}
+    seconds = {}
+    for objective in ("binary", "softmax"):
+        model, seconds[objective] = fit(train, objective=objective, **shared)
+        note = f"perplexity {model.perplexity(valid):.1f}"
+        report(f"{objective}, seconds", seconds[objective], note)
+    report("times as fast", seconds["softmax"] / seconds["binary"])
+    n_weights = 512 * 384 + 384 * 128 + model.embeddings_.size
+    rate = 6 * n_weights * n_predictions(train) / seconds["softmax"] / 1e9
+    report("softmax, GFLOP/s", rate, f"a large product: {product_rate():.1f}")
+
+
+def scoring(data: Path) -> None:
+    train, test = read(data, "wikitext2.train"), read(data, "wikitext2.test")
+    vocabulary = sorted({word for words in train + test for word in words})
+    model, _ = fit(first_words(train, 20_000), vocabulary=vocabulary, **ONE_EPOCH)
+    fast = timed(model.score_samples, test, self_normalized=True)[1]
+    exact = timed(model.score_samples, test)[1]
+    report("self-normalized, seconds", fast)
+    report("exact, seconds", exact)
+    report("times as fast", exact / fast)
+
+
+def pytorch(data: Path) -> None:
+    import _language_torch
+    import torch
+
+    torch.set_num_threads(2)
+    train, valid = read(data, "ptb.train"), read(data, "ptb.valid")
+    model, ours = fit(train, **ONE_EPOCH)
+    report("sknce, seconds", ours, f"perplexity {model.perplexity(valid):.1f}")
+    peer, theirs = timed(_language_torch.train_one_epoch, train)
+    note = f"perplexity {_language_torch.perplexity(*peer, valid):.1f}"
+    report("PyTorch, seconds", theirs, note)
+    report("times as fast", theirs / ours)
+
+
+def vocabulary(data: Path) -> None:
+    """Time half a million tokens: each word once, and the rest by Zipf's law."""
+    rng, seconds = np.random.default_rng(0), []
+    for size in (30_000, 300_000):
+        weights = 1 / np.arange(1, size + 1)
+        draws = rng.choice(size, 500_000 - size, p=weights / weights.sum())
+        tokens = rng.permutation(np.append(draws, np.arange(size)))
+        seconds.append(fit(tokens.reshape(-1, 25).tolist(), **ONE_EPOCH)[1])
+        report(f"{size:,} words, microseconds a token", seconds[-1] / 0.52)
+    report("ratio", seconds[1] / seconds[0])
+
+
+def measure_memory(path: Path) -> None:
+    before = peak_megabytes()
+    model, _ = fit(LineCorpus(path), max_iter=1)
+    used = peak_megabytes() - before
+    n_dense = 512 * 384 + 384 * 128
+    state = 4 * (2 * len(model.tokens_) * 129 + 3 * n_dense) / 1e6
+    text = 4 * model.token_counts_.sum() / 1e6
+    report("parameters and optimizer state, MB", state, f"{len(model.tokens_):,} words")
+    report("4 bytes a token, MB", text)
+    report("peak beyond those and the imports, MB", used - state - text)
+
+
+def memory(data: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "text.txt"
+        with lzma.open(data / "text/enwiki.train.txt.xz") as lines:
+            path.write_bytes(b"".join(islice(lines, 20_000)))
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            pool.submit(measure_memory, path).result()
+
+
+if __name__ == "__main__":
+    run(
+        __doc__,
+        {
+            "ptb": lambda data: quality(data, "ptb"),
+            "ptb-tuned": lambda data: quality(data, "ptb", **TUNED),
+            "ptb-softmax": lambda data: quality(data, "ptb", objective="softmax"),
+            "wikitext": lambda data: quality(data, "wikitext2"),
+            "small": small,
+            "ptb-speed": lambda data: against_softmax(data, "ptb", 200_000),
+            "wikitext-speed": lambda data: against_softmax(data, "wikitext2", 100_000),
+            "scoring": scoring,
+            "pytorch": pytorch,
+            "vocabulary": vocabulary,
+            "memory": memory,
+        },
+    )
