@@ -54,7 +54,6 @@ def test_a_split_uses_each_position_once(n_training, n_held_out):
 @pytest.mark.parametrize("hidden", [(), (5,)])
 def test_the_whole_gradient_by_finite_differences(rng, hidden):
     network = Network(Architecture(3, 2, 4, 0.8, hidden), np.ones(4), rng)
-    network.output.weights.value *= 10
     task = LanguageTask(
         network,
         as_text([[0, 1, 2, 0, 3], [], [1, 1]]),
