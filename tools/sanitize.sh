@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Run the tests under AddressSanitizer and UndefinedBehaviorSanitizer (Linux, GCC).
+# Usage: tools/sanitize.sh PYTHON [pytest arguments]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+python=$("$1" -c 'import sys; print(sys.executable)')
+shift
+
+# A copy keeps instrumented kernels out of the checkout.
+mkdir -p build/sanitize
+git ls-files -z --cached --others --exclude-standard |
+    xargs -0 cp --parents --preserve=timestamps -t build/sanitize
+cd build/sanitize
+
+flags="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"
+CC=gcc CFLAGS="$flags -g1" LDFLAGS="$flags" SKNCE_OPTIMIZE=-O1 \
+    "$python" setup.py -q build_ext --inplace
+
+# Python is not instrumented, so the runtime must be loaded first. It does not free
+# everything at exit, and the tests ask for allocations that are meant to fail.
+export LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)"
+export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
+export UBSAN_OPTIONS=print_stacktrace=1
+export PYTHONMALLOC=malloc PYTHONPATH="$PWD"
+exec "$python" -m pytest --capture=sys "$@"
