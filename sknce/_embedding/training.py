@@ -1,0 +1,160 @@
+"""An epoch of skip-gram or CBOW, as a task for the epoch loop."""
+
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sknce._embedding.model import Model
+from sknce._embedding.spans import SPAN_WORK, SpanPlan, Windows
+from sknce._kernels.documents import Sieve
+from sknce._kernels.window import MAX_BLOCK_INPUTS, MAX_GROUP, Rows, WindowKernel
+from sknce._training import Workers, blocks
+from sknce.noise._discrete import AliasTable
+
+_PRIVATE_ROWS = 2048  # Of each matrix, for each thread.
+_PRIVATE_FLOATS = 2**20
+_SPANS_PER_STEP = 8  # For each thread.
+_MIN_STEPS = 200  # Over all epochs, so that the learning rate falls smoothly.
+_LOG_PARTITION_RATE = 0.05  # Relative to the vectors' rate: every pair moves log Z.
+_STABLE_STEP = 2.4  # The most that the rates of one update's pairs may add up to.
+
+_Totals = tuple[float, float]
+_Batch = tuple[NDArray[np.int64], int]
+
+
+def stable_sizes(
+    windows: Windows, noise: NDArray[np.float64], learning_rate: float
+) -> tuple[int, int]:
+    """Return how many windows, and how many context words, share one update.
+
+    A noise row takes the sum of one step for each of their pairs, and again each time
+    it is drawn. With few words, wide windows or a high rate, that would overshoot.
+    """
+    repeats = 1 + min(windows.k, 5) * float(noise.max())
+    n_pairs = _STABLE_STEP / learning_rate / repeats
+    group_size = int(np.clip(n_pairs / 8, 1, MAX_GROUP))
+    if windows.window is not None and 2 * windows.window * group_size <= n_pairs:
+        return group_size, MAX_BLOCK_INPUTS
+    return group_size, int(np.clip(n_pairs / MAX_GROUP, 1, MAX_BLOCK_INPUTS))
+
+
+def merge_scales(
+    plan: SpanPlan, noise: NDArray[np.float64], n_threads: int
+) -> NDArray[np.float64]:
+    """Return the share of a thread's change to pass on, for each private row."""
+    n_rows = min(_PRIVATE_ROWS, _PRIVATE_FLOATS // plan.windows.n_components)
+    return np.full(n_rows if n_threads == 2 else 0, 0.75)
+
+
+class WindowTask:
+    """Trains on the spans of a plan, in a new order each epoch.
+
+    Each thread takes the next span when it is free and updates the model without
+    locks. The commonest rows, which threads would fight over, it changes in a copy
+    of its own, and merges after each span.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        sieve: Sieve,
+        plan: SpanPlan,
+        *,
+        noise: NDArray[np.float64],
+        learning_rate: float,
+        n_epochs: int,
+        workers: Workers,
+        rng: np.random.Generator,
+    ) -> None:
+        self.model, self.sieve, self.plan = model, sieve, plan
+        windows, n_spans = plan.windows, len(plan.spans)
+        self.workers, self.rng = workers, rng
+        self.reach = windows.reach(plan.n_tokens)
+        self.log_k = math.log(windows.k)
+
+        worth_a_thread = int(n_spans * plan.mean_work / (2 * SPAN_WORK))
+        n_threads = max(1, min(workers.n_threads, worth_a_thread))
+        each = n_spans * n_epochs // (_MIN_STEPS * n_threads)
+        self.steps = blocks(n_spans, n_threads * min(max(each, 1), _SPANS_PER_STEP))
+
+        scales = merge_scales(plan, noise, n_threads)
+        group_size, block_inputs = stable_sizes(windows, noise, learning_rate)
+        table = AliasTable(noise)
+        self.kernels = [
+            WindowKernel(
+                Rows(model.inputs.padded, scales),
+                Rows(model.outputs.padded, scales),
+                table.threshold,
+                table.alias,
+                k=windows.k,
+                window=min(windows.window or 0, 2**31 - 1),
+                group_size=group_size,
+                block_inputs=block_inputs,
+                is_cbow=windows.is_cbow,
+                offset_rate=0 if model.log_partition is None else _LOG_PARTITION_RATE,
+            )
+            for _ in range(n_threads)
+        ]
+
+    @property
+    def n_steps(self) -> int:
+        return len(self.steps)
+
+    def batches(self) -> Iterator[_Batch]:
+        """Yield the spans of each step, with the epoch's seed."""
+        order = self.rng.permutation(len(self.plan.spans))
+        seed = int(self.rng.integers(2**62))
+        for step in self.steps:
+            yield self.plan.spans[order[step]], seed
+
+    def step(self, batch: _Batch, learning_rate: float) -> _Totals:
+        spans, seed = batch
+        work = partial(self._train_spans, iter(spans.tolist()), seed, learning_rate)
+        run = partial(self.workers.map, work, self.kernels)
+        is_slow = self.plan.mean_work + self.plan.work_of_heaviest_token > 2 * SPAN_WORK
+        loss, count = np.sum(self._in_background(run) if is_slow else run(), axis=0)
+        return float(loss), float(count)
+
+    def _train_spans(
+        self,
+        queue: Iterator[list[int]],
+        seed: int,
+        learning_rate: float,
+        kernel: WindowKernel,
+    ) -> _Totals:
+        model = self.model
+        loss = count = 0.0
+        kernel.merge()
+        for start, stop in queue:
+            span = self.sieve.select(start, stop, self.reach, seed)
+            # Binary NCE's logit is (s + log q - log Z) - log kq = s - log Z - log k.
+            if model.log_partition is not None:
+                kernel.offset = -model.log_partition - self.log_k
+            span_loss, span_count = kernel.train(
+                span, learning_rate, seed + 2**62 + start
+            )
+            if model.log_partition is not None:
+                model.log_partition = -kernel.offset - self.log_k
+            kernel.merge()
+            loss += span_loss
+            count += span_count
+            if kernel.cancelled:
+                break
+        return loss, count
+
+    def _in_background(self, run: Callable[[], list[_Totals]]) -> list[_Totals]:
+        """Keep this thread free for Ctrl-C, where one window alone may take long."""
+        with ThreadPoolExecutor(1, thread_name_prefix="sknce") as pool:
+            try:
+                future = pool.submit(run)
+                while wait([future], timeout=0.05).not_done:
+                    pass
+            except BaseException:
+                for kernel in self.kernels:
+                    kernel.cancel()
+                raise
+        return future.result()

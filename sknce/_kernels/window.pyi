@@ -1,0 +1,39 @@
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+MAX_BLOCK_INPUTS: int
+MAX_GROUP: int
+
+def padded_width(n_components: int) -> int: ...
+def aligned_zeros(n_rows: int, width: int) -> NDArray[np.float32]: ...
+
+class Rows:
+    private_rows: NDArray[np.float32]
+    def __init__(self, shared: NDArray[np.float32], scales: ArrayLike = ()) -> None: ...
+    def merge(self) -> None: ...
+
+class WindowKernel:
+    offset: float
+    cancelled: int
+    def __init__(
+        self,
+        inputs: Rows,
+        outputs: Rows,
+        threshold: NDArray[np.uint32],
+        alias: NDArray[np.int32],
+        *,
+        k: int,
+        window: int,
+        group_size: int,
+        block_inputs: int,
+        is_cbow: bool,
+        offset_rate: float = 0,
+    ) -> None: ...
+    def merge(self) -> None: ...
+    def cancel(self) -> None: ...
+    def train(
+        self,
+        span: tuple[NDArray[np.int32], NDArray[np.int64], int, int],
+        learning_rate: float,
+        seed: int,
+    ) -> tuple[float, int]: ...

@@ -1,0 +1,297 @@
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections import Counter
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+
+from sknce import NegativeSamplingEmbedder
+from sknce._embedding import spans, training
+from sknce.noise import CategoricalNoise, UnigramNoise
+from sknce.text import LineCorpus
+
+MODELS = ["skipgram", "cbow"]
+
+
+def embedder(n_components=8, **params):
+    defaults = {"min_count": 1, "subsample": 0, "random_state": 0}
+    return NegativeSamplingEmbedder(n_components, **defaults | params)
+
+
+def topics(rng, n_documents=300, length=12):
+    """Documents of integers, each from one of four runs of ten."""
+    first = 10 * rng.integers(4, size=(n_documents, 1))
+    return (first + rng.integers(10, size=(n_documents, length))).tolist()
+
+
+def finds_topics(model):
+    return all(
+        neighbour // 10 == token // 10
+        for token in model.tokens_
+        for neighbour, _ in model.most_similar(token, n=3)
+    )
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    """Documents of two tokens, and the counts of each word with each context."""
+    rng = np.random.default_rng(0)
+    chances = rng.uniform(1, 6, (5, 5)) * [4, 2, 1, 1, 1]
+    cells = rng.choice(25, 20_000, p=chances.ravel() / chances.sum())
+    counts = np.bincount(cells).reshape(5, 5)
+    return np.column_stack(divmod(cells, 5)).tolist(), counts + counts.T
+
+
+def log_conditional(model, counts):
+    counts = counts[np.ix_(list(model.tokens_), list(model.tokens_))]
+    return np.log(counts / counts.sum(axis=0))
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(("k", "exponent"), [(1, 1), (5, 0.75), (9, -0.5)])
+def test_full_rank_scores_are_log_p_minus_log_kq(pairs, model, k, exponent):
+    X, counts = pairs
+    fitted = embedder(model=model, k=k, noise=UnigramNoise(exponent), max_iter=10).fit(
+        X
+    )
+    log_kq = np.log(k * fitted.noise_.probabilities_)[:, None]
+    scores = fitted.context_embeddings_ @ fitted.embeddings_.T
+    assert_allclose(scores, log_conditional(fitted, counts) - log_kq, atol=0.12)
+    assert not hasattr(fitted, "log_partition_")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_binary_objective_normalizes_itself(pairs, model):
+    X, counts = pairs
+    fitted = embedder(model=model, objective="binary", max_iter=10).fit(X)
+    log_q = np.log(fitted.noise_.probabilities_)[:, None]
+    scores = fitted.context_embeddings_ @ fitted.embeddings_.T + log_q
+    assert fitted.log_partition_ != 0
+    assert_allclose(
+        scores - fitted.log_partition_, log_conditional(fitted, counts), atol=0.12
+    )
+
+
+def test_score_undoes_noise_and_subsampling(pairs):
+    X, counts = pairs
+    best = np.sum(counts * np.log(counts / counts.sum(axis=0))) / counts.sum()
+    fitted = embedder(subsample=0.03, noise="uniform", max_iter=10).fit(X)
+    ratio = 0.03 * fitted.token_counts_.sum() / fitted.token_counts_
+    assert_allclose(fitted.keep_probabilities_, np.minimum(1, ratio**0.5 + ratio))
+    assert best - 0.003 < fitted.score(X) <= best
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("window", [3, None])
+def test_neighbours_share_a_topic(level, rng, model, window):
+    fitted = embedder(13, model=model, window=window).fit(topics(rng))
+    assert finds_topics(fitted)
+    assert fitted.n_iter_ == len(fitted.loss_curve_) == 5
+    assert fitted.loss_curve_[-1] < fitted.loss_curve_[0]
+    for matrix in (fitted.embeddings_, fitted.context_embeddings_):
+        assert (matrix.shape, matrix.dtype) == ((40, 13), np.float32)
+        assert matrix.flags.c_contiguous
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("objective", ["negative_sampling", "binary"])
+def test_threads_learn_as_well_as_one(rng, monkeypatch, model, objective):
+    monkeypatch.setattr(training, "SPAN_WORK", 1e5)
+    X, params = topics(rng, 1000), {"model": model, "objective": objective}
+    n_threads = threading.active_count()
+    many = embedder(n_jobs=4, **params).fit(X)
+    assert threading.active_count() == n_threads
+    assert finds_topics(many)
+    assert many.score(X) > embedder(**params).fit(X).score(X) - 0.05
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("n_tokens", [1, 3])
+@pytest.mark.parametrize(("k", "window"), [(10, 50), (10, None), (100, 5)])
+def test_tiny_vocabulary_stays_small(rng, model, n_tokens, k, window):
+    X = rng.integers(n_tokens, size=(6, 150)).tolist()
+    fitted = embedder(model=model, k=k, window=window).fit(X)
+    assert abs(fitted.embeddings_).max() < 5
+    assert fitted.score(X) == pytest.approx(-np.log(n_tokens), abs=0.05)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("period", [1, 2, 4])
+def test_long_repetition_in_ordinary_text_stays_small(rng, model, period):
+    X = [*topics(rng), list(range(period)) * (4000 // period)]
+    fitted = embedder(model=model, noise="uniform", window=8).fit(X)
+    assert abs(fitted.embeddings_).max() < 10
+
+
+def test_every_token_of_a_long_document_is_trained(monkeypatch):
+    counts = []
+    step = training.WindowTask.step
+
+    def counting_step(*args):
+        totals = step(*args)
+        counts.append(totals[1])
+        return totals
+
+    monkeypatch.setattr(training.WindowTask, "step", counting_step)
+    embedder(window=1, max_iter=1).fit([list(range(30_000)), [], [1], [1, 2]])
+    assert sum(counts) == 2 * 29_999 + 2
+
+
+def test_spans_cover_the_corpus_with_equal_work(rng):
+    lengths = rng.permutation([*[0, 1, 2, 5] * 5000, 3000, 1000])
+    offsets = np.cumsum([0, *lengths])
+    windows = spans.Windows(is_cbow=False, window=None, k=5, n_components=100)
+    starts, stops = spans.plan_spans(offsets, windows).spans.T
+    assert_array_equal([*starts, offsets[-1]], [0, *stops])
+    work = np.add.reduceat(np.repeat(np.maximum(lengths - 1, 1), lengths), starts)
+    assert work.max() < 1.1 * work.mean()
+
+
+def test_one_thread_is_reproducible_across_processes():
+    program = (
+        "from sknce import NegativeSamplingEmbedder as E;"
+        "X = [' '.join(f'w{i * j % 17}' for i in range(9)) for j in range(99)];"
+        "result = E(4, subsample=0.05, random_state=0).fit(X).embeddings_.tolist()"
+    )
+    here = {}
+    exec(program, here)
+    there = subprocess.check_output(
+        [sys.executable, "-c", f"{program};print(result)"],
+        env=os.environ | {"PYTHONHASHSEED": "123"},
+        text=True,
+    )
+    assert there.strip() == str(here["result"])
+
+
+def test_every_kind_of_corpus_gives_the_same_model(rng, tmp_path):
+    numbers = topics(rng, 40)
+    lines = [" ".join(map(str, document)) for document in numbers]
+    (tmp_path / "text").write_text("\n".join(lines))
+    expected = embedder().fit(numbers)
+    for X, params in [
+        (lines, {}),
+        (iter(lines), {}),
+        (LineCorpus(tmp_path / "text"), {"cache_dir": tmp_path / "cache"}),
+        ([x.replace(" ", ",") for x in lines], {"tokenizer": lambda x: x.split(",")}),
+    ]:
+        model = embedder(**params)
+        assert_array_equal(model.fit_transform(X), expected.transform(numbers))
+        assert_array_equal(model.context_embeddings_, expected.context_embeddings_)
+
+
+def test_max_vocab_size_keeps_the_commonest_with_true_counts(rng):
+    X = rng.zipf(1.5, size=(50, 40)).tolist()
+    tokens, counts = zip(*Counter(np.ravel(X)).most_common(12), strict=True)
+    fitted = embedder(max_vocab_size=12).fit(X)
+    assert_array_equal(fitted.tokens_, tokens)
+    assert_array_equal(fitted.token_counts_, counts)
+    assert fitted.vocabulary_ == {token: row for row, token in enumerate(tokens)}
+
+
+def test_given_vocabulary_may_hold_unseen_tokens(rng):
+    fitted = embedder(vocabulary=[99, 1, 2], subsample=0.1).fit(topics(rng))
+    assert (fitted.tokens_[-1], fitted.keep_probabilities_[-1]) == (99, 1)
+    assert np.isfinite(fitted.score([[99, 1]]))
+
+
+def test_partial_fit_appends_tokens_and_keeps_learning(rng):
+    X = topics(rng, 600)
+    model = embedder().partial_fit([x for x in X if x[0] < 20])
+    old_tokens, old_vectors = model.tokens_, model.embeddings_
+    old_vectors.flags.writeable = False
+    old_counts = model.token_counts_.sum()
+    for _ in range(3):
+        model.partial_fit(X)
+    assert_array_equal(model.tokens_[:20], old_tokens)
+    assert model.token_counts_.sum() == old_counts + 3 * np.size(X)
+    assert len(model.noise_.probabilities_) == len(model.embeddings_) == 40
+    assert model.n_iter_ == len(model.loss_curve_) == 4
+    assert finds_topics(model)
+
+    before = model.embeddings_
+    model.partial_fit([[77, 78] * 5]).partial_fit([[]])
+    assert_array_equal(model.embeddings_[:40], before)
+
+
+def test_partial_fit_continues_alike_after_pickling(rng):
+    X = topics(rng, 50)
+    model = embedder(objective="binary").fit(X)
+    copy = pickle.loads(pickle.dumps(model))
+    assert_array_equal(
+        copy.partial_fit(X).embeddings_, model.partial_fit(X).embeddings_
+    )
+
+
+def test_warm_start_carries_vectors_over_by_token(rng):
+    model = embedder(warm_start=True).fit(topics(rng))
+    before = model.get_vectors([5, 31])
+    model.set_params(learning_rate=1e-12).fit([[31, 31, 77, 5]])
+    assert list(model.tokens_) == [31, 77, 5]
+    assert_allclose(model.get_vectors([5, 31]), before)
+    with pytest.raises(ValueError, match="n_components=3 differs from the 8"):
+        model.set_params(n_components=3).fit([[1, 2]])
+
+
+def test_early_stopping_ends_overfitting(rng):
+    X, unseen = rng.integers(100, size=(2, 200, 10)).tolist()
+    stopped = embedder(30, max_iter=60, early_stopping=True).fit(X)
+    assert len(stopped.validation_scores_) == stopped.n_iter_ < 60
+    assert stopped.score(unseen) > embedder(30, max_iter=60).fit(X).score(unseen) + 0.1
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"model": "glove"}, "model='glove'"),
+        ({"objective": "ranking"}, "objective='ranking'.*'binary'"),
+        ({"pooling": "max"}, "pooling='max'"),
+        ({"pooling_smoothing": 0}, "pooling_smoothing"),
+        ({"window": 0}, "window must be a positive integer, got 0"),
+        ({"subsample": -1}, "subsample"),
+        ({"k": 0}, "k must be a positive integer"),
+        ({"k": 10**13}, "k=10000000000000.*memory"),
+        ({"n_components": 10**13}, "n_components=10000000000000.*memory"),
+        ({"noise": "gaussian"}, "noise='gaussian'"),
+        ({"noise": CategoricalNoise({0: 1})}, "probability zero"),
+        ({"min_count": 10**6}, "vocabulary is empty"),
+        ({"learning_rate": 100}, "diverged.*learning_rate"),
+    ],
+)
+def test_failed_refit_names_the_cause_and_changes_nothing(rng, params, message):
+    X = topics(rng, 50)
+    model = embedder().fit(X)
+    before = dict(vars(model.set_params(**params)))
+    with pytest.raises(ValueError, match=message):
+        model.fit(X[::-1])
+    assert vars(model).keys() == before.keys()
+    assert all(value is before[name] for name, value in vars(model).items())
+
+
+def test_corpus_without_pairs_warns():
+    with pytest.warns(UserWarning, match="Nothing was learned"):
+        embedder().fit(["a", "b"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("model", MODELS)
+def test_interrupt_ends_a_window_that_would_take_long(monkeypatch, model, n_jobs):
+    timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
+    batches = training.WindowTask.batches
+    monkeypatch.setattr(
+        training.WindowTask, "batches", lambda task: timer.start() or batches(task)
+    )
+    estimator = embedder(model=model, window=None, k=10**6, n_jobs=n_jobs)
+    n_threads = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        estimator.fit([list(range(100)) * 1000])
+    timer.join()
+    assert threading.active_count() == n_threads
+    with pytest.raises(NotFittedError):
+        estimator.transform([[1]])

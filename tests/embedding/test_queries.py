@@ -1,0 +1,186 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import log_softmax
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from sknce import NegativeSamplingEmbedder
+from sknce._embedding import pooling, scoring
+from sknce._kernels.documents import Sieve
+
+
+@pytest.fixture
+def documents(rng):
+    lengths = [0, 1, 2, 40, 7, 0, 3, 25]
+    return [[f"w{i}" for i in rng.zipf(1.3, length) % 30] for length in lengths]
+
+
+@pytest.fixture
+def model(documents, rng):
+    """A model that knows only some of the tokens, with large random vectors."""
+    model = NegativeSamplingEmbedder(5, min_count=2, subsample=0.02, random_state=0)
+    shape = model.fit(documents).embeddings_.shape
+    model.embeddings_ = rng.standard_normal(shape, np.float32)
+    model.context_embeddings_ = rng.standard_normal(shape, np.float32)
+    return model
+
+
+def known_rows(model, document):
+    return [model.vocabulary_[x] for x in document if x in model.vocabulary_]
+
+
+def log_proba(model, context):
+    bias = np.log(model.noise_.probabilities_ / model.keep_probabilities_)
+    return log_softmax(model.context_embeddings_.astype(np.float64) @ context + bias)
+
+
+@pytest.mark.parametrize("kind", ["skipgram", "cbow"])
+@pytest.mark.parametrize("window", [1, 4, None, 10**30])
+def test_score_is_the_mean_exact_log_probability(
+    model, documents, monkeypatch, kind, window
+):
+    monkeypatch.setattr(scoring, "_ROWS_AT_ONCE", 3)
+    terms = []
+    for rows in (known_rows(model, document) for document in documents):
+        reach = window or len(rows)
+        for i, word in enumerate(rows):
+            around = rows[max(0, i - reach) : i] + rows[i + 1 : i + 1 + reach]
+            contexts = model.embeddings_[around]
+            if kind == "cbow" and around:
+                contexts = [contexts.mean(axis=0)]
+            terms += [log_proba(model, context)[word] for context in contexts]
+    model.set_params(model=kind, window=window)
+    assert model.score(documents) == pytest.approx(np.mean(terms), abs=1e-5)
+    model.set_params(n_jobs=2)
+    assert model.score(documents[::-1]) == pytest.approx(np.mean(terms), abs=1e-5)
+
+
+@pytest.mark.parametrize("X", [[""], ["w1", "other words"]])
+def test_score_needs_a_pair(model, X):
+    with pytest.raises(ValueError, match="nothing to score"):
+        model.score(X)
+
+
+@pytest.mark.parametrize("kind", ["mean", "weighted"])
+def test_transform_averages_known_tokens(model, documents, monkeypatch, kind):
+    monkeypatch.setattr(pooling, "_TOKENS_AT_ONCE", 5)
+    weights = 0.01 / (0.01 + model.token_counts_ / model.token_counts_.sum())
+    weights = weights if kind == "weighted" else np.ones_like(weights)
+    X = [*documents, ["other"]]
+    expected = [
+        np.average(model.embeddings_[rows], 0, weights[rows]) if rows else np.zeros(5)
+        for rows in (known_rows(model, document) for document in X)
+    ]
+    model.set_params(pooling=kind, pooling_smoothing=0.01)
+    assert_allclose(model.transform(X), expected, atol=1e-6)
+
+
+def test_predict_is_the_likeliest_token_given_the_plain_mean(model, documents):
+    best = [log_proba(model, mean).argmax() for mean in model.transform(documents)]
+    model.set_params(pooling="weighted")
+    assert_array_equal(model.predict(documents), model.tokens_[best])
+
+
+def test_pandas_output_keeps_the_index(model):
+    X = pd.Series(["w1 w2 w1", "w2 w1"], index=[7, 3])
+    model.set_output(transform="pandas").set_params(subsample=0)
+    for frame in (model.transform(X), model.fit_transform(X)):
+        assert list(frame.index) == [7, 3]
+        assert list(frame) == [f"negativesamplingembedder{i}" for i in range(5)]
+
+
+@pytest.mark.parametrize("n", [3, 1000])
+def test_most_similar_adds_and_subtracts_unit_vectors(model, n):
+    unit = model.embeddings_ / np.linalg.norm(model.embeddings_, axis=1)[:, None]
+    query = unit[0] + unit[1] - unit[2]
+    cosines = unit @ query / np.linalg.norm(query)
+    best = 3 + np.argsort(-cosines[3:])[:n]
+    found = model.most_similar(model.tokens_[:2], model.tokens_[2], n=n)
+    assert [token for token, _ in found] == list(model.tokens_[best])
+    assert_allclose([cosine for _, cosine in found], cosines[best], atol=1e-6)
+
+
+def test_zero_vectors_have_cosine_zero(model):
+    model.embeddings_[0] = 0
+    assert dict(model.most_similar(model.tokens_[1], n=99))[model.tokens_[0]] == 0
+    assert model.most_similar(model.tokens_[0], n=1) == [(model.tokens_[1], 0)]
+
+
+def test_get_vectors_takes_one_token_or_several(model):
+    assert_array_equal(model.get_vectors(model.tokens_[2]), model.embeddings_[2])
+    assert_array_equal(model.get_vectors(model.tokens_[::-1]), model.embeddings_[::-1])
+    assert model.get_vectors([]).shape == (0, 5)
+
+
+def test_bad_queries_are_named(model):
+    with pytest.raises(KeyError, match="'zebra' is not in the vocabulary"):
+        model.most_similar("w1", negative=["zebra"])
+    with pytest.raises(KeyError, match="'zebra' is not in the vocabulary"):
+        model.get_vectors("zebra")
+    with pytest.raises(TypeError, match="flat list"):
+        model.most_similar([["w1"]])
+    with pytest.raises(ValueError, match="query is empty"):
+        model.most_similar([])
+    with pytest.raises(ValueError, match="n must be a positive integer"):
+        model.most_similar("w1", n=0)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_loaded_vectors_serve_but_cannot_score(model, documents, tmp_path, binary):
+    model.save_word2vec(tmp_path / "vectors", binary=binary)
+    loaded = NegativeSamplingEmbedder.load_word2vec(tmp_path / "vectors")
+    assert loaded.n_components == len(loaded.get_feature_names_out()) == 5
+    assert loaded.most_similar("w1") == model.most_similar("w1")
+    for verb in ("score", "predict"):
+        with pytest.raises(ValueError, match=f"cannot {verb}.*word2vec file"):
+            getattr(loaded, verb)(documents)
+
+    pipeline = clone(make_pipeline(FrozenEstimator(loaded), LogisticRegression()))
+    pipeline.fit(documents, [0, 1] * 4)
+    assert_array_equal(pipeline[0].transform(documents), model.transform(documents))
+
+    # Without counts, weighted pooling takes the file's first token as the commonest.
+    loaded.set_params(pooling="weighted", pooling_smoothing=1e-9)
+    first, second = model.embeddings_[:2]
+    pooled = loaded.transform([list(model.tokens_[:2])])
+    assert_allclose(pooled, [(first + 2 * second) / 3], atol=1e-6)
+
+    assert np.isfinite(loaded.partial_fit(documents).score(documents))
+
+
+def test_sieve_keeps_each_token_at_its_rate():
+    ids = np.tile(np.arange(4, dtype=np.int32), 20_000)
+    rows = np.array([2, -1, 0, 1], np.int32)
+    sieve = Sieve(ids, np.array([0, len(ids)]), rows, np.array([1, 1, 0.5, 0.05]))
+    kept = sieve.select(0, len(ids), 0, 0)[0]
+    assert_allclose(np.bincount(kept), [10_000, 1000, 20_000], rtol=0.08)
+    assert not np.array_equal(kept[:100], sieve.select(0, len(ids), 0, 2**40)[0][:100])
+
+
+@pytest.mark.parametrize("reach", [1, 3, 1000])
+def test_cutting_a_corpus_into_spans_changes_no_window(rng, reach):
+    offsets = np.cumsum([0, 0, 50, 1, 0, 0, 9, 140, 0])
+    ids = np.arange(200, dtype=np.int32)
+    sieve = Sieve(ids, offsets, ids, 0.6)
+
+    def windows(start, stop):
+        tokens, offsets, first, last = sieve.select(start, stop, reach, 5)
+        for at in range(first, last):
+            begin, end = offsets[offsets.searchsorted(at, "right") - 1 :][:2]
+            yield list(tokens[max(begin, at - reach) : min(end, at + reach + 1)])
+
+    cuts = sorted({0, 50, 51, 200, *rng.integers(200, size=20)})
+    pieces = [x for i in range(1, len(cuts)) for x in windows(cuts[i - 1], cuts[i])]
+    assert pieces == list(windows(0, 200))
+    assert 100 < len(pieces) < 140
+
+
+def test_sieve_refuses_an_id_out_of_range():
+    rows = np.zeros(2, np.int32)
+    sieve = Sieve(np.array([0, 2], np.int32), np.array([0, 2]), rows, 1.0)
+    with pytest.raises(ValueError, match="out of range"):
+        sieve.select(0, 2, 1, 0)
