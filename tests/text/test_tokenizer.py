@@ -1,4 +1,6 @@
+import itertools
 import re
+import signal
 import sys
 
 import numpy as np
@@ -90,3 +92,17 @@ def test_lookup_maps_ids_to_a_models_indices():
     assert corpus.lookup({"c": 7}, unknown=2).tolist() == [2, 2, 7]
     with pytest.raises(TypeError, match=r"int tokens, such as 3.*str tokens"):
         corpus.lookup({"</s>": 0, 3: 1})
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+def test_a_signal_stops_an_endless_document():
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+        tokens = itertools.repeat("word", 10**8)
+        with pytest.raises(KeyboardInterrupt):
+            encode([tokens])
+        assert next(tokens) == "word"
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
