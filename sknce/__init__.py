@@ -3,6 +3,7 @@
 from sknce._density import NCEDensityEstimator
 from sknce._embedding import NegativeSamplingEmbedder
 from sknce._language import NCELanguageModel
+from sknce._persistence import load, save
 from sknce._version import __version__
 
 __all__ = [
@@ -10,4 +11,6 @@ __all__ = [
     "NCELanguageModel",
     "NegativeSamplingEmbedder",
     "__version__",
+    "load",
+    "save",
 ]

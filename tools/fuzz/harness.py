@@ -10,9 +10,9 @@ import atheris
 SCRATCH = Path(tempfile.gettempdir(), "input.bin")
 
 
-def instrumented():
-    """Give coverage feedback from the sknce modules imported within the block."""
-    return atheris.instrument_imports(include=["sknce"], enable_loader_override=False)
+def instrumented(package="sknce"):
+    """Give coverage feedback from a package's modules imported within the block."""
+    return atheris.instrument_imports(include=[package], enable_loader_override=False)
 
 
 def check_refusal(error):

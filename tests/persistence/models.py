@@ -1,0 +1,89 @@
+"""Tiny fitted models that between them hold every class that can be stored."""
+
+import warnings
+from functools import cache
+
+import numpy as np
+
+from sknce import (
+    NCEDensityEstimator,
+    NCELanguageModel,
+    NegativeSamplingEmbedder,
+)
+from sknce.energy import MLPEnergy
+from sknce.noise import BernoulliNoise, CategoricalNoise, MixtureNoise, SphereNoise
+
+_rng = np.random.default_rng(0)
+ROWS = _rng.standard_normal((120, 3)).round(3)
+UNIT = ROWS / np.linalg.norm(ROWS, axis=1, keepdims=True)
+LABELS = np.array(["low", "mid", "high"])[np.digitize(ROWS[:, 0], [-0.5, 0.5])]
+WORDS = np.array(["the", "cat", "sat", "on", "a", "mat", "caf\xe9"])
+TEXT = [" ".join(_rng.choice(WORDS, 6)) for _ in range(20)] + ["rare the cat"]
+NUMBERS = [[-1, 2**70, 3, -1, 3], [3, 2**70, 0]] * 4
+
+_DENSITY = {"max_iter": 3, "max_partition_samples": 1000}
+_LANGUAGE = {"n_components": 4, "k": 3, "max_iter": 2}
+_EMBEDDER = {"n_components": 5, "min_count": 1, "subsample": 0, "max_iter": 2}
+_NETWORK = {"n_components": 4, "hidden_layer_sizes": (5,), "max_iter": 2}
+
+MODELS = {
+    "density": (
+        NCEDensityEstimator(
+            MLPEnergy((6, 5)), noise=MixtureNoise(2, warp=True), **_DENSITY
+        ),
+        (ROWS,),
+    ),
+    "density, Gaussian": (
+        NCEDensityEstimator(
+            "gaussian", noise="uniform", bounds=(-4, np.inf), **_DENSITY
+        ),
+        (ROWS,),
+    ),
+    "density, ICA": (NCEDensityEstimator("ica", noise="gaussian", **_DENSITY), (ROWS,)),
+    "density, binary": (
+        NCEDensityEstimator(MLPEnergy((4,)), noise=BernoulliNoise(), **_DENSITY),
+        (ROWS > 0,),
+    ),
+    "density, sphere": (
+        NCEDensityEstimator(MLPEnergy((4,)), noise=SphereNoise(), **_DENSITY),
+        (UNIT,),
+    ),
+    "language": (
+        NCELanguageModel(
+            hidden_layer_sizes=(5,), normalizer="per_context", min_count=2, **_LANGUAGE
+        ),
+        (TEXT,),
+    ),
+    "language, integers": (
+        NCELanguageModel(
+            hidden_layer_sizes=(),
+            history_decay=0,
+            noise=CategoricalNoise({-1: 1, 0: 2, 3: 1, 2**70: 0.5}),
+            **_LANGUAGE,
+        ),
+        (NUMBERS,),
+    ),
+    "embedder": (NegativeSamplingEmbedder(**_EMBEDDER), (TEXT,)),
+    "embedder, binary CBOW": (
+        NegativeSamplingEmbedder(model="cbow", objective="binary", **_EMBEDDER),
+        (NUMBERS,),
+    ),
+}
+
+
+@cache
+def fitted(name):
+    """Return a model, which must not be changed, and the data it was fitted on."""
+    estimator, data = MODELS[name]
+    with warnings.catch_warnings(action="ignore"):
+        return estimator.set_params(random_state=0).fit(*data), data
+
+
+def outputs(model, data):
+    """Return what the model says about the data, by the name of the method."""
+    with warnings.catch_warnings(action="ignore"):
+        results = {"score": model.score(*data)}
+        for method in ("score_samples", "transform", "predict_proba", "predict"):
+            if hasattr(model, method):
+                results[method] = getattr(model, method)(data[0])
+    return results
