@@ -7,12 +7,13 @@ from sknce._statistics import Floats
 
 # How far off a grid, in steps, single precision or a text file may have left a value.
 _OFF_GRID = 0.02
+_MAX_LEVELS = 16
 
 
 def grid_step(column: Floats) -> float:
     """Return the spacing of an integer-like or constant column, and otherwise 0.
 
-    Integers that were rescaled count too, if most of them repeat.
+    A few evenly spaced levels count too, as integers are after a scaler.
     """
     distinct = np.unique(column)
     if len(distinct) == 1:
@@ -20,12 +21,12 @@ def grid_step(column: Floats) -> float:
     gaps = np.diff(distinct)
     if (distinct == np.round(distinct)).all() and np.abs(distinct).max() < 2**53:
         return float(np.gcd.reduce(gaps.astype(np.int64)))
-    if len(distinct) > len(column) / 2:
+    if len(distinct) > min(_MAX_LEVELS, len(column) / 2):
         return 0.0
     step = gaps[gaps < 1.5 * gaps.min()].mean()
     multiples = gaps / step
-    on_grid = np.abs(multiples - np.round(multiples)) < _OFF_GRID
-    return float(step) if on_grid.mean() >= 0.9 else 0.0
+    is_even = np.abs(multiples - np.round(multiples)).max() < _OFF_GRID
+    return float(step) if is_even else 0.0
 
 
 def dequantize(X: Floats, box: Box, rng: np.random.Generator) -> Floats:

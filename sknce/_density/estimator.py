@@ -46,7 +46,6 @@ _OBJECTIVES = ("binary", "ranking", "importance")
 _MIN_ROWS = 5
 _MAX_HELD_OUT = 20_000
 _ROWS_FOR_OFFSET = 100_000
-OPT = {}
 
 
 class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
@@ -239,9 +238,7 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         with Workers(self.n_jobs) as workers:
             held_out = self._hold_out(energy, len(observed), rng)
             rows = self._dequantized(observed, energy, space, rng)
-            self.noise_ = self._fit_noise(
-                energy, previous, rows, weights, rng, held_out
-            )
+            self.noise_ = self._fit_noise(energy, previous, rows, weights, rng)
             problem = Problem(
                 rows, weights, space, self.noise_, int(self.k), objective, rng, workers
             )
@@ -348,12 +345,9 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         X: Floats,
         weights: Floats,
         rng: np.random.Generator,
-        held_out: Any,
     ) -> Any:
         if isinstance(previous, MLPEnergy):
             return previous.noise_
-        if OPT.get("honest"):
-            X, weights = X[~held_out], weights[~held_out]
         return fit_noise(
             self.noise, X, weights, rng, bounds=self.bounds, n_jobs=self.n_jobs
         )

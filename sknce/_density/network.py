@@ -15,10 +15,8 @@ from sknce.energy._mlp import MLPEnergy, bounded
 
 # Noise is drawn for several batches at once, about this many rows at a time.
 _POOL_SIZE = 16_384
-_MAX_HELD_OUT = 10_000
 # A network whose outputs are this large has been thrown far from any fit.
 _WILD_OUTPUT = 1e6
-OPT = {}
 
 
 def batch_rows(n_rows: int) -> int:
@@ -28,7 +26,7 @@ def batch_rows(n_rows: int) -> int:
 
 def default_epochs(n_rows: int) -> int:
     """Return the default number of epochs: fewer as each holds more steps."""
-    return int(np.clip(round(300_000 / n_rows), 2, 40))
+    return int(np.clip(round(200_000 / n_rows), 2, 40))
 
 
 class _TiltTask(GradientTask):

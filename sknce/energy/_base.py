@@ -13,7 +13,7 @@ from sknce._statistics import Floats
 from sknce._training import Workers, blocks
 from sknce._validation import check_table
 
-_BLOCK_ROWS = 1024
+_BLOCK_ROWS = 4096
 
 
 class Energy(BaseEstimator):

@@ -1,5 +1,6 @@
 """The energy that tilts the noise with a network."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,13 +9,13 @@ from scipy.special import expit
 
 from sknce._nn import MLP
 from sknce._statistics import Floats, Whitener, normal_knots, some_rows
+from sknce._training import blocks
 from sknce._validation import check_layer_sizes
 from sknce.energy._base import Energy
 from sknce.noise._continuous import draw, log_density
 
 #: The tilt stays below this. Rejection sampling costs about its exponential in draws.
 CEILING = 3.0
-OPT = dict(scores=1, white=1, lin=1, gain=1.0)
 
 
 def bounded(outputs: Any) -> tuple[Any, Any]:
@@ -55,7 +56,7 @@ class MLPEnergy(Energy):
 
     def _layer_sizes(self, n_features: int) -> list[int]:
         hidden = check_layer_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
-        return [(OPT["scores"] + OPT["white"] + OPT["lin"]) * n_features, *hidden, 1]
+        return [3 * n_features, *hidden, 1]
 
     def _initialize(
         self, X: Floats, weights: Floats, noise: Any, rng: np.random.Generator
@@ -66,12 +67,17 @@ class MLPEnergy(Energy):
         self.inputs_ = NetworkInputs(X[rows], weights[rows])
         sizes = self._layer_sizes(X.shape[1])
         self.network_ = MLP(sizes, rng, activation="silu", output_scale=0.0)
-        for each in self.network_.weights[:-1]:
-            each.value *= OPT["gain"]
+        for weights_of_layer in self.network_.weights[:-1]:
+            # He's scale. From smaller weights the network is slow to find fine detail.
+            weights_of_layer.value *= math.sqrt(6)
 
-    def _tilt(self, X: Floats, dtype: Any = np.float64) -> Floats:
-        inputs = self.inputs_.transform(X).astype(dtype, copy=False)
-        return bounded(self.network_.predict(inputs)[:, 0])[0]
+    def _tilt(self, X: Floats) -> Floats:
+        network = self.network_
+        if not network.weights[-1].value.any():  # Training found nothing to add.
+            return np.full(len(X), bounded(float(network.biases[-1].value[0]))[0])
+        inputs = self.inputs_.transform(X)
+        outputs = [network.predict(inputs[rows]) for rows in blocks(len(X), 512)]
+        return bounded(np.concatenate(outputs)[:, 0])[0]
 
     def _energy(self, X: Floats) -> Floats:
         return -log_density(self.noise_, X) - self._tilt(X)
@@ -85,11 +91,17 @@ class MLPEnergy(Energy):
 
 
 class NetworkInputs:
-    """Bounded inputs of about unit size, whatever the columns' units and tails."""
+    """Three bounded views of each row, whatever the columns' units and tails.
+
+    Normal scores spread out crowded values. Their whitened form magnifies directions
+    in which the data is thin. A compressed linear view keeps gaps, and the far field.
+    """
 
     def __init__(self, X: Floats, weights: Floats) -> None:
         self.knots, self.scores = normal_knots(X.T, 17)
         self.whitener = Whitener(self._normal_scores(X), weights)
+        low, self.middle, high = self.knots[:, [5, 8, 11]].T
+        self.spread = 2 * (high - low) / (self.scores[11] - self.scores[5])
 
     def _normal_scores(self, X: Floats) -> Floats:
         pairs = zip(X.T, self.knots, strict=True)
@@ -98,13 +110,7 @@ class NetworkInputs:
     def transform(self, X: Floats) -> Floats:
         """Return the network's inputs for rows of the table."""
         scores = self._normal_scores(X)
-        middle, spread = (
-            self.knots[:, 8],
-            (self.knots[:, 11] - self.knots[:, 5]) / (self.scores[11] - self.scores[5]),
-        )
         with np.errstate(over="ignore"):
-            linear = 2 * np.arcsinh(np.clip((X - middle) / spread / 2, -1e3, 1e3))
-        parts = [scores] * OPT["scores"] + [linear] * OPT["lin"]
-        if OPT["white"]:
-            parts.append(np.clip(self.whitener.whiten(scores), -8, 8))
-        return np.hstack(parts)
+            linear = np.clip((X - self.middle) / self.spread, -1e3, 1e3)
+        white = np.clip(self.whitener.whiten(scores), -8, 8)
+        return np.hstack([scores, white, 2 * np.arcsinh(linear)])

@@ -7,7 +7,7 @@ shape (n_features, n_rows).
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
@@ -32,10 +32,10 @@ class Moments(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """Covariances that count as `count` extra rows in each component."""
+    """A covariance that counts as `count` extra rows in each component."""
 
     count: float
-    covariances: Floats
+    covariance: Floats
 
 
 class Gaussians:
@@ -45,6 +45,16 @@ class Gaussians:
         self.weights = weights
         self.means = means
         self.factors = np.linalg.cholesky(covariances)
+
+    @classmethod
+    def average(cls, mixtures: list[Self]) -> Self:
+        """Return the mixture whose density is the mean of the given ones'."""
+        factors = np.concatenate([each.factors for each in mixtures])
+        return cls(
+            np.concatenate([each.weights for each in mixtures]) / len(mixtures),
+            np.concatenate([each.means for each in mixtures]),
+            factors @ factors.transpose(0, 2, 1),
+        )
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -195,14 +205,14 @@ def expect(
 def make_prior(moments: Moments, shrinkage: float) -> Prior:
     """Return the prior that lets components of few rows keep a sensible shape.
 
-    It has the components' typical shape at each one's own size. Averaging precisions,
-    not covariances, keeps thin directions thin. `shrinkage` is the share by which
+    It has the components' typical shape at each one's own size. Averaging precisions, and not
+    covariances, keeps thin directions thin. `shrinkage` is the share by which
     correlations are pulled toward zero.
     """
     counts, means, scatters = moments
     d, total = means.shape[1], counts.sum()
     if len(counts) == 1:
-        return Prior(total * shrinkage / (1 - shrinkage), np.eye(d)[None])
+        return Prior(total * shrinkage / (1 - shrinkage), np.eye(d))
     pooled = scatters.sum(axis=0) / total
     own = (scatters + pooled) / (counts[:, None, None] + 1)
     own *= 1 - shrinkage * (1 - np.eye(d))
@@ -215,7 +225,7 @@ def make_prior(moments: Moments, shrinkage: float) -> Prior:
 def maximize(moments: Moments, prior: Prior) -> Gaussians:
     """The M-step: return the likeliest mixture under `prior`."""
     counts, means, scatters = moments
-    covariances = scatters + prior.count * prior.covariances
+    covariances = scatters + prior.count * prior.covariance
     covariances /= counts[:, None, None] + prior.count
     covariances += VARIANCE_FLOOR * np.eye(means.shape[1])
     return Gaussians((counts + 1) / (counts + 1).sum(), means, covariances)

@@ -34,7 +34,8 @@ class MixtureNoise(RowNoise):
     ----------
     n_components : int or "auto", default="auto"
         The number of Gaussians. ``"auto"`` doubles it while that helps on held-out
-        rows, blends the mixtures that it tried, and refits them on all rows.
+        rows. It then averages up to ten fits to all rows, of one to two times that
+        size, which is much better than any one of them.
     warp : bool, default=False
         Whether each column first goes through an increasing spline, learned with the
         mixture. That follows skew, heavy tails and sharp edges, at about twice the
@@ -54,7 +55,7 @@ class MixtureNoise(RowNoise):
     Attributes
     ----------
     n_components_ : int
-        The size that was given, or that did best alone on the held-out rows.
+        The size that was given, or that did best on the held-out rows.
 
     Examples
     --------
@@ -124,12 +125,12 @@ class MixtureNoise(RowNoise):
             if is_auto(self.n_components):
                 floor = self.tail_.mix_log_density(X[held_out], np.array(-np.inf))
                 floor += np.log(self.scale_).sum()
-                blend = search_sizes(
+                self.mixture_, self.n_components_ = search_sizes(
                     fitter, held_out, floor, self.warp, self.max_components
                 )
             else:
-                blend = fit_size(fitter, int(self.n_components), self.warp)
-        self.members_, self.member_weights_, self.n_components_ = blend
+                self.n_components_ = int(self.n_components)
+                self.mixture_ = fit_size(fitter, self.n_components_, self.warp)
 
     def _standardize(self, X: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -137,18 +138,12 @@ class MixtureNoise(RowNoise):
         return np.clip(U.T, -_OUT_OF_REACH, _OUT_OF_REACH, order="C")
 
     def _log_density(self, X: Floats) -> Floats:
-        U = self._standardize(X)
-        body = np.full(len(X), -np.inf)
-        for member, weight in zip(self.members_, self.member_weights_, strict=True):
-            body = np.logaddexp(body, member.log_density(U) + np.log(weight))
+        body = self.mixture_.log_density(self._standardize(X))
         return self.tail_.mix_log_density(X, body - np.log(self.scale_).sum())
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
         def body(n: int) -> Floats:
-            counts = rng.multinomial(n, self.member_weights_)
-            pairs = zip(self.members_, counts, strict=True)
-            U = np.hstack([member.sample(count, rng) for member, count in pairs])
-            return U.T * self.scale_ + self.location_
+            return self.mixture_.sample(n, rng).T * self.scale_ + self.location_
 
         return self.tail_.mix_sample(n_samples, body, rng)
 

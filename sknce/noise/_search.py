@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from sknce._statistics import Floats, some_rows
 from sknce._training import Workers
@@ -17,10 +16,10 @@ from sknce.noise._warp import Warp, WarpFit
 _SHRINKAGES = (0.0, 0.003, 0.03, 0.1, 0.3, 0.6, 0.9)
 # Doubling the size goes on while it gains this much held-out log-likelihood.
 _WORTHWHILE_GAIN = 0.005
-# Fits of the best size from other starts, made if size times rows is under the limit.
-_N_REPEATS, _REPEAT_LIMIT = 2, 2_000_000
-# A member that would weigh less in the blend is not worth its time.
-_LIGHTEST_MEMBER = 0.04
+# Work is counted in rows times monomials. Up to this much, each size is tried 3 times.
+_SMALL_TABLE = 600_000
+# The final fits are as many as this much work times components allows, up to a limit.
+_WORK_BUDGET, _MAX_FITS = 200_000_000, 10
 
 
 class WarpedMixture:
@@ -61,10 +60,10 @@ class Fitter:
         ]
         return max(fits, key=lambda fit: fit.log_density(self.U) @ self.weights)
 
-    def fresh(self, size: int, warp: Warp | None) -> WarpedMixture:
+    def fresh(self, size: int, warp: Warp | None, max_iter: int = 20) -> WarpedMixture:
         """Fit `size` components from a new start, under a fixed warp."""
         gaussians = start(self._warped(warp), self.weights, size, self.rng)
-        return self.em(WarpedMixture(warp, gaussians), 20)
+        return self.em(WarpedMixture(warp, gaussians), max_iter)
 
     def em(self, fit: WarpedMixture, max_iter: int) -> WarpedMixture:
         """Improve the components under a fixed warp."""
@@ -93,20 +92,35 @@ class Fitter:
         return self.U if warp is None else warp.forward(self.U)[0]
 
 
-class Blend(NamedTuple):
-    """Mixtures with their weights, and the size that did best alone."""
-
-    members: list[WarpedMixture]
-    weights: Floats
-    size: int
-
-
-def fit_size(fitter: Fitter, size: int, warp: bool) -> Blend:
+def fit_size(fitter: Fitter, size: int, warp: bool) -> WarpedMixture:
     """Fit one mixture of a given size."""
     fit = fitter.single(warp)
-    if size > 1:
-        fit = fitter.refine(fitter.fresh(size, fit.warp))
-    return Blend([fit], np.ones(1), size)
+    return fit if size == 1 else fitter.refine(fitter.fresh(size, fit.warp))
+
+
+class _Judge(NamedTuple):
+    """Held-out points with their shares of the weight.
+
+    `log_floor` is the log-density that the heavy tail gives each. It keeps one far
+    point from deciding a choice.
+    """
+
+    U: Floats
+    shares: Floats
+    log_floor: Floats
+
+    def scores(self, fits: list[WarpedMixture]) -> Floats:
+        """Return the log-densities expected of the average of very many such fits."""
+        each = np.logaddexp([fit.log_density(self.U) for fit in fits], self.log_floor)
+        together = np.logaddexp.reduce(each) - np.log(len(fits))
+        # The shortfall of an average of m fits falls about as 1 / m.
+        return together + (together - each.mean(axis=0)) / max(1, len(fits) - 1)
+
+    def compare(self, scores: Floats, others: Floats) -> tuple[float, float]:
+        """Return the mean gain of `scores` over `others`, and its standard error."""
+        gains = scores - others
+        mean = self.shares @ gains
+        return mean, float(np.linalg.norm(self.shares * (gains - mean)))
 
 
 def search_sizes(
@@ -115,62 +129,57 @@ def search_sizes(
     log_floor: Floats,
     warp: bool,
     max_size: int,
-) -> Blend:
-    """Double the size while that helps on the points `held_out`; blend the fits.
+) -> tuple[WarpedMixture, int]:
+    """Double the size while that helps on the points `held_out`.
 
-    `log_floor` is the log-density that the heavy tail gives each held-out point. It
-    keeps one far point from deciding the choice.
+    Return the average of several fits to all points, and the best size.
     """
     U, weights = everything.U, everything.weights
     fitter = Fitter(
         U[:, ~held_out], weights[~held_out], everything.rng, everything.workers
     )
-    V, shares = U[:, held_out], weights[held_out] / weights[held_out].sum()
-
-    def log_density(fit: WarpedMixture) -> Floats:
-        return np.logaddexp(fit.log_density(V), log_floor)
+    shares = weights[held_out] / weights[held_out].sum()
+    judge = _Judge(U[:, held_out], shares, log_floor)
+    n_features, n_rows = U.shape
+    work = n_rows * (n_features + 1) * (n_features + 2) / 2
+    n_tries = 3 if work <= _SMALL_TABLE else 1
 
     def score_shrinkage(shrinkage: float) -> float:
         fitter.shrinkage = shrinkage
-        return log_density(fitter.single(warp=False)) @ shares
+        return judge.scores([fitter.single(warp=False)]) @ shares
+
+    def attempt(size: int, warp: Warp | None) -> tuple[WarpedMixture, Floats]:
+        fit = fitter.refine(fitter.fresh(size, warp))
+        others = [fitter.fresh(size, fit.warp) for _ in range(n_tries - 1)]
+        return fit, judge.scores([fit, *others])
 
     everything.shrinkage = fitter.shrinkage = max(_SHRINKAGES, key=score_shrinkage)
-    fits: list[WarpedMixture] = []
-    densities: list[Floats] = []
-
-    def add(fit: WarpedMixture) -> float:
-        fits.append(fit)
-        densities.append(log_density(fit))
-        return densities[-1] @ shares
-
-    best = fitter.single(warp)
-    best_score, size = add(best), 2
-    n_features, n_rows = fitter.U.shape
-    while size <= min(max_size, n_rows / (n_features + 3)):
-        score = add(fitter.refine(fitter.fresh(size, fits[-1].warp)))
-        if score > best_score + _WORTHWHILE_GAIN:
-            best, best_score = fits[-1], score
-        elif size >= min(32, 4 * len(best.gaussians)):
-            break
+    best = fit = fitter.single(warp)
+    top_scores, top_size, size = judge.scores([best]), 1, 2
+    while size <= min(max_size, n_rows // (n_features + 3)):
+        fit, scores = attempt(size, fit.warp)
+        gain, error = judge.compare(scores, top_scores)
+        if gain > _WORTHWHILE_GAIN:
+            best, top_scores, top_size = fit, scores, size
+        else:
+            # The final fits see more rows and are averaged, so a tie goes to the larger.
+            if size == 2 * top_size > 2 and gain > -2 * error:
+                best = fit
+            if size >= min(32, 4 * top_size):
+                break
         size *= 2
 
+    if warp:
+        # A warp can bend straight relations, and costs parameters.
+        plain, scores = attempt(top_size, None)
+        best = plain if judge.compare(scores, top_scores)[0] > 0 else best
     size = len(best.gaussians)
-    if size * n_rows <= _REPEAT_LIMIT:
-        for _ in range(_N_REPEATS if size > 1 else 0):
-            add(fitter.refine(fitter.fresh(size, best.warp)))
-        if warp:
-            add(fitter.refine(fitter.fresh(size, None)))
-    blend = _stack(np.array(densities), shares)
-    kept = np.flatnonzero(blend >= min(_LIGHTEST_MEMBER, blend.max()))
-    members = [everything.em(fits[i], 10) for i in kept]
-    return Blend(members, blend[kept] / blend[kept].sum(), size)
-
-
-def _stack(log_densities: Floats, shares: Floats) -> Floats:
-    """Return the weights that make the best mixture of the given densities, by EM."""
-    log_weights = np.zeros((len(log_densities), 1))
-    for _ in range(30):
-        joint = log_densities + log_weights
-        joint += np.log(shares) - np.logaddexp.reduce(joint, axis=0)
-        log_weights = np.logaddexp.reduce(joint, axis=1, keepdims=True)
-    return softmax(log_weights[:, 0])
+    best = everything.refine(best)
+    # An average of fits from different starts bears more components than one fit does.
+    n_fits = 1 if size == 1 else int(np.clip(_WORK_BUDGET / work / size, 1, _MAX_FITS))
+    sizes = np.minimum(
+        size * 2 ** (np.arange(1, n_fits) / n_fits), min(max_size, n_rows // 3)
+    )
+    others = [everything.fresh(round(each), best.warp, 40) for each in sizes]
+    average = Gaussians.average([each.gaussians for each in [best, *others]])
+    return WarpedMixture(best.warp, average), size
