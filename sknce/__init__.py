@@ -1,5 +1,7 @@
 """Noise-contrastive estimation as scikit-learn estimators."""
 
+from sknce._classifier import NCEClassifier, log_likelihood_scorer
+from sknce._contrastive import InfoNCEEncoder, MutualInformation, mutual_information
 from sknce._density import NCEDensityEstimator
 from sknce._embedding import NegativeSamplingEmbedder
 from sknce._language import NCELanguageModel
@@ -7,10 +9,15 @@ from sknce._persistence import load, save
 from sknce._version import __version__
 
 __all__ = [
+    "InfoNCEEncoder",
+    "MutualInformation",
+    "NCEClassifier",
     "NCEDensityEstimator",
     "NCELanguageModel",
     "NegativeSamplingEmbedder",
     "__version__",
     "load",
+    "log_likelihood_scorer",
+    "mutual_information",
     "save",
 ]

@@ -1,0 +1,86 @@
+"""Choosing the weight decay during the fit, from rows that are held back for a while.
+
+The best decay differs a hundredfold between data sets. But at the best one, a model is
+about as sure of new rows as it should be. So the decay is raised while the scores of
+the held-back rows would be better shrunk, and lowered while they would be better grown.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sknce._classifier.task import ClassifierTask
+from sknce._nn import OutputLoss
+from sknce.objectives import RankingNCE, Softmax
+
+FIRST_ALPHA = 0.2
+
+_MOST_HELD_BACK = 2048
+_N_PROBES = 24
+_PROBING_SHARE = 0.6
+_PROBE_K = 64
+# The gain and the limits of a proportional-integral controller of log(alpha).
+_GAIN, _LOWEST_INTEGRAL, _HIGHEST_LOG_FACTOR = 8.0, -1.0, 5.0
+# Added to the curvature, so that a few rows can move the decay only a little.
+_INERTIA = 20.0
+
+
+class DecayTuner:
+    """A task that runs another, and steers its weight decay over the first steps.
+
+    The held-back rows have weight zero until then, and are trained on afterwards.
+    """
+
+    def __init__(
+        self, task: ClassifierTask, probabilities: NDArray[np.float64], n_epochs: int
+    ) -> None:
+        self.task, self.n_steps = task, task.n_steps
+        n = task.n_samples
+        self.rows = task.rng.permutation(n)[: min(n // 10, _MOST_HELD_BACK)]
+        self.weights = task.weights[self.rows]
+        last = int(_PROBING_SHARE * n_epochs * task.n_steps) if len(self.rows) else 0
+        self.probes = {last * i // _N_PROBES for i in range(_N_PROBES + 1)} - {0}
+        if self.probes:
+            task.weights[self.rows] = 0
+        self.n_done, self.integral = 0, 0.0
+        objective = Softmax() if len(probabilities) <= _PROBE_K else RankingNCE()
+        self.loss = OutputLoss(task.network.output, objective, probabilities, _PROBE_K)
+
+    def batches(self) -> Iterator[Any]:
+        """Go through one epoch's batches."""
+        return self.task.batches()
+
+    def step(self, batch: Any, learning_rate: float) -> tuple[float, float]:
+        """Train on a batch, and now and then adjust the decay."""
+        result = self.task.step(batch, learning_rate)
+        self.n_done += 1
+        if self.n_done in self.probes:
+            excess = self._overconfidence()
+            self.integral = max(self.integral + excess, _LOWEST_INTEGRAL)
+            log_factor = min(self.integral + _GAIN * excess, _HIGHEST_LOG_FACTOR)
+            self.task.optimizer.alpha = FIRST_ALPHA * math.exp(log_factor)
+            if self.n_done == max(self.probes):
+                self.task.weights[self.rows] = self.weights
+        return result
+
+    def _overconfidence(self) -> float:
+        """Return the share by which the held-back rows' scores should shrink."""
+        task = self.task
+        task.optimizer.settle()
+        hidden = task.network.body.predict(task.inputs[self.rows])
+        targets, seed = task.targets[self.rows], task.rng.integers(2**32)
+
+        def slope(scale: float) -> float:
+            rng = np.random.default_rng(seed)
+            result = self.loss(hidden * scale, targets, rng, sample_weight=self.weights)
+            return float(np.vdot(result.d_hidden, hidden))
+
+        # One Newton step on the scale. Rows that all happen to be right would ask for
+        # ever surer scores, so about one mistake is added to them.
+        here = slope(1.0)
+        curvature = max(0.0, (here - slope(0.9)) / 0.1)
+        mistake = min(2.0, len(self.rows) / 50)
+        return max(-0.3, min((here + mistake) / (curvature + _INERTIA), 0.5))

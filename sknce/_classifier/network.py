@@ -1,0 +1,88 @@
+"""The classifier's model: scaled columns, dense layers, and a vector for each class."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sknce._columns import ColumnScaler
+from sknce._nn import MLP, Parameter, SampledOutput
+from sknce._nn.parameters import Floats
+from sknce._training import Workers, blocks
+
+_ROWS_AT_ONCE = 512
+_ROW_SIZE = 2.0
+
+
+class ClassifierNetwork:
+    """Scores ``s(class, x) = weights[class] . body(x) + bias[class]``."""
+
+    def __init__(
+        self,
+        scaler: ColumnScaler,
+        widths: Sequence[int],
+        counts: NDArray[np.float64],
+        rng: np.random.Generator,
+    ) -> None:
+        self.scaler = scaler
+        self.body = MLP(
+            (scaler.width, *widths),
+            rng,
+            sparse_input=scaler.sparse_input,
+            output_scale=0.3,
+        )
+        self.output = SampledOutput(counts, widths[-1], rng, scale=0.05)
+        self.log_partition = Parameter([0.0], decay=0)
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        """Everything that is trained."""
+        return [*self.body.parameters, *self.output.parameters, self.log_partition]
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The number of outputs of each dense layer."""
+        return tuple(len(bias.value) for bias in self.body.biases)
+
+    @property
+    def n_steps(self) -> int:
+        """The number of steps taken so far."""
+        return self.log_partition.n_steps
+
+    def observe(self, X: Any) -> None:
+        """Let the scaling follow more rows, and give weights to any new columns."""
+        self.scaler.update(X)
+        first = self.body.weights[0]
+        if n_new := self.scaler.width - len(first.value):
+            first.append(np.zeros((n_new, first.value.shape[1])))
+
+    def inputs(self, X: Any, dtype: type) -> Any:
+        """Return what the first layer reads."""
+        scaled = self.scaler.transform(X, dtype)
+        # Adam moves every weight at one pace, so long rows would move the scores fast.
+        scaled *= (_ROW_SIZE / max(self.scaler.row_size, 1)) ** 0.5
+        return scaled
+
+    def map_hidden(
+        self, function: Callable[[Floats, slice], object], X: Any, workers: Workers
+    ) -> None:
+        """Call `function` on the float64 hidden vectors of each block of rows."""
+
+        def work(rows: slice) -> None:
+            function(self.body.predict(self.inputs(X[rows], np.float64)), rows)
+
+        workers.map(work, blocks(X.shape[0], _ROWS_AT_ONCE))
+
+    def log_likelihoods(
+        self, X: Any, targets: NDArray[np.int32], workers: Workers
+    ) -> NDArray[np.float64]:
+        """Return the normalized log-probability of each row's target."""
+        result = np.empty(len(targets))
+
+        def fill(hidden: Floats, rows: slice) -> None:
+            scores = self.output.scores(hidden, targets[rows])
+            result[rows] = scores - self.output.log_partition(hidden)
+
+        self.map_hidden(fill, X, workers)
+        return result

@@ -1,0 +1,283 @@
+"""Mutual information, estimated by the InfoNCE bound on held-out rows."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from sknce._columns import ColumnScaler, is_mostly_zero
+from sknce._contrastive.bound import N_CANDIDATES, bound_terms, margins
+from sknce._contrastive.holdout import Holdout
+from sknce._contrastive.pairs import AlignedPairs, Indices
+from sknce._contrastive.passes import Training
+from sknce._contrastive.ratio_critic import RatioCritic
+from sknce._contrastive.sides import check_side
+from sknce._contrastive.task import ContrastTask
+from sknce._labels import check_labels, check_one_per_row, index_labels
+from sknce._memory import check_memory
+from sknce._nn import MLP
+from sknce._training import EarlyStopping, Workers, run_epochs
+from sknce._validation import (
+    _check_n_jobs,
+    check_flag,
+    check_int,
+    check_layer_sizes,
+    check_real,
+    is_auto,
+    make_rng,
+)
+
+_FEWEST_ROWS = 20
+_NEAR_CEILING = 1.0
+_N_ORDERS = 4
+_HEAVY_KURTOSIS = 8
+_VALIDATION_FRACTION = 0.15
+_ALPHA = 0.5
+
+
+@dataclass(frozen=True)
+class MutualInformation:
+    """The result of :func:`mutual_information`. ``float(result)`` is the estimate.
+
+    Attributes
+    ----------
+    estimate : float
+        A lower bound on the mutual information, in nats, up to sampling error. For
+        independent data it may be a little below zero.
+    standard_error : float
+        The sampling error of `estimate`. It does not cover the gap between the bound
+        and the true information.
+    ceiling : float
+        The log of the number of candidates, which `estimate` cannot exceed.
+    """
+
+    estimate: float
+    standard_error: float
+    ceiling: float
+
+    def __float__(self) -> float:
+        return self.estimate
+
+
+def mutual_information(
+    X: Any,
+    y: Any,
+    *,
+    discrete_y: bool | str = "auto",
+    n_candidates: int = N_CANDIDATES,
+    test_size: float = 0.3,
+    n_components: int = 32,
+    hidden_layer_sizes: tuple[int, ...] = (64, 64),
+    max_iter: int | str = "auto",
+    learning_rate: float = 0.01,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> MutualInformation:
+    """Estimate the mutual information between the rows of X and those of y.
+
+    A critic learns on some rows to pick each row's partner out of `n_candidates`. On
+    the other rows, ``log(n_candidates)`` minus its loss is a lower bound on the
+    information (van den Oord et al. 2018; Poole et al. 2019). The bound is tight when
+    the rows are many and the information is well below that ceiling.
+
+    Columns are scaled inside, so their units do not matter, and heavy-tailed ones are
+    replaced by their ranks' normal scores. Rows must be independent of each other.
+
+    Read more in the :ref:`User Guide <mutual_information>`.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples,) or (n_samples, n_features)
+        One variable.
+    y : array-like or sparse matrix of shape (n_samples,) or (n_samples, n_outputs)
+        The other: numbers, or one column of class labels.
+    discrete_y : bool or "auto", default="auto"
+        Whether y holds class labels. "auto" says so of one column that is not numeric,
+        or holds whole numbers with at most ``2 sqrt(n_samples)`` distinct values.
+    n_candidates : int, default=128
+        N, the number of rows among which a partner is sought; all test rows if they
+        are fewer. More raise the ceiling and take longer.
+    test_size : float, default=0.3
+        The share of rows on which the bound is evaluated.
+    n_components : int, default=32
+        The length of the critic's vectors: about the number of separate directions of
+        dependence that it can hold.
+    hidden_layer_sizes : tuple of int, default=(64, 64)
+        The widths of the hidden layers on each side.
+    max_iter : int or "auto", default="auto"
+        The most epochs. The best is chosen on a part of the training rows. "auto" is
+        about 700 steps of 256 rows, and from 4 to 300 epochs.
+    learning_rate : float, default=0.01
+        AdamW's first step size, which falls linearly to zero.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the split and the training.
+    n_jobs : int, default=None
+        The number of threads, BLAS included. None is one, and -1 one on each core.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    result : MutualInformation
+        With the attributes `estimate`, `standard_error` and `ceiling`, in nats.
+
+    Warns
+    -----
+    UserWarning
+        If the estimate is within one nat of the ceiling, where the true information
+        may be far higher.
+
+    Examples
+    --------
+    >>> from sknce import mutual_information
+    >>> from sknce.datasets import make_correlated_gaussians
+    >>> X, y = make_correlated_gaussians(3000, 2, information=1.0, random_state=0)
+    >>> result = mutual_information(X, y, max_iter=20, random_state=0)
+    >>> abs(result.estimate - 1.0) < 3 * result.standard_error < 0.15
+    True
+    >>> round(result.ceiling, 2)
+    4.85
+    """
+    _check_n_jobs("n_jobs", n_jobs)
+    check_real("learning_rate", learning_rate, 0, closed="neither")
+    if not is_auto(max_iter):
+        check_int("max_iter", max_iter)
+    n_candidates = check_int("n_candidates", n_candidates, 2)
+    test_size = check_real("test_size", test_size, 0, 1, "neither")
+    hidden = check_layer_sizes("hidden_layer_sizes", hidden_layer_sizes)
+    widths = (*hidden, check_int("n_components", n_components))
+    sides = [_tame_tails(check_side(X, "X")), _encode_y(y, discrete_y)]
+    n_rows = sides[0].shape[0]
+    check_one_per_row(n_rows, sides[1].shape[0])
+    rng = make_rng(random_state)
+    test, training = _split(n_rows, test_size, rng)
+    n_candidates = min(n_candidates, len(test))
+
+    scalers = [ColumnScaler(side) for side in sides]
+    check_memory(
+        sum(
+            2 * MLP.n_bytes((s.width, *widths), max(n_candidates, 256)) for s in scalers
+        ),
+        f"A critic with n_components={n_components} and hidden_layer_sizes={hidden}",
+        "Lower one of them.",
+    )
+    critic = RatioCritic(scalers, widths, rng)
+    pairs = AlignedPairs(
+        *(s.transform(side, np.float32) for s, side in zip(scalers, sides, strict=True))
+    )
+    seed = int(rng.integers(2**32))
+    holdout = Holdout(
+        critic, pairs, training, _VALIDATION_FRACTION, seed, learn_scale=True
+    )
+    with Workers(n_jobs) as workers:
+        task = ContrastTask(
+            critic,
+            pairs,
+            holdout.training,
+            k=n_candidates - 1,
+            learn_scale=True,
+            alpha=_ALPHA,
+            run=Training(rng, workers),
+        )
+        auto_epochs = min(max(math.ceil(700 / task.n_steps), 4), 300)
+        n_epochs = auto_epochs if is_auto(max_iter) else int(max_iter)
+        patience = max(5, n_epochs // 2)
+        run_epochs(
+            task,
+            max_iter=n_epochs,
+            learning_rate=learning_rate,
+            stopping=EarlyStopping(
+                holdout.score, task.snapshot, task.restore, patience, 0.0, warn=False
+            ),
+            verbose=verbose,
+        )
+        terms = _test_terms(critic, pairs, test, n_candidates, holdout.scale(), rng)
+
+    result = MutualInformation(
+        float(terms.mean()),
+        float(terms.std(ddof=1) / math.sqrt(len(terms))),
+        math.log(n_candidates),
+    )
+    if result.estimate > result.ceiling - min(_NEAR_CEILING, result.ceiling / 2):
+        fix = "Raise n_candidates" if n_candidates < len(test) else "Use more rows"
+        warnings.warn(
+            f"The estimate, {result.estimate:.2f} nats, is near its ceiling of "
+            f"log({n_candidates}) = {result.ceiling:.2f}, so the true information may "
+            f"be far higher. {fix} for a higher ceiling.",
+            stacklevel=2,
+        )
+    return result
+
+
+def _split(n_rows: int, test_size: float, rng: np.random.Generator) -> list[Indices]:
+    n_test = round(test_size * n_rows)
+    if n_rows < _FEWEST_ROWS or not 2 <= n_test <= n_rows - 4:
+        raise ValueError(
+            f"{n_rows} rows with test_size={test_size} are too few to train on some "
+            f"and evaluate on others. Use at least {_FEWEST_ROWS} rows, better "
+            "thousands, and a test_size that leaves several on each side."
+        )
+    return np.split(rng.permutation(n_rows), [n_test])
+
+
+def _test_terms(
+    critic: RatioCritic,
+    pairs: AlignedPairs,
+    test: Indices,
+    n_candidates: int,
+    scale: float,
+    rng: np.random.Generator,
+) -> NDArray[np.float64]:
+    """Return each test row's term of the bound, over several draws of its rivals."""
+    terms = np.zeros(len(test))
+    for _ in range(_N_ORDERS):
+        order = rng.permutation(len(test))
+        parts = margins(critic, pairs, test[order], n_candidates, rng)
+        terms[order] += np.concatenate([bound_terms(part, scale) for part in parts])
+    return terms / _N_ORDERS
+
+
+def _encode_y(y: Any, discrete_y: Any) -> Any:
+    """Return y as an indicator for each class, or as numbers."""
+    if y is None:
+        raise ValueError("y is None. Give the second variable, a row for each of X.")
+    discrete = _holds_labels(y) if is_auto(discrete_y) else discrete_y
+    if not check_flag("discrete_y", discrete):
+        return _tame_tails(check_side(y, "y"))
+    is_column = not sparse.issparse(y) and np.shape(y)[1:] == (1,)
+    codes = index_labels(check_labels(np.ravel(y) if is_column else y))[1]
+    return sparse.csr_matrix((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
+
+
+def _holds_labels(y: Any) -> bool:
+    if sparse.issparse(y) or np.shape(y)[1:] not in ((), (1,)):
+        return False
+    values = check_labels(np.ravel(y))
+    if values.dtype.kind not in "iuf" or str(getattr(y, "dtype", "")) == "category":
+        return True
+    distinct = np.unique(values)
+    whole = (distinct == distinct.round()).all()
+    return bool(whole and len(distinct) <= 2 * math.sqrt(len(values)))
+
+
+def _tame_tails(table: Any) -> Any:
+    """Replace heavy-tailed columns by the normal scores of their ranks.
+
+    The information stays as it is. Other columns are left alone, since ranks would
+    close the gaps between clusters and bend straight relations.
+    """
+    if is_mostly_zero(table):
+        return table
+    table = table.toarray() if sparse.issparse(table) else table
+    tamed = ColumnScaler(table).transform(table, np.float32)
+    for raw, column in zip(table.T, tamed.T, strict=True):
+        if np.square(np.square(column)).mean() > _HEAVY_KURTOSIS:
+            column[:] = ndtri(rankdata(raw) / (len(raw) + 1))
+    return tamed

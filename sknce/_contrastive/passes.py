@@ -1,0 +1,74 @@
+"""Running a network for prediction, or for training with a way back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from sknce._nn import MLP, Gradients
+from sknce._nn.parameters import Floats
+from sknce._training import Workers, blocks
+
+#: Takes the gradient by an output, appends the parameters' gradients to the list, and
+#: returns the gradient by the input.
+Backward = Callable[[Floats, Gradients], Any]
+
+_MIN_SHARD, _MAX_SHARD = 128, 1024
+
+
+class Pass(Protocol):
+    """A way to run networks."""
+
+    def __call__(
+        self, network: MLP, X: Any, *, inner: bool = False
+    ) -> tuple[Floats, Backward]:
+        """Return the outputs. X is data, or if `inner` another network's output."""
+
+
+def predicting(network: MLP, X: Any, *, inner: bool = False) -> tuple[Floats, Any]:
+    """Return the outputs in the precision of X, with no way back."""
+    return network.predict(X), None
+
+
+@dataclass
+class Training:
+    """Runs networks in float32 with dropout, sharing the rows out among threads."""
+
+    rng: np.random.Generator
+    workers: Workers
+    dropout: float = 0.0
+    input_dropout: float = 0.0
+
+    def __call__(
+        self, network: MLP, X: Any, *, inner: bool = False
+    ) -> tuple[Floats, Backward]:
+        """Return the outputs and the way back. Input dropout overwrites data X."""
+        n = X.shape[0]
+        size = min(max(-(-n // self.workers.n_threads), _MIN_SHARD), _MAX_SHARD)
+        shards = blocks(n, size)
+        rngs = self.rng.spawn(len(shards)) if len(shards) > 1 else [self.rng]
+
+        def forward(i: int) -> tuple[Floats, Any]:
+            return network.forward(
+                X[shards[i]] if len(shards) > 1 else X,
+                rngs[i],
+                dropout=self.dropout,
+                input_dropout=0.0 if inner else self.input_dropout,
+            )
+
+        outputs, tapes = zip(
+            *self.workers.map(forward, range(len(shards))), strict=True
+        )
+
+        def backward(d_output: Floats, gradients: Gradients) -> Any:
+            results = self.workers.map(
+                lambda i: network.backward(
+                    tapes[i], d_output[shards[i]], to_input=inner
+                ),
+                range(len(shards)),
+            )
+            gradients.extend(term for terms, _ in results for term in terms)
+            return np.vstack([d_input for _, d_input in results]) if inner else None
+
+        return np.vstack(outputs), backward
