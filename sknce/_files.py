@@ -85,6 +85,8 @@ def write_atomically(path: str, *, sync: bool = True) -> Iterator[IO[bytes]]:
         raise IsADirectoryError(f"{path!r} is a folder. Give the name of a file.")
     if os.path.exists(target) and not os.path.isfile(target):
         raise ValueError(f"{path!r} is a device or a pipe. Give the name of a file.")
+    if os.path.exists(target) and not os.access(target, os.W_OK):
+        raise PermissionError(f"{path!r} is read-only. Give another name.")
     temporary = os.path.join(
         os.path.dirname(target), f".sknce-{secrets.token_hex(8)}.tmp"
     )
