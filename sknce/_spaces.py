@@ -50,7 +50,7 @@ class Box:
 
     def contains(self, X: Floats) -> NDArray[np.bool_]:
         """Tell which rows lie in the space."""
-        return ((self.low <= X) & (self.high >= X)).all(axis=1)
+        return np.all((self.low <= X) & (self.high >= X), axis=1)
 
     def check(self, X: Floats, names: Any = None) -> None:
         """Raise if a row lies outside the space."""

@@ -1,12 +1,13 @@
 """Weighted summaries of a table, from which densities take their scale and shape."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-Floats = NDArray[np.float64]
+Floats = NDArray[Any]
 
 #: Added to the variance of standardized columns, so that no covariance is singular.
 VARIANCE_FLOOR = 1e-6

@@ -31,12 +31,12 @@ from sknce._validation import (
     check_real,
     check_shared_params,
     check_table,
-    check_weights,
     is_auto,
     make_rng,
 )
 from sknce.energy import GaussianEnergy, ICAEnergy, MLPEnergy
 from sknce.energy._base import Energy
+from sknce.noise import MixtureNoise
 from sknce.noise._base import weighted_rows
 from sknce.noise._continuous import fit_noise, log_density, sample_space
 from sknce.objectives import _make_objective
@@ -76,9 +76,10 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
     contamination : float, default=0.1
         The share of training rows that `predict` calls outliers, in (0, 0.5].
     dequantize : "auto" or bool, default="auto"
-        Whether to fit integer-like and constant columns with uniform jitter of one
-        step, without which a density can grow spikes on their values. ``"auto"`` does
-        so for the network energy. Scored rows are never jittered.
+        Whether to fit with uniform jitter of one step in columns that are constant,
+        hold integers, or have up to 16 evenly spaced levels. Without it a density can
+        grow spikes on their values. ``"auto"`` does so for the network energy. Scored
+        rows are never jittered.
     max_iter : int or "auto", default="auto"
         For the network, epochs: ``"auto"`` is 40, falling to 2 on long tables. For
         other energies, iterations of the solver: ``"auto"`` is 500.
@@ -226,9 +227,10 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         objective = _make_objective(self.objective, _OBJECTIVES)
         energy = self._make_energy()
         previous = self._previous_energy(energy)
-        if previous is None:
-            clear_fitted(self)
-        table = check_table(self, X, reset=previous is None)
+        if previous is not None:
+            check_table(self, X)
+        clear_fitted(self)
+        table = check_table(self, X, reset=True)
         space = sample_space(self.noise, self.bounds, table.shape[1])
         space.check(table, getattr(self, "feature_names_in_", None))
         observed, weights, row_numbers = self._weighted_rows(table, sample_weight)
@@ -242,8 +244,7 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
             problem = Problem(
                 rows, weights, space, self.noise_, int(self.k), objective, rng, workers
             )
-            log_q = problem.checked_log_q(row_numbers)
-            fit = self._fit_energy(energy, previous, problem, log_q, held_out)
+            fit = self._fit_energy(energy, previous, problem, row_numbers, held_out)
             self._record(energy, fit)
             self._normalize(problem, fit)
             some = some_rows(len(observed), _ROWS_FOR_OFFSET, rng)
@@ -271,8 +272,8 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         energy = self.energy.estimator if is_frozen else self.energy
         if not isinstance(energy, Energy):
             raise TypeError(
-                f"energy={self.energy!r} is not an energy. Use 'mlp', 'gaussian', 'ica' "
-                "or an object from sknce.energy; CustomEnergy takes a function."
+                f"energy={self.energy!r} is not an energy. Use 'mlp', 'gaussian', "
+                "'ica' or an object from sknce.energy; CustomEnergy takes a function."
             )
         if is_frozen and not hasattr(energy, "space_"):
             raise ValueError(
@@ -357,18 +358,18 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         energy: Any,
         previous: Any,
         problem: Problem,
-        log_q: Floats,
+        row_numbers: NDArray[np.intp],
         held_out: NDArray[np.bool_],
     ) -> Fit:
         energy.space_ = problem.space
         if isinstance(self.energy, FrozenEstimator):
-            return fit_offset(energy, problem, log_q)
+            return fit_offset(energy, problem, problem.checked_log_q(row_numbers))
         energy.n_features_in_ = self.n_features_in_
         if not isinstance(energy, MLPEnergy):
             return fit_parametric(
                 energy,
                 problem,
-                log_q,
+                problem.checked_log_q(row_numbers),
                 previous=previous,
                 feature_names=getattr(self, "feature_names_in_", None),
                 alpha=0.0 if is_auto(self.alpha) else float(self.alpha),
@@ -376,6 +377,8 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
                 tol=self.tol,
                 verbose=self.verbose,
             )
+        if not isinstance(problem.noise, MixtureNoise):  # That is slow, and never zero.
+            problem.checked_log_q(row_numbers)
         energy._initialize(problem.X, problem.weights, problem.noise, problem.rng)
         if previous is not None:
             energy.inputs_ = previous.inputs_
@@ -402,7 +405,6 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
             energy.feature_names_in_ = self.feature_names_in_
         self.loss_curve_, self.n_iter_ = fit.loss_curve, len(fit.loss_curve)
         self.validation_scores_ = fit.validation_scores
-        vars(self).pop("standard_errors_", None)
         if fit.standard_errors is not None:
             self.standard_errors_ = fit.standard_errors
 

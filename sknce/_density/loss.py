@@ -80,8 +80,8 @@ class FixedNoiseLoss:
         if not (ratios < np.inf).all():
             i = int((ratios < np.inf).argmin())
             raise ValueError(
-                f"The energy is {'NaN' if np.isnan(ratios[i]) else '-inf'} at the noise "
-                f"draw {points[i]}. The energy's function or transformer must be "
+                f"The energy is {'NaN' if np.isnan(ratios[i]) else '-inf'} at the "
+                f"noise draw {points[i]}. Its function or transformer must be "
                 "defined on the whole sample space: narrow that with bounds."
             )
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +59,7 @@ class _TiltTask(GradientTask):
         for batch in super().batches():
             if n_used + len(batch) > pool_rows:
                 pool_rows = max(len(batch), min(self.n_samples, _POOL_SIZE // k))
-                draws, inside = self.problem.draw(pool_rows)
+                draws, inside = self.problem.draw(pool_rows, may_miss=True)
                 self.draws = draws.reshape(pool_rows, k, -1)
                 self.inside, n_used = inside.reshape(pool_rows, k), 0
             yield np.column_stack([self.rows[batch], n_used + np.arange(len(batch))])
@@ -164,10 +163,9 @@ def fit_network(
     )
     if not np.abs(energy.network_.predict(sample.inputs[:256])).max() < _WILD_OUTPUT:
         raise DivergenceError.at(learning_rate, "the network's outputs blew up")
-    if stopping is not None:
-        # The best of many epochs beats the start by luck alone.
-        if stopping.best_score - start_gain < check.gain_error():
-            task.restore(start)
+    # The best of many epochs beats the start a little by luck alone.
+    if stopping is not None and stopping.best_score - start_gain < check.gain_error():
+        task.restore(start)
     scores = None if stopping is None else history.validation_scores
     # The last steps leave log Z a little off its optimum for the final network.
     return Fit(sample.offset(), history.loss_curve, scores)

@@ -31,7 +31,9 @@ class Problem:
     rng: np.random.Generator
     workers: Workers
 
-    def draw(self, n_rows: int) -> tuple[Floats, NDArray[np.bool_]]:
+    def draw(
+        self, n_rows: int, may_miss: bool = False
+    ) -> tuple[Floats, NDArray[np.bool_]]:
         """Return `k` draws for each of `n_rows`, and which are in the sample space.
 
         The model's density is zero at the others. They are replaced by a training
@@ -39,7 +41,7 @@ class Problem:
         """
         draws = draw(self.noise, (n_rows * self.k, self.X.shape[1]), self.rng)
         inside = self.space.contains(draws)
-        if not inside.any():
+        if not may_miss and not inside.any():
             raise ValueError(
                 f"None of {len(draws)} draws of the noise lies within bounds. Use "
                 "noise='auto' or noise='uniform', which follow the bounds."

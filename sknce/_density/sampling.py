@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,8 +38,8 @@ def sample(
             workers = sampler.workers
             return _reject(propose, energy.space_, acceptance, n_samples, rng, workers)
         warnings.warn(
-            f"Rejection sampling would keep one draw in {1 / max(acceptance, 1e-300):.0e}"
-            ", so these samples come from Metropolis chains and are not exact.",
+            f"Rejection sampling would keep only {acceptance:.0e} of its draws, so "
+            "these samples come from Metropolis chains and are not exact.",
             stacklevel=3,
         )
     parts = blocks(n_samples, _CHAINS_AT_ONCE)
@@ -57,12 +58,8 @@ def _reject(
     while (missing := n_samples - sum(map(len, parts))) > 0:
         size = int(min(4096, 1.1 * missing / acceptance + 16))
         n_calls = int(np.clip(missing / acceptance / size, 1, 64))
-        drawn = np.vstack(
-            workers.map(
-                lambda seed, size=size: propose(size, np.random.default_rng(seed)),  # type: ignore[misc]
-                rng.integers(2**63, size=n_calls),
-            )
-        )
+        rngs = map(np.random.default_rng, rng.integers(2**63, size=n_calls))
+        drawn = np.vstack(workers.map(partial(propose, size), rngs))
         parts.append(drawn[space.contains(drawn)])
     return np.vstack(parts)[:n_samples]
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -63,7 +64,7 @@ class _Round:
             costs = np.append(l1, 0) * scale
             self.costs = np.append(costs, costs[split])
             self.bounds = Bounds(np.where(self.costs > 0, 0, -np.inf), np.inf)
-        self.last_finite = (np.inf, np.zeros(len(self.start)))
+        self.last_finite: tuple[Any, Floats] = (np.inf, np.zeros(len(self.start)))
 
     def point(self, v: Floats) -> Floats:
         """Return the `x` for the solver's variables."""
@@ -72,7 +73,7 @@ class _Round:
     def __call__(self, v: Floats) -> tuple[float, Floats]:
         x = self.point(v)
         value, gradient = self.loss(x)
-        value += self.alpha / 2 * x[:-1] @ x[:-1] + self.costs @ v
+        value += float(self.alpha / 2 * x[:-1] @ x[:-1] + self.costs @ v)
         gradient[:-1] += self.alpha * x[:-1]
         gradient = self.matrix.T @ gradient + self.costs
         if np.isfinite(value + gradient.sum()):

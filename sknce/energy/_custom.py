@@ -151,9 +151,10 @@ class _UserModel(Model):
             i = int(wrong[:, j].argmax())
             raise ValueError(
                 f"CustomEnergy's gradient disagrees with its function for parameter "
-                f"{j}: at row {rows[i]} of X and theta={theta} it is {-given[i, j]:.6g}, "
-                f"and finite differences give {-numeric[i, j]:.6g}. It must be the "
-                "derivative of the energy. Correct it, or use gradient=None."
+                f"{j}: at row {rows[i]} of X and theta={theta} it is "
+                f"{-given[i, j]:.6g}, and finite differences give "
+                f"{-numeric[i, j]:.6g}. It must be the derivative of the energy. "
+                "Correct it, or use gradient=None."
             )
 
     def report(self, theta: Floats, offset: float) -> dict[str, Any]:

@@ -71,23 +71,31 @@ class MLPEnergy(Energy):
             # He's scale. From smaller weights the network is slow to find fine detail.
             weights_of_layer.value *= math.sqrt(6)
 
-    def _tilt(self, X: Floats) -> Floats:
-        network = self.network_
-        if not network.weights[-1].value.any():  # Training found nothing to add.
-            return np.full(len(X), bounded(float(network.biases[-1].value[0]))[0])
-        inputs = self.inputs_.transform(X)
-        outputs = [network.predict(inputs[rows]) for rows in blocks(len(X), 512)]
+    def _constant_tilt(self) -> float | None:
+        """Return the tilt if training found nothing to add to the noise."""
+        if self.network_.weights[-1].value.any():
+            return None
+        return float(bounded(float(self.network_.biases[-1].value[0]))[0])
+
+    def _tilt(self, X: Floats, dtype: Any = np.float64) -> Floats:
+        if (constant := self._constant_tilt()) is not None:
+            return np.full(len(X), constant)
+        inputs = self.inputs_.transform(X).astype(dtype, copy=False)
+        outputs = [self.network_.predict(inputs[rows]) for rows in blocks(len(X), 512)]
         return bounded(np.concatenate(outputs)[:, 0])[0]
 
     def _energy(self, X: Floats) -> Floats:
         return -log_density(self.noise_, X) - self._tilt(X)
 
     def _exact_sampler(self) -> tuple[Any, float]:
+        constant = self._constant_tilt()
+        top = CEILING if constant is None else constant
+
         def sampler(n: int, rng: np.random.Generator) -> Floats:
             X = draw(self.noise_, (n, self.n_features_in_), rng)
-            return X[rng.standard_exponential(n) > CEILING - self._tilt(X)]
+            return X[rng.standard_exponential(n) >= top - self._tilt(X, np.float32)]
 
-        return sampler, CEILING
+        return sampler, top
 
 
 class NetworkInputs:

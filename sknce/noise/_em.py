@@ -32,9 +32,9 @@ class Moments(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """A covariance that counts as `count` extra rows in each component."""
+    """A covariance that counts as `n_rows` extra rows in each component."""
 
-    count: float
+    n_rows: float
     covariance: Floats
 
 
@@ -199,14 +199,14 @@ def expect(
     every = form.blocks(Z)
     parts = workers.map(add_up, (every[group] for group in blocks(len(every), 8)))
     sums, totals = zip(*parts, strict=True)
-    return form.moments(sum(sums)), sum(totals) / weights.sum()
+    return form.moments(np.sum(sums, axis=0)), sum(totals) / weights.sum()
 
 
 def make_prior(moments: Moments, shrinkage: float) -> Prior:
     """Return the prior that lets components of few rows keep a sensible shape.
 
-    It has the components' typical shape at each one's own size. Averaging precisions, and not
-    covariances, keeps thin directions thin. `shrinkage` is the share by which
+    It has the components' typical shape at each one's own size. Averaging precisions,
+    and not covariances, keeps thin directions thin. `shrinkage` is the share by which
     correlations are pulled toward zero.
     """
     counts, means, scatters = moments
@@ -225,8 +225,8 @@ def make_prior(moments: Moments, shrinkage: float) -> Prior:
 def maximize(moments: Moments, prior: Prior) -> Gaussians:
     """The M-step: return the likeliest mixture under `prior`."""
     counts, means, scatters = moments
-    covariances = scatters + prior.count * prior.covariance
-    covariances /= counts[:, None, None] + prior.count
+    covariances = scatters + prior.n_rows * prior.covariance
+    covariances /= counts[:, None, None] + prior.n_rows
     covariances += VARIANCE_FLOOR * np.eye(means.shape[1])
     return Gaussians((counts + 1) / (counts + 1).sum(), means, covariances)
 

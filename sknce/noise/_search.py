@@ -119,7 +119,7 @@ class _Judge(NamedTuple):
     def compare(self, scores: Floats, others: Floats) -> tuple[float, float]:
         """Return the mean gain of `scores` over `others`, and its standard error."""
         gains = scores - others
-        mean = self.shares @ gains
+        mean = float(self.shares @ gains)
         return mean, float(np.linalg.norm(self.shares * (gains - mean)))
 
 
@@ -162,7 +162,7 @@ def search_sizes(
         if gain > _WORTHWHILE_GAIN:
             best, top_scores, top_size = fit, scores, size
         else:
-            # The final fits see more rows and are averaged, so a tie goes to the larger.
+            # A tie goes to the larger size: the final fits see more rows.
             if size == 2 * top_size > 2 and gain > -2 * error:
                 best = fit
             if size >= min(32, 4 * top_size):

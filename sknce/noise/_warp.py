@@ -53,7 +53,7 @@ class Warp:
         rise = inside - low
         squared = slope**2 + 2 * rise * (next_slope - slope) / width
         within = 2 * rise / (slope + np.sqrt(np.maximum(squared, 0)))
-        return start + within + (Z - inside) / np.where(Z < low, slope, next_slope)
+        return start + within + (Z - inside) / np.where(low > Z, slope, next_slope)
 
     def standardized(self, U: Floats, weights: Floats) -> "Warp":
         """Return this map, shifted and scaled to give `U` mean 0 and variance 1."""
@@ -160,7 +160,7 @@ class WarpFit:
         Z, _, deviation = _standardize(Z, weights)
         moments = self.form.moments(self._sums(Z))
         best = QuadraticForm(maximize(moments, self.prior))
-        value = -0.5 * (moments.counts + self.prior.count) @ best.log_dets
+        value = -0.5 * (moments.counts + self.prior.n_rows) @ best.log_dets
         value += np.log(slopes).sum(axis=0) @ weights - total * np.log(deviation).sum()
 
         dZ = np.hstack([best.gradient(Z[:, rows], each) for rows, each in self.blocks])

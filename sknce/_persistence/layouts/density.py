@@ -65,7 +65,7 @@ def _mlp_energy(fields: Fields) -> None:
 
 @stored(NetworkInputs=NetworkInputs)
 def _network_inputs(fields: Fields) -> None:
-    fields.floats(knots="d n_knots", scores="n_knots")
+    fields.floats(knots="d n_knots", scores="n_knots", middle="d", spread="d")
     fields.part("whitener", Whitener, d="d")
 
 
@@ -123,9 +123,8 @@ def _sphere_noise(fields: Fields) -> None:
 @stored(MixtureNoise=MixtureNoise)
 def _mixture_noise(fields: Fields) -> None:
     check_features(fields)
-    fields.floats(location_="d", scale_="d", member_weights_="n_members")
-    members = fields.parts("members_", WarpedMixture, d="d")
-    fields.shape("members_", (len(members),), "n_members")
+    fields.floats(location_="d", scale_="d")
+    fields.part("mixture_", WarpedMixture, d="d")
     fields.part("tail_", HeavyTail, d="d")
     fields.count("n_components_")
 
