@@ -4,8 +4,11 @@ import warnings
 from functools import cache
 
 import numpy as np
+from scipy import sparse
 
 from sknce import (
+    InfoNCEEncoder,
+    NCEClassifier,
     NCEDensityEstimator,
     NCELanguageModel,
     NegativeSamplingEmbedder,
@@ -16,6 +19,7 @@ from sknce.noise import BernoulliNoise, CategoricalNoise, MixtureNoise, SphereNo
 _rng = np.random.default_rng(0)
 ROWS = _rng.standard_normal((120, 3)).round(3)
 UNIT = ROWS / np.linalg.norm(ROWS, axis=1, keepdims=True)
+SPARSE = sparse.csr_matrix((ROWS[:, 1], (range(120), np.arange(120) % 30)), (120, 40))
 LABELS = np.array(["low", "mid", "high"])[np.digitize(ROWS[:, 0], [-0.5, 0.5])]
 WORDS = np.array(["the", "cat", "sat", "on", "a", "mat", "caf\xe9"])
 TEXT = [" ".join(_rng.choice(WORDS, 6)) for _ in range(20)] + ["rare the cat"]
@@ -26,6 +30,7 @@ _LANGUAGE = {"n_components": 4, "k": 3, "max_iter": 2}
 _EMBEDDER = {"n_components": 5, "min_count": 1, "subsample": 0, "max_iter": 2}
 _NETWORK = {"n_components": 4, "hidden_layer_sizes": (5,), "max_iter": 2}
 
+ESTIMATORS = ["density", "language", "embedder", "encoder", "classifier"]
 MODELS = {
     "density": (
         NCEDensityEstimator(
@@ -67,6 +72,20 @@ MODELS = {
     "embedder, binary CBOW": (
         NegativeSamplingEmbedder(model="cbow", objective="binary", **_EMBEDDER),
         (NUMBERS,),
+    ),
+    "encoder": (InfoNCEEncoder(**_NETWORK), (ROWS,)),
+    "encoder, two towers": (
+        InfoNCEEncoder(pairs="y", **_NETWORK),
+        (SPARSE, UNIT[:, :2]),
+    ),
+    "encoder, future": (
+        InfoNCEEncoder(pairs="future", context_size=2, **_NETWORK),
+        (ROWS,),
+    ),
+    "classifier": (NCEClassifier(k=2, **_NETWORK), (ROWS, LABELS)),
+    "classifier, sparse": (
+        NCEClassifier(4, k=2, max_iter=2),
+        (SPARSE, np.arange(120) % 4),
     ),
 }
 

@@ -13,7 +13,7 @@ import sknce
 from sknce._persistence import api
 from sknce.noise import UnigramNoise
 from tests.persistence.archives import pack, unpack
-from tests.persistence.models import MODELS, fitted, outputs
+from tests.persistence.models import ESTIMATORS, MODELS, fitted, outputs
 
 
 @pytest.fixture
@@ -165,26 +165,16 @@ def load_or_none(path, document, arrays):
 def test_no_array_of_another_shape_is_accepted(path, name):
     sknce.save(fitted(name)[0], path)
     document, arrays = unpack(path)
-    free = [
-        value["array"]
-        for entry in document["objects"]
-        for key, value in entry.get("state", {}).items()
-        if key in ("history", "hashes", "centres")
-    ]
-    free += [
-        value["array"]
-        for value in document["objects"][-1]["state"].get(
-            "standard_errors_", {"dict": [[], []]}
-        )["dict"][1]
-        if isinstance(value, dict) and "array" in value
-    ]
+    any_length = ("history", "hashes", "centres", "standard_errors_")
+    states = [entry.get("state", {}) for entry in document["objects"]]
+    free = str([state.get(key) for state in states for key in any_length])
     for key, array in arrays.items():
         if array.size and key not in free:
             shorter = {**arrays, key: array[:-1]}
             assert load_or_none(path, document, shorter) is None, key
 
 
-@pytest.mark.parametrize("name", ["language", "embedder", "density"])
+@pytest.mark.parametrize("name", ESTIMATORS)
 def test_no_needed_attribute_may_be_absent(path, name):
     model, data = fitted(name)
     sknce.save(model, path)
@@ -195,3 +185,13 @@ def test_no_needed_attribute_may_be_absent(path, name):
         del changed["objects"][-1]["state"][key]
         if (loaded := load_or_none(path, changed, arrays)) is not None:
             assert_equal(outputs(loaded, data), expected)
+
+
+@pytest.mark.parametrize("place", [-2, 39, 2**31 - 1])
+def test_no_index_may_point_outside_a_table(path, place):
+    sknce.save(fitted("classifier, sparse")[0], path)
+    document, arrays = unpack(path)
+    (scaler,) = (x for x in document["objects"] if x.get("class") == "ColumnScaler")
+    arrays[scaler["state"]["places"]["array"]][0] = place
+    scaler["state"]["width"] = max(place + 1, scaler["state"]["width"])
+    assert load_or_none(path, document, arrays) is None

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_array_equal, assert_equal
 from scipy import stats
 from sklearn.base import clone
@@ -133,8 +135,19 @@ def test_other_containers_become_plain_ones(again):
 def test_random_generators_go_on_where_they_were(again, kind, bits):
     generator = kind(getattr(np.random, bits)(3))
     generator.standard_normal(3)
-    loaded = again(sknce.NCELanguageModel(random_state=generator)).random_state
+    loaded = again(sknce.NCEClassifier(random_state=generator)).random_state
     assert_array_equal(loaded.standard_normal(5), generator.standard_normal(5))
+
+
+def test_column_names_output_and_routing_are_kept(again):
+    frame = pd.DataFrame(ROWS, columns=list("abc"))
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = clone(fitted("encoder")[0]).set_fit_request(groups="session")
+    loaded = again(model.set_output(transform="pandas").fit(frame))
+    pd.testing.assert_frame_equal(loaded.transform(frame), model.transform(frame))
+    assert loaded.get_metadata_routing().fit.requests == {"groups": "session"}
+    with pytest.raises(ValueError, match="feature names"):
+        loaded.transform(frame[list("cba")])
 
 
 def test_equal_models_give_equal_files(tmp_path, again):
@@ -143,7 +156,7 @@ def test_equal_models_give_equal_files(tmp_path, again):
     assert (tmp_path / "second").read_bytes() == (tmp_path / "model").read_bytes()
 
 
-class Subclass(sknce.NCELanguageModel):
+class Subclass(sknce.NCEClassifier):
     pass
 
 
@@ -151,12 +164,13 @@ class Subclass(sknce.NCELanguageModel):
     ("estimator", "message"),
     [
         (sknce.NCELanguageModel(tokenizer=str.split), r"\.tokenizer: .*str\.split"),
+        (sknce.InfoNCEEncoder(augment=lambda X, _: X), r"\.augment: .*lambda"),
         (sknce.NCEDensityEstimator(CustomEnergy(max, [0])), r"energy\.function"),
         (ExponentialFamily(PolynomialFeatures()), "transformer: .*PolynomialFeatures"),
         (sknce.NCEDensityEstimator(noise=stats.norm()), r"\.noise: .*scipy"),
         (sknce.NCEDensityEstimator(noise=FrozenEstimator(GaussianNoise())), "Frozen"),
         (CategoricalNoise({"a": object()}), r"an item of CategoricalNoise\.weights"),
-        (make_pipeline(sknce.NCELanguageModel()), "Pipeline"),
+        (make_pipeline(sknce.NCEClassifier()), "Pipeline"),
         (Subclass(), "Subclass"),
     ],
 )
@@ -179,4 +193,4 @@ def test_model_that_would_not_load_is_not_saved(tmp_path):
 
 def test_arguments_in_the_wrong_order(tmp_path):
     with pytest.raises(TypeError, match="path must be"):
-        sknce.save(tmp_path / "model", sknce.NCELanguageModel())
+        sknce.save(tmp_path / "model", sknce.NCEClassifier())

@@ -5,6 +5,6 @@ reaches one. Class and attribute names are part of the format: to change one, ad
 migration in ``api.py``.
 """
 
-from sknce._persistence.layouts import density, shared, text
+from sknce._persistence.layouts import contrast, density, shared, text
 
-__all__ = ["density", "shared", "text"]
+__all__ = ["contrast", "density", "shared", "text"]
