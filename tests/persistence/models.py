@@ -25,7 +25,7 @@ WORDS = np.array(["the", "cat", "sat", "on", "a", "mat", "caf\xe9"])
 TEXT = [" ".join(_rng.choice(WORDS, 6)) for _ in range(20)] + ["rare the cat"]
 NUMBERS = [[-1, 2**70, 3, -1, 3], [3, 2**70, 0]] * 4
 
-_DENSITY = {"max_iter": 3, "max_partition_samples": 1000}
+_DENSITY = {"max_iter": 3, "early_stopping": False, "max_partition_samples": 1000}
 _LANGUAGE = {"n_components": 4, "k": 3, "max_iter": 2}
 _EMBEDDER = {"n_components": 5, "min_count": 1, "subsample": 0, "max_iter": 2}
 _NETWORK = {"n_components": 4, "hidden_layer_sizes": (5,), "max_iter": 2}
