@@ -17,7 +17,9 @@ static inline uint64_t next_random(uint64_t *state) {
 static inline int32_t alias_draw(const uint32_t *threshold, const int32_t *alias,
                                  uint32_t n, uint64_t bits) {
     uint32_t cell = (uint32_t)(((bits >> 32) * n) >> 32);
-    return (uint32_t)bits < threshold[cell] ? (int32_t)cell : alias[cell];
+    /* A mask, since a branch here would be mispredicted half the time. */
+    int32_t own = -((uint32_t)bits < threshold[cell]);
+    return ((int32_t)cell & own) | (alias[cell] & ~own);
 }
 
 #endif
