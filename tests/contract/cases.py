@@ -1,0 +1,115 @@
+"""One small problem for each estimator. A new estimator adds a case here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from sknce import (
+    InfoNCEEncoder,
+    NCEClassifier,
+    NCEDensityEstimator,
+    NCELanguageModel,
+    NegativeSamplingEmbedder,
+)
+from sknce.datasets import make_markov_text
+from sknce.noise import UnigramNoise
+
+
+@dataclass
+class Case:
+    name: str
+    prototype: Any
+    X: Any
+    y: Any
+    #: The method whose numeric result shows what was learned.
+    method: str
+    grid: dict[str, list[Any]]
+    #: Held-out scores outside this range mean that nothing, or too much, was learned.
+    score_range: tuple[float, float]
+
+    def make(self, **params):
+        return clone(self.prototype).set_params(**{"random_state": 0, **params})
+
+    def fit(self, **params):
+        return self.make(**params).fit(self.X, self.y)
+
+    def output(self, estimator, X=None):
+        return getattr(estimator, self.method)(self.X if X is None else X)
+
+
+_rng = np.random.default_rng(0)
+_table = _rng.normal(size=(600, 3))
+_documents, _entropy = make_markov_text(300, n_words=10, random_state=0)
+_text = [" ".join(words) for words in _documents]
+_topics = [
+    " ".join(f"w{w}" for w in 5 * (i % 4) + _rng.integers(5, size=12))
+    for i in range(300)
+]
+_normal_entropy = 1.5 * np.log(2 * np.pi * np.e)
+_discrete_grid = {"k": [2, 8], "noise": ["uniform", UnigramNoise(0.5)]}
+
+TABLE_CASES = [
+    Case(
+        "density",
+        NCEDensityEstimator(
+            noise="gaussian",
+            max_iter=3,
+            early_stopping=False,
+            max_partition_samples=4000,
+        ),
+        _table,
+        None,
+        "score_samples",
+        {"k": [1, 3], "noise": ["gaussian", "uniform"]},
+        (-_normal_entropy - 0.2, -_normal_entropy + 0.2),
+    ),
+    Case(
+        "classifier",
+        NCEClassifier(8, k=4, max_iter=20),
+        _table,
+        (_table[:, 0] > 0) + 2 * (_table[:, 1] > 0),
+        "predict_proba",
+        _discrete_grid,
+        (0.85, 1.0),
+    ),
+    Case(
+        "encoder",
+        InfoNCEEncoder(4, pairs="y", hidden_layer_sizes=(16,), k=31, max_iter=20),
+        _table,
+        _table + 0.3 * _rng.normal(size=_table.shape),
+        "transform",
+        {"k": [7, 31]},
+        (1.0, np.log(128)),
+    ),
+]
+TEXT_CASES = [
+    Case(
+        "language",
+        NCELanguageModel(8, hidden_layer_sizes=(16,), k=8, max_iter=4, batch_size=128),
+        _text,
+        None,
+        "score_samples",
+        _discrete_grid,
+        (-_entropy - 0.4, -_entropy + 0.1),
+    ),
+    Case(
+        "embedder",
+        NegativeSamplingEmbedder(8, subsample=0),
+        _topics,
+        None,
+        "transform",
+        _discrete_grid,
+        (-np.log(5) - 0.3, -np.log(5) + 0.02),
+    ),
+]
+
+
+def for_each(cases: list[Case]) -> Callable:
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
+
+
+every_case = for_each(TABLE_CASES + TEXT_CASES)
