@@ -1,0 +1,15 @@
+"""Pictures of fitted models and searches. They need matplotlib, the extra ``plot``."""
+
+from sknce.plotting._density import DensityDisplay
+from sknce.plotting._embedding import EmbeddingDisplay
+from sknce.plotting._log_partition import LogPartitionDisplay
+from sknce.plotting._loss_curve import LossCurveDisplay
+from sknce.plotting._search import SearchDisplay
+
+__all__ = [
+    "DensityDisplay",
+    "EmbeddingDisplay",
+    "LogPartitionDisplay",
+    "LossCurveDisplay",
+    "SearchDisplay",
+]

@@ -1,0 +1,36 @@
+"""What the displays need from matplotlib, which is imported only on use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+#: Keywords under which matplotlib takes no part of a text for mathematics or TeX.
+AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def pyplot() -> Any:
+    """Return matplotlib.pyplot, or say how to install it."""
+    try:
+        import matplotlib.pyplot
+    except ImportError as error:
+        raise ImportError(
+            "sknce.plotting needs matplotlib. Run `pip install matplotlib`, or "
+            '`pip install ".[plot]"` in a clone of sknce.'
+        ) from error
+    return matplotlib.pyplot
+
+
+class Display:
+    """Base of the displays, which remember where they were drawn."""
+
+    def _use_axes(self, ax: Any) -> Any:
+        if ax is None:
+            _, ax = pyplot().subplots(layout="constrained")
+        self.ax_, self.figure_ = ax, ax.figure
+        return ax
+
+
+def add_legend(ax: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    """Add a legend that shows its labels as typed, those like ``_this`` too."""
+    legend = ax.legend(handles, ["label"] * len(labels), fontsize="small")
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, **AS_TYPED)

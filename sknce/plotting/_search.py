@@ -1,0 +1,205 @@
+"""SearchDisplay."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import joblib
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from sknce._base import BaseNCE
+from sknce._statistics import Floats
+from sknce.plotting._canvas import AS_TYPED, Display, add_legend, pyplot
+from sknce.plotting._models import require
+
+
+class SearchDisplay(Display):
+    """A search's held-out score against k, with a line for each noise.
+
+    A band shows one standard deviation over the folds on either side. If other
+    parameters were searched too, each combination has its line. Make one with
+    :meth:`from_estimator`.
+
+    Parameters
+    ----------
+    k : ndarray of shape (n_values,)
+        The values of k, rising.
+    scores : ndarray of shape (n_lines, n_values, n_folds)
+        The held-out scores: NaN where a fit failed or was not tried.
+    labels : list of str
+        The name of each line.
+    score_name : str, default="held-out score"
+        The label of the vertical axis.
+
+    Attributes
+    ----------
+    lines_ : list of matplotlib Line2D
+        The mean scores.
+    fill_between_ : list of matplotlib artists
+        The bands.
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sknce import NCEDensityEstimator
+    >>> from sknce.plotting import SearchDisplay
+    >>> X = np.random.default_rng(0).normal(size=(200, 1))
+    >>> grid = {"k": [1, 4], "noise": ["gaussian", "uniform"]}
+    >>> model = NCEDensityEstimator("gaussian", random_state=0)
+    >>> search = GridSearchCV(model, grid, cv=2).fit(X)
+    >>> SearchDisplay.from_estimator(search).labels
+    ['noise=gaussian', 'noise=uniform']
+    """
+
+    def __init__(
+        self,
+        *,
+        k: Floats,
+        scores: Floats,
+        labels: Sequence[str],
+        score_name: str = "held-out score",
+    ) -> None:
+        self.k = k
+        self.scores = scores
+        self.labels = labels
+        self.score_name = score_name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        search: Any,
+        *,
+        param_name: str | None = None,
+        metric: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the results of a search.
+
+        Parameters
+        ----------
+        search : GridSearchCV or RandomizedSearchCV
+            Fitted, with k among its parameters.
+        param_name : str, default=None
+            The full name of k, such as ``"model__k"``. It is needed only if the
+            search covers the k of several estimators.
+        metric : str, default=None
+            Which of several scorers to draw. By default, the one that `refit` names.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+        **kwargs : dict
+            For matplotlib's ``plot``.
+
+        Returns
+        -------
+        display : SearchDisplay
+            The values and their artists.
+        """
+        pyplot()
+        check_is_fitted(search)
+        results = require(search, "cv_results_", "Pass a fitted GridSearchCV.")
+        name, metric = _find_k(search, param_name), _find_metric(search, metric)
+        folds = np.column_stack(
+            [results[f"split{i}_test_{metric}"] for i in range(search.n_splits_)]
+        )
+        default = search.estimator.get_params().get(name)
+        labels, cells = {}, {}
+        for params, row in zip(results["params"], folds, strict=True):
+            others = {key: value for key, value in params.items() if key != name}
+            line = joblib.hash(others)  # Objects that differ can print the same.
+            labels[line] = _describe(others)
+            cells[line, params.get(name, default)] = row
+        ks = sorted({k for _, k in cells if k is not None})
+        untried = np.full(search.n_splits_, np.nan)
+        scores = [[cells.get((line, k), untried) for k in ks] for line in labels]
+        return cls(
+            k=np.array(ks),
+            scores=np.array(scores),
+            labels=list(labels.values()),
+            score_name=f"held-out {metric}",
+        ).plot(ax, **kwargs)
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the stored values.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+        **kwargs : dict
+            For matplotlib's ``plot``.
+
+        Returns
+        -------
+        display : SearchDisplay
+            This display.
+        """
+        ax = self._use_axes(ax)
+        self.lines_, self.fill_between_, labels = [], [], []
+        for label, folds in zip(self.labels, self.scores, strict=True):
+            shown = np.isfinite(folds).all(axis=1)
+            k = self.k[shown]
+            mean, std = folds[shown].mean(axis=1), folds[shown].std(axis=1)
+            (line,) = ax.plot(k, mean, **{"marker": "o"} | kwargs)
+            style = {"color": line.get_color(), "alpha": 0.15}
+            self.lines_.append(line)
+            self.fill_between_.append(
+                ax.fill_between(k, mean - std, mean + std, **style)
+            )
+            gaps = ", ".join(map(str, self.k[~shown]))
+            labels.append(f"{label} (no score at k={gaps})" if gaps else label)
+        ax.set_xscale("log")
+        if len(self.k) <= 12:
+            ax.set_xticks(self.k, [str(k) for k in self.k])
+            ax.set_xticks([], minor=True)
+        ax.set_xlabel("k, noise samples per observation")
+        ax.set_ylabel(self.score_name, **AS_TYPED)
+        if any(labels):
+            add_legend(ax, self.lines_, labels)
+        return self
+
+
+def _find_k(search: Any, param_name: str | None) -> str:
+    searched = sorted({name for each in search.cv_results_["params"] for name in each})
+    if param_name is not None:
+        names = [name for name in searched if name == param_name]
+    else:
+        names = [name for name in searched if name.rpartition("__")[2] == "k"]
+    if len(names) > 1:  # SelectKBest has a k too.
+        steps = search.estimator.get_params()
+        names = [x for x in names if isinstance(steps.get(x[: -len("__k")]), BaseNCE)]
+    if len(names) != 1:
+        raise ValueError(
+            f"With param_name={param_name!r}, cannot tell which of the searched "
+            f"parameters {searched} is k. Search over k, or name it with param_name."
+        )
+    return names[0]
+
+
+def _find_metric(search: Any, metric: str | None) -> str:
+    prefix = "mean_test_"
+    known = [key[len(prefix) :] for key in search.cv_results_ if key.startswith(prefix)]
+    chosen = metric or (known[0] if len(known) == 1 else search.refit)
+    if chosen not in known:
+        raise ValueError(f"metric must be one of {known}, got {metric!r}.")
+    return chosen
+
+
+def _describe(params: Mapping[str, Any]) -> str:
+    def show(value: Any) -> str:
+        if hasattr(value, "dist") and hasattr(value, "kwds"):  # From scipy.stats.
+            keywords = (f"{key}={each}" for key, each in value.kwds.items())
+            return f"{value.dist.name}({', '.join([*map(str, value.args), *keywords])})"
+        return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    short = {name: name.rpartition("__")[2] for name in params}
+    is_clear = len(set(short.values())) == len(short)
+    return ", ".join(
+        f"{short[name] if is_clear else name}={show(value)}"
+        for name, value in params.items()
+    )
