@@ -1,11 +1,15 @@
 """Noise-contrastive estimation as scikit-learn estimators."""
 
+from importlib import import_module
+from types import ModuleType
+
 from sknce._classifier import NCEClassifier, log_likelihood_scorer
 from sknce._contrastive import InfoNCEEncoder, MutualInformation, mutual_information
 from sknce._density import NCEDensityEstimator
 from sknce._embedding import NegativeSamplingEmbedder
 from sknce._language import NCELanguageModel
 from sknce._persistence import load, save
+from sknce._show_versions import show_versions
 from sknce._version import __version__
 
 __all__ = [
@@ -20,4 +24,12 @@ __all__ = [
     "log_likelihood_scorer",
     "mutual_information",
     "save",
+    "show_versions",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import a public module when it is first used."""
+    if name in ("datasets", "energy", "noise", "objectives", "plotting", "text"):
+        return import_module(f"sknce.{name}")
+    raise AttributeError(f"module 'sknce' has no attribute {name!r}")
