@@ -1,0 +1,1 @@
+"""Search k and q for a density, a language model and word vectors."""

@@ -1,0 +1,99 @@
+"""The three searches, and what each prints."""
+
+import textwrap
+import warnings
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.model_selection import GridSearchCV, KFold
+
+from sknce import NCEDensityEstimator, NCELanguageModel, NegativeSamplingEmbedder
+from sknce.energy import MLPEnergy
+
+_WORD_NOISES = ["uniform", "flattened", "unigram"]
+_MAX_VOCAB_SIZE = 5_000
+
+
+def density(rows: NDArray[np.float64]) -> None:
+    print("\n== Density of the table: held-out log-likelihood, in nats a row")
+    model = NCEDensityEstimator(
+        MLPEnergy((64, 64)),
+        max_iter=20,
+        learning_rate=0.01,
+        max_partition_samples=30_000,
+        random_state=0,
+    )
+    best = _search(model, rows, [1, 8], ["uniform", "gaussian", "auto"])
+    print(
+        f"log Z: learned {best.log_partition_:.3f}, independent value "
+        f"{best.log_partition_estimate_:.3f} +/- {best.log_partition_se_:.3f}"
+    )
+
+
+def language_model(documents: list[list[str]]) -> None:
+    print("\n== Language model: held-out log-likelihood, in nats a token")
+    model = NCELanguageModel(
+        48,
+        hidden_layer_sizes=(96,),
+        max_iter=4,
+        learning_rate=0.012,
+        early_stopping=False,
+        max_vocab_size=_MAX_VOCAB_SIZE,
+        random_state=0,
+    )
+    best = _search(model, documents, [4, 64], _WORD_NOISES)
+    exact = best.log_partition([words[: len(words) // 2] for words in documents[:1000]])
+    print(
+        f"log Z: learned {best.log_partition_:.3f}, exact value {exact.mean():.3f} "
+        f"(standard deviation {exact.std():.3f} over {len(exact):,} contexts)"
+    )
+    print("Generated sentences:")
+    for words in best.sample(4, temperature=0.7, max_tokens=30, random_state=0):
+        _show(" ".join(words) or "(empty)")
+
+
+def embedder(documents: list[list[str]]) -> None:
+    print("\n== Word vectors: held-out log-likelihood, in nats a pair of words")
+    counts = Counter(word for words in documents for word in words)
+    is_ample = sum(count >= 10 for count in counts.values()) >= 100
+    model = NegativeSamplingEmbedder(
+        32,
+        max_iter=15,
+        min_count=5 if is_ample else 1,
+        subsample=1e-3 if is_ample else 0,
+        max_vocab_size=_MAX_VOCAB_SIZE,
+        random_state=0,
+    )
+    best = _search(model, documents, [2, 15], _WORD_NOISES)
+    print("Nearest words:")
+    long_words = [word for word in best.tokens_ if len(word) > 5 and word.isalpha()]
+    for word in (long_words or best.tokens_.tolist())[:5]:
+        neighbours = (other for other, _ in best.most_similar(word, n=5))
+        _show(f"{word}: {', '.join(neighbours)}")
+
+
+def _search(model: Any, X: Any, ks: list[int], noises: list[str]) -> Any:
+    """Print the grid's mean scores over two folds, and return the best model."""
+    folds = KFold(2, shuffle=True, random_state=0)
+    search = GridSearchCV(
+        model, {"k": ks, "noise": noises}, cv=folds, n_jobs=2, error_score="raise"
+    )
+    with warnings.catch_warnings():
+        # The grid holds poor noises on purpose, and the table shows what they do.
+        warnings.simplefilter("ignore", UserWarning)
+        search.fit(X)
+    scores = search.cv_results_["mean_test_score"].reshape(len(ks), len(noises))
+    print(f"{'noise':<12}" + "".join(f"{f'k={k}':>12}" for k in ks))
+    for noise, row in zip(noises, scores.T, strict=True):
+        print(f"{noise:<12}" + "".join(f"{score:>12.3f}" for score in row))
+    if np.isnan(scores).any():
+        print("nan: that noise is too far from the data for log Z to be trusted.")
+    best = search.best_estimator_
+    print(f"Best: k={best.k}, noise={best.noise!r}")
+    return best
+
+
+def _show(text: str) -> None:
+    print(textwrap.fill(text, 88, initial_indent="  ", subsequent_indent="    "))
