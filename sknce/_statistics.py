@@ -57,6 +57,27 @@ def some_rows(n_rows: int, limit: int, rng: np.random.Generator) -> NDArray[np.i
     return np.sort(rng.choice(n_rows, limit, replace=False))
 
 
+def hold_out(X: Floats, count: int, rng: np.random.Generator) -> NDArray[np.bool_]:
+    """Choose about `count` random rows, but neither all nor none.
+
+    Copies of a row go together, or the held-out ones would reward memorizing it. A
+    row with very many copies is a real point mass, and they go separately.
+    """
+    n_rows = len(X)
+    bits = np.ascontiguousarray(X).view(np.uint64)
+    keys = np.zeros(n_rows, dtype=np.uint64)
+    for column in bits.T:
+        keys = (keys ^ column) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(29)
+    _, first, group, sizes = np.unique(
+        keys, return_index=True, return_inverse=True, return_counts=True
+    )
+    is_mass = sizes[group] > min(max(20, n_rows // 100), n_rows // 5)
+    order = rng.permutation(n_rows)[np.where(is_mass, np.arange(n_rows), first[group])]
+    held_out = order < np.partition(order, count)[count]
+    return held_out if held_out.any() else order == order.min()
+
+
 class Whitener:
     """The affine map that gives a table mean zero and the identity as covariance.
 

@@ -1,9 +1,9 @@
-"""Spreading out values that lie on a grid, where a density would grow spikes."""
+"""Spreading out data that has no volume, where a density would grow without limit."""
 
 import numpy as np
 
 from sknce._spaces import Box
-from sknce._statistics import Floats
+from sknce._statistics import VARIANCE_FLOOR, Floats, location_scale
 
 # How far off a grid, in steps, single precision or a text file may have left a value.
 _OFF_GRID = 0.02
@@ -39,3 +39,15 @@ def dequantize(X: Floats, box: Box, rng: np.random.Generator) -> Floats:
         high = np.minimum(X[:, j] + steps[j] / 2, box.high[j])
         X[:, j] = rng.uniform(low, high)
     return X
+
+
+def thicken(X: Floats, box: Box, rng: np.random.Generator) -> Floats:
+    """Return `X` with the least variance in each direction in which it has none."""
+    mean, scale = location_scale(X, np.ones(len(X)))
+    U = (X - mean) / scale
+    variances, directions = np.linalg.eigh(U.T @ U / len(X))
+    flat = directions[:, variances < VARIANCE_FLOOR**2]
+    if not flat.size:
+        return X
+    jitter = rng.normal(0, VARIANCE_FLOOR**0.5, (len(X), flat.shape[1])) @ flat.T
+    return np.clip(X + jitter * scale, box.low, box.high)

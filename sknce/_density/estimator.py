@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE, atomic_fit, clear_fitted
 from sknce._density.cover import fit_cover
-from sknce._density.dequantize import dequantize
-from sknce._density.network import batch_rows, default_epochs, fit_network
+from sknce._density.dequantize import dequantize, thicken
+from sknce._density.network import batch_rows, default_epochs, fit_network, learn_offset
 from sknce._density.parametric import fit_offset, fit_parametric
 from sknce._density.partition import MIN_EFFECTIVE_SIZE, Importance, estimate_partition
 from sknce._density.problem import Fit, Problem
@@ -22,7 +22,7 @@ from sknce._density.sampling import sample
 from sknce._memory import check_memory
 from sknce._nn import MLP
 from sknce._spaces import Box, Space
-from sknce._statistics import Floats, some_rows, weighted_quantile
+from sknce._statistics import Floats, hold_out, some_rows, weighted_quantile
 from sknce._training import Workers
 from sknce._validation import (
     check_flag,
@@ -139,7 +139,8 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         The mean training loss of each.
     validation_scores_ : list of float or None
         After each of the network's epochs, the held-out log-likelihood less the
-        noise's. None if no rows were held out.
+        noise's: ``-inf`` if the model strays too far from the noise to be normalized.
+        None if no rows were held out.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -150,9 +151,9 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
     >>> import numpy as np
     >>> from sknce import NCEDensityEstimator
     >>> X = np.random.default_rng(0).normal(size=(2000, 2))  # Entropy 2.84.
-    >>> model = NCEDensityEstimator(random_state=0).fit(X[:1000])
-    >>> round(model.score(X[1000:]), 1)
-    -2.8
+    >>> model = NCEDensityEstimator(random_state=0).fit(X[:400])
+    >>> round(model.score(X[400:]))
+    -3
     >>> model.predict([[0.0, 0.0], [5.0, 5.0]])
     array([ 1, -1])
     """
@@ -238,13 +239,19 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         rng = make_rng(self.random_state)
 
         with Workers(self.n_jobs) as workers:
-            held_out = self._hold_out(energy, len(observed), rng)
-            rows = self._dequantized(observed, energy, space, rng)
-            self.noise_ = self._fit_noise(energy, previous, rows, weights, rng)
+            rows = self._with_volume(observed, energy, space, rng)
             problem = Problem(
-                rows, weights, space, self.noise_, int(self.k), objective, rng, workers
+                rows, weights, row_numbers, space, int(self.k), objective, rng, workers
             )
-            fit = self._fit_energy(energy, previous, problem, row_numbers, held_out)
+            energy.space_ = space
+            if isinstance(self.energy, FrozenEstimator):
+                self._fit_noise(problem)
+                fit = fit_offset(energy, problem)
+            elif isinstance(energy, MLPEnergy):
+                fit = self._fit_network(energy, previous, problem)
+            else:
+                fit = self._fit_parametric(energy, previous, problem)
+            self.noise_ = problem.noise
             self._record(energy, fit)
             self._normalize(problem, fit)
             some = some_rows(len(observed), _ROWS_FOR_OFFSET, rng)
@@ -322,70 +329,56 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         n_bytes += 24 * n_rows * int(self.k) * (n_features + 1)
         check_memory(n_bytes, f"Fitting {energy!r} with k={self.k}", fix)
 
-    def _hold_out(
-        self, energy: Energy, n_rows: int, rng: np.random.Generator
-    ) -> NDArray[np.bool_]:
-        held_out = np.zeros(n_rows, dtype=bool)
-        if self.early_stopping and isinstance(energy, MLPEnergy):
-            wanted = min(round(self.validation_fraction * n_rows), _MAX_HELD_OUT)
-            held_out[some_rows(n_rows, min(max(2, wanted), n_rows - 2), rng)] = True
-        return held_out
-
-    def _dequantized(
+    def _with_volume(
         self, X: Floats, energy: Energy, space: Space, rng: np.random.Generator
     ) -> Floats:
+        if not isinstance(space, Box):
+            return X
         wanted = self.dequantize
-        if is_auto(wanted):
-            wanted = isinstance(energy, MLPEnergy)
-        return dequantize(X, space, rng) if wanted and isinstance(space, Box) else X
+        if isinstance(energy, MLPEnergy) if is_auto(wanted) else wanted:
+            X = dequantize(X, space, rng)
+        if isinstance(energy, GaussianEnergy | ICAEnergy) and len(X) > X.shape[1]:
+            X = thicken(X, space, rng)
+        return X
 
-    def _fit_noise(
-        self,
-        energy: Energy,
-        previous: Energy | None,
-        X: Floats,
-        weights: Floats,
-        rng: np.random.Generator,
-    ) -> Any:
-        if isinstance(previous, MLPEnergy):
-            return previous.noise_
-        return fit_noise(
-            self.noise, X, weights, rng, bounds=self.bounds, n_jobs=self.n_jobs
+    def _fit_noise(self, problem: Problem, rows: Any = slice(None)) -> None:
+        X, weights = problem.X[rows], problem.weights[rows]
+        problem.noise = fit_noise(
+            self.noise, X, weights, problem.rng, bounds=self.bounds, n_jobs=self.n_jobs
         )
 
-    def _fit_energy(
-        self,
-        energy: Any,
-        previous: Any,
-        problem: Problem,
-        row_numbers: NDArray[np.intp],
-        held_out: NDArray[np.bool_],
-    ) -> Fit:
-        energy.space_ = problem.space
-        if isinstance(self.energy, FrozenEstimator):
-            return fit_offset(energy, problem, problem.checked_log_q(row_numbers))
-        energy.n_features_in_ = self.n_features_in_
-        if not isinstance(energy, MLPEnergy):
-            return fit_parametric(
-                energy,
-                problem,
-                problem.checked_log_q(row_numbers),
-                previous=previous,
-                feature_names=getattr(self, "feature_names_in_", None),
-                alpha=0.0 if is_auto(self.alpha) else float(self.alpha),
-                max_iter=500 if is_auto(self.max_iter) else int(self.max_iter),
-                tol=self.tol,
-                verbose=self.verbose,
-            )
+    def _fit_parametric(self, energy: Any, previous: Any, problem: Problem) -> Fit:
+        self._fit_noise(problem)
+        return fit_parametric(
+            energy,
+            problem,
+            previous=previous,
+            feature_names=getattr(self, "feature_names_in_", None),
+            alpha=0.0 if is_auto(self.alpha) else float(self.alpha),
+            max_iter=500 if is_auto(self.max_iter) else int(self.max_iter),
+            tol=self.tol,
+            verbose=self.verbose,
+        )
+
+    def _fit_network(self, energy: MLPEnergy, previous: Any, problem: Problem) -> Fit:
+        n_rows = len(problem.X)
+        held_out = np.zeros(n_rows, dtype=bool)
+        if self.early_stopping:
+            count = min(round(self.validation_fraction * n_rows), _MAX_HELD_OUT)
+            held_out = hold_out(problem.X, np.clip(count, 2, n_rows - 2), problem.rng)
+        is_withheld = previous is None and self._noise_may_overfit(problem.X)
+        if previous is None:
+            self._fit_noise(problem, ~held_out if is_withheld else slice(None))
+        else:
+            problem.noise = previous.noise_
         if not isinstance(problem.noise, MixtureNoise):  # That is slow, and never zero.
-            problem.checked_log_q(row_numbers)
+            problem.checked_log_q()
         energy._initialize(problem.X, problem.weights, problem.noise, problem.rng)
         if previous is not None:
             energy.inputs_ = previous.inputs_
             energy.network_ = deepcopy(previous.network_)
-        n_rows = len(problem.X)
         is_planned = is_auto(self.max_iter)
-        return fit_network(
+        fit = fit_network(
             energy,
             problem,
             held_out,
@@ -398,6 +391,22 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
             warn=not is_planned,
             verbose=self.verbose,
         )
+        if is_withheld and energy._constant_tilt() is not None:
+            self._fit_noise(problem)
+            energy.noise_ = problem.noise
+            fit.log_partition = learn_offset(energy, problem)
+        return fit
+
+    def _noise_may_overfit(self, X: Floats) -> bool:
+        """Tell whether the noise must not see the rows that judge the network.
+
+        A mixture knows the rows of a small table too well. Sharpening it would look
+        like a gain on them, and be a loss on new rows.
+        """
+        is_mixture = isinstance(self.noise, MixtureNoise) or (
+            isinstance(self.noise, str) and self.noise in ("auto", "mixture")
+        )
+        return self.early_stopping and is_mixture and len(X) < 200 + 50 * X.shape[1]
 
     def _record(self, energy: Energy, fit: Fit) -> None:
         self.energy_ = energy

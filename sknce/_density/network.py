@@ -1,14 +1,15 @@
 """Training the network energy by minibatches, on fresh noise in every epoch."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logsumexp
 
 from sknce._density.problem import Fit, Problem, best_offset, contrast
 from sknce._nn import Gradients, GradientTask, Parameter
-from sknce._statistics import Floats, some_rows
+from sknce._statistics import Floats
 from sknce._training import DivergenceError, EarlyStopping, blocks, run_epochs
 from sknce.energy._mlp import MLPEnergy, bounded
 
@@ -16,6 +17,8 @@ from sknce.energy._mlp import MLPEnergy, bounded
 _POOL_SIZE = 16_384
 # A network whose outputs are this large has been thrown far from any fit.
 _WILD_OUTPUT = 1e6
+# The mean of p / q over the rows is the number of draws that one effective draw costs.
+_MAX_RATIO = 200
 
 
 def batch_rows(n_rows: int) -> int:
@@ -56,6 +59,7 @@ class _TiltTask(GradientTask):
     def batches(self) -> Iterator[NDArray[np.int64]]:
         """Pair each row with a place in the current pool of noise draws."""
         k, n_used, pool_rows = self.problem.k, 0, 0
+        self.totals = [np.zeros_like(each) for each in self.snapshot()]
         for batch in super().batches():
             if n_used + len(batch) > pool_rows:
                 pool_rows = max(len(batch), min(self.n_samples, _POOL_SIZE // k))
@@ -64,6 +68,29 @@ class _TiltTask(GradientTask):
                 self.inside, n_used = inside.reshape(pool_rows, k), 0
             yield np.column_stack([self.rows[batch], n_used + np.arange(len(batch))])
             n_used += len(batch)
+
+    def step(
+        self, batch: NDArray[np.int64], learning_rate: float
+    ) -> tuple[float, float]:
+        """Take a step, and add the new weights to the epoch's total."""
+        result = super().step(batch, learning_rate)
+        for total, parameter in zip(
+            self.totals, self.optimizer.parameters, strict=True
+        ):
+            total += parameter.value
+        return result
+
+    def average(self) -> list[Floats]:
+        """Return the last epoch's mean weights, which lack the jitter of its steps."""
+        return [total / self.n_steps for total in self.totals]
+
+    def judge_average(self, score: Callable[[], float]) -> float:
+        """Return `score` as it is under the mean weights."""
+        current = self.snapshot()
+        self.restore(self.average())
+        result = score()
+        self.restore(current)
+        return result
 
     def loss_gradient(
         self, rows: NDArray[np.int64], rng: np.random.Generator
@@ -89,13 +116,17 @@ class _Check:
     """Some rows with fixed noise draws, on which the tilt is judged."""
 
     def __init__(
-        self, energy: MLPEnergy, problem: Problem, rows: NDArray[np.intp]
+        self,
+        energy: MLPEnergy,
+        problem: Problem,
+        rows: NDArray[np.intp],
+        weights: Floats,
+        per_row: int,
     ) -> None:
         self.energy, self.workers = energy, problem.workers
-        self.weights = problem.weights[rows]
+        self.weights = weights
         self.n_rows = len(rows)
-        # However large k is, and however few the rows, a few thousand draws serve.
-        per_row = max(2, -(-2000 // len(rows)))
+        per_row = max(per_row, -(-1000 // len(rows)))
         draws, self.inside = problem.draw(-(-per_row * len(rows) // problem.k))
         self.inside = self.inside[: per_row * len(rows)]
         points = np.vstack([problem.X[rows], draws[: len(self.inside)]])
@@ -103,18 +134,32 @@ class _Check:
 
     def tilts(self) -> tuple[Floats, Floats]:
         """Return the tilt of the rows and of the draws."""
+        if (constant := self.energy._constant_tilt()) is not None:
+            tilt = np.full(len(self.inputs), constant)
+        else:
+            tilt = self._predict()
+        return tilt[: self.n_rows], np.where(self.inside, tilt[self.n_rows :], -np.inf)
+
+    def _predict(self) -> Floats:
         outputs = self.workers.map(
             lambda rows: self.energy.network_.predict(self.inputs[rows])[:, 0],
             blocks(len(self.inputs), 1024),
         )
-        tilt, _ = bounded(np.concatenate(outputs).astype(np.float64))
-        return tilt[: self.n_rows], np.where(self.inside, tilt[self.n_rows :], -np.inf)
+        return bounded(np.concatenate(outputs).astype(np.float64))[0]
 
     def gain(self) -> float:
-        """Return the mean log-likelihood less the noise's."""
+        """Return the mean log-likelihood less the noise's.
+
+        It is minus infinity if the tilt's mass lies where the noise seldom goes, since
+        neither these draws nor the final estimate of log Z could measure it.
+        """
         tilt, noise_tilt = self.tilts()
-        top = noise_tilt.max()
-        log_partition = top + math.log(np.exp(noise_tilt - top).mean())
+        n_inside = np.count_nonzero(self.inside)
+        log_total = logsumexp(noise_tilt)
+        log_mean = logsumexp(tilt, b=self.weights / self.weights.sum())
+        if not n_inside or log_mean - log_total > math.log(_MAX_RATIO / n_inside):
+            return -math.inf
+        log_partition = log_total - math.log(len(noise_tilt))
         return float(np.average(tilt, weights=self.weights) - log_partition)
 
     def gain_error(self) -> float:
@@ -123,9 +168,16 @@ class _Check:
         shares = self.weights / self.weights.sum()
         return float(np.linalg.norm(shares * (tilt - shares @ tilt)))
 
-    def offset(self) -> float:
-        """Return the log Z that the binary objective learns here."""
-        return best_offset(*self.tilts(), self.weights)
+
+def learn_offset(energy: MLPEnergy, problem: Problem) -> float:
+    """Return the log Z that the binary objective learns for the network as it stands.
+
+    With so many draws for each row, overfitting the rows hardly moves it.
+    """
+    shares = problem.weights / problem.weights.sum()
+    rows = problem.rng.choice(len(shares), min(128, len(shares)), p=shares)
+    check = _Check(energy, problem, rows, np.ones(len(rows)), 256)
+    return best_offset(*check.tilts(), check.weights)
 
 
 def fit_network(
@@ -143,15 +195,23 @@ def fit_network(
     verbose: int,
 ) -> Fit:
     """Train `energy` in place, stopping early if any rows are `held_out`."""
-    sample = _Check(energy, problem, some_rows(len(problem.X), 20_000, problem.rng))
     rows = np.flatnonzero(~held_out)
-    task = _TiltTask(energy, problem, rows, sample.offset(), batch_size, alpha)
+    task = _TiltTask(
+        energy, problem, rows, learn_offset(energy, problem), batch_size, alpha
+    )
     stopping = None
     if held_out.any():
-        check = _Check(energy, problem, np.flatnonzero(held_out))
+        check = _Check(
+            energy, problem, np.flatnonzero(held_out), problem.weights[held_out], 2
+        )
         start, start_gain = task.snapshot(), check.gain()
         stopping = EarlyStopping(
-            check.gain, task.snapshot, task.restore, n_iter_no_change, tol, warn=warn
+            lambda: task.judge_average(check.gain),
+            task.average,
+            task.restore,
+            n_iter_no_change,
+            tol,
+            warn=warn,
         )
     history = run_epochs(
         task,
@@ -161,11 +221,15 @@ def fit_network(
         verbose=verbose,
         warmup=0.03,
     )
-    if not np.abs(energy.network_.predict(sample.inputs[:256])).max() < _WILD_OUTPUT:
+    outputs = energy.network_.predict(energy.inputs_.transform(problem.X[:256]))
+    if not np.abs(outputs).max() < _WILD_OUTPUT:
         raise DivergenceError.at(learning_rate, "the network's outputs blew up")
     # The best of many epochs beats the start a little by luck alone.
-    if stopping is not None and stopping.best_score - start_gain < check.gain_error():
+    if (
+        stopping is not None
+        and not stopping.best_score >= start_gain + check.gain_error()
+    ):
         task.restore(start)
     scores = None if stopping is None else history.validation_scores
     # The last steps leave log Z a little off its optimum for the final network.
-    return Fit(sample.offset(), history.loss_curve, scores)
+    return Fit(learn_offset(energy, problem), history.loss_curve, scores)

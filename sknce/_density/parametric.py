@@ -8,7 +8,6 @@ from sknce._density.inference import standard_errors
 from sknce._density.loss import FixedNoiseLoss
 from sknce._density.problem import Fit, Problem, best_offset, contrast
 from sknce._density.solver import solve
-from sknce._statistics import Floats
 from sknce.energy._base import Energy, ParametricEnergy, Training
 from sknce.noise._continuous import log_density
 
@@ -16,7 +15,6 @@ from sknce.noise._continuous import log_density
 def fit_parametric(
     energy: ParametricEnergy,
     problem: Problem,
-    log_q: Floats,
     *,
     previous: ParametricEnergy | None,
     feature_names: Any,
@@ -27,7 +25,9 @@ def fit_parametric(
 ) -> Fit:
     """Set the attributes of `energy`, starting from those of `previous` if given."""
     X, weights, rng = problem.X, problem.weights, problem.rng
+    log_q = problem.checked_log_q()
     draws, inside = problem.draw(len(X))
+    energy.n_features_in_ = X.shape[1]
     model = energy._make_model(
         Training(X, weights, log_q, draws[inside], feature_names, alpha > 0, rng)
     )
@@ -58,7 +58,7 @@ def fit_parametric(
     return Fit(log_partition, curve, standard_errors=errors)
 
 
-def fit_offset(energy: Energy, problem: Problem, log_q: Floats) -> Fit:
+def fit_offset(energy: Energy, problem: Problem) -> Fit:
     """Learn only log Z, for an energy that keeps an earlier fit."""
     X, weights, workers = problem.X, problem.weights, problem.workers
     if energy.n_features_in_ != X.shape[1]:
@@ -66,6 +66,7 @@ def fit_offset(energy: Energy, problem: Problem, log_q: Floats) -> Fit:
             f"The frozen energy was fitted on {energy.n_features_in_} columns, and X "
             f"has {X.shape[1]}. Fit it on the same columns."
         )
+    log_q = problem.checked_log_q()
     draws, inside = problem.draw(len(X))
     ratios = energy._checked_log_score(X, workers) - log_q
     noise_ratios = energy._log_score(draws, workers) - log_density(problem.noise, draws)

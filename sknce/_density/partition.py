@@ -1,6 +1,7 @@
 """A value of log Z that owes nothing to the one that was learned."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,7 +80,9 @@ class Importance(NamedTuple):
         log_q = log_density(self.noise, X)
         if isinstance(self.energy, MLPEnergy) and self.energy.noise_ is self.noise:
             # This saves evaluating the noise twice.
-            tilts = self.workers.map(self.energy._tilt, np.array_split(X, 4))
+            tilts = self.workers.map(
+                partial(self.energy._tilt, dtype=np.float32), np.array_split(X, 4)
+            )
             inside = self.energy.space_.contains(X)
             scores = np.where(inside, log_q + np.concatenate(tilts), -np.inf)
         else:

@@ -24,12 +24,14 @@ class Problem:
 
     X: Floats
     weights: Floats
+    #: Each row's number in the user's table, for messages.
+    row_numbers: NDArray[np.intp]
     space: Space
-    noise: Any
     k: int
     objective: Any
     rng: np.random.Generator
     workers: Workers
+    noise: Any = None
 
     def draw(
         self, n_rows: int, may_miss: bool = False
@@ -48,14 +50,14 @@ class Problem:
             )
         return np.where(inside[:, None], draws, self.X[0]), inside
 
-    def checked_log_q(self, row_numbers: NDArray[np.intp]) -> Floats:
+    def checked_log_q(self) -> Floats:
         """Return the noise's log-density at the rows; raise if it is not finite."""
         log_q = log_density(self.noise, self.X)
         if not np.isfinite(log_q).all():
             i = int(np.isfinite(log_q).argmin())
             raise ValueError(
                 f"The noise's density is {'zero' if log_q[i] < 0 else 'infinite'} at "
-                f"row {row_numbers[i]} of X, {self.X[i]}. It must be positive and "
+                f"row {self.row_numbers[i]} of X, {self.X[i]}. It must be positive and "
                 "finite wherever the data is: use a wider noise, or noise='auto'."
             )
         return log_q

@@ -20,6 +20,9 @@ from sknce.energy._base import (
 class GaussianEnergy(ParametricEnergy):
     """``E(x) = (x - m)' P (x - m) / 2``. With bounds, a truncated graphical model.
 
+    A direction in which the data has no variance is fitted with a millionth of a
+    column's, so that P stays finite.
+
     Parameters
     ----------
     l1 : float, default=0.0

@@ -63,7 +63,7 @@ class MLPEnergy(Energy):
     ) -> None:
         """Start with a constant tilt, so that the density is the noise's."""
         rows = some_rows(len(X), 50_000, rng)
-        self.noise_ = noise
+        self.noise_, self.n_features_in_ = noise, X.shape[1]
         self.inputs_ = NetworkInputs(X[rows], weights[rows])
         sizes = self._layer_sizes(X.shape[1])
         self.network_ = MLP(sizes, rng, activation="silu", output_scale=0.0)

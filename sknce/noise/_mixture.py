@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sknce._memory import check_memory
 from sknce._spaces import Box
-from sknce._statistics import Floats, some_rows
+from sknce._statistics import Floats, hold_out, some_rows
 from sknce._training import Workers
 from sknce._validation import (
     check_flag,
@@ -114,7 +114,7 @@ class MixtureNoise(RowNoise):
         self.scale_ = self.tail_.scale
         # The warp can magnify a crowded region, which the median keeps near zero.
         self.location_ = np.median(X, axis=0) if self.warp else self.tail_.location
-        held_out = rng.permutation(len(X)) < min(max(1, len(X) // 5), 5000)
+        held_out = hold_out(X, min(max(1, len(X) // 5), 5000), rng)
 
         X, origin = _mirror(X, box, self.scale_)
         # Rounding makes the fit take the same path in whatever units X comes.

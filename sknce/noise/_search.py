@@ -51,7 +51,7 @@ class Fitter:
         self.shrinkage = 0.0
 
     def single(self, warp: bool) -> WarpedMixture:
-        """Fit one Gaussian, after the better of two warps if `warp`."""
+        """Fit one Gaussian, after the best of a few warps if `warp`."""
         if not warp:
             return self.fresh(1, None)
         fits = [

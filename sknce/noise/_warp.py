@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from sknce._statistics import Floats, normal_knots
+from sknce._statistics import VARIANCE_FLOOR, Floats, normal_knots
 from sknce.noise._em import Gaussians, QuadraticForm, make_prior, maximize, share_out
 
 # The penalty, in nats for the whole table, on second differences of the log-slopes.
@@ -30,13 +30,20 @@ class Warp:
         self.values = np.cumsum(np.column_stack([first_values, rises]), axis=1)
 
     @classmethod
-    def starts(cls, U: Floats) -> tuple[Self, Self]:
-        """Return the identity, and a map that makes each column roughly normal."""
+    def starts(cls, U: Floats) -> list[Self]:
+        """Return the identity, and a map that makes each column roughly normal.
+
+        If that would bend an exact linear relation, a third map spares its columns.
+        """
         n_knots = int(np.clip(np.sqrt(U.shape[1]) / 3, 4, 40))
         knots, scores = normal_knots(U, n_knots)
         ones = np.ones_like(knots)
         slopes = np.gradient(scores) / np.gradient(knots, axis=1)
-        return cls(knots, ones, knots[:, 0]), cls(knots, slopes, scores[0] * ones[:, 0])
+        starts = [cls(knots, each, knots[:, 0]) for each in (ones, slopes)]
+        bent = _dependent(U) & ~_dependent(starts[1].forward(U)[0])
+        if bent.any():
+            starts.append(cls(knots, np.where(bent[:, None], 1, slopes), knots[:, 0]))
+        return starts
 
     def forward(self, U: Floats) -> tuple[Floats, Floats]:
         """Return the warped points and the slope at each value."""
@@ -116,6 +123,15 @@ def _standardize(Z: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     return Z / deviation[:, None], mean, deviation
 
 
+def _dependent(Z: Floats) -> NDArray[np.bool_]:
+    """Tell which columns are constant, or a linear function of the others."""
+    Z, _, _ = _standardize(Z, np.ones(Z.shape[1]))
+    correlation = Z @ Z.T / Z.shape[1] + 1e-12 * np.eye(len(Z))
+    if Z.shape[1] <= 2 * len(Z):  # So few points can be dependent by chance.
+        return np.diag(correlation) < 0.5
+    return np.diag(np.linalg.inv(correlation)) > 1 / VARIANCE_FLOOR
+
+
 class WarpFit:
     """The M-step for a warp: the mixture is solved for at each trial of the slopes.
 
@@ -141,7 +157,8 @@ class WarpFit:
         ]
         Z, _, _ = _standardize(Z, weights)
         self.prior = make_prior(form.moments(self._sums(Z)), shrinkage)
-        self.varies = np.ptp(U, axis=1) > 0
+        # Moving these could only spoil their relation, and would stall the others.
+        self.varies = ~_dependent(Z)
 
     def _sums(self, Z: Floats) -> Floats:
         sums = np.zeros_like(self.form.coefficients)

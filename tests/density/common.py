@@ -1,0 +1,29 @@
+import numpy as np
+
+from sknce import NCEDensityEstimator
+from sknce.energy import MLPEnergy
+
+
+def small(**params):
+    """A network estimator that fits in a moment."""
+    defaults = {"random_state": 0, "max_partition_samples": 20_000}
+    return NCEDensityEstimator(MLPEnergy((24, 24)), **defaults | params)
+
+
+def parametric(energy, **params):
+    defaults = {"noise": "gaussian", "random_state": 0, "max_partition_samples": 40_000}
+    return NCEDensityEstimator(energy, **defaults | params)
+
+
+def grid(low, high, n=120):
+    """Return the midpoints of a square grid, and the area of a cell."""
+    edges = np.linspace(low, high, n + 1)
+    axis = (edges[1:] + edges[:-1]) / 2
+    points = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+    return points, ((high - low) / n) ** 2
+
+
+def finite_differences(function, x, step=1e-6):
+    moves = step * np.eye(x.size).reshape(-1, *x.shape)
+    slopes = [(function(x + move) - function(x - move)) / (2 * step) for move in moves]
+    return np.array(slopes)
