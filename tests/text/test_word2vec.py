@@ -160,7 +160,7 @@ def test_file_cut_at_any_byte_is_refused(tmp_path, read, binary):
         (BINARY.replace(ENTRIES[1], ENTRIES[1][:-4]), "entry 2.*wrong length"),
         (b"a\t1\t2\n", "not a vector file"),
         (b"a\t1 2 3\n", "not a vector file"),
-        (gzip.compress(TEXT)[:-9], "gzip file.*cut short"),
+        (gzip.compress(TEXT, mtime=0)[:-9], "gzip file.*cut short"),
         (TEXT.decode().encode("utf-16")[:-1], "entry 6.*encoding"),
     ],
 )
