@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -41,6 +42,7 @@ from sknce._validation import (
     check_real,
     check_shared_params,
     check_table,
+    check_weights,
     is_auto,
     make_rng,
 )
@@ -77,12 +79,17 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         fewer. More give finer distinctions and take longer.
     temperature : float or "learn", default="learn"
         Divides the cosines; at least 1e-12. Lower values stress the nearest negatives.
-        If rows are held out, a learned one is in the end raised to what suits them.
+        A learned one is in the end raised to what suits held-out or fully augmented
+        pairs, if there are any.
     augment : callable, default=None
         For ``pairs="augment"``: ``augment(X, rng)`` returns changed rows of the same
         shape. It gets a float64 copy of a batch in the input's units, sparse if the
         input is, and a :class:`numpy.random.Generator`. By default, some columns of
         each row are resampled from other rows.
+    augment_rate : float, default=0.5
+        The share of copies that training passes through a given `augment`. The others
+        keep the encoder in touch with the plain rows that it will transform. `score`
+        augments all.
     corruption : float, default=0.3
         The share of columns that the default `augment` resamples.
     context_size : int, default=8
@@ -93,16 +100,19 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         Whether `fit` and `score` leave out sequences of fewer than ``context_size +
         horizon`` rows. Otherwise these are an error. `transform` takes any length.
     max_iter : int or "auto", default="auto"
-        The number of epochs. "auto" gives about 1,000 steps of 256 pairs or one
+        The number of epochs. "auto" gives about 800 steps of 256 pairs or one
         batch, in 4 to 200 epochs.
-    learning_rate : float, default=0.005
+    learning_rate : float, default=0.01
         AdamW's first step size, which falls linearly to zero.
     alpha : float, default=0.1
         Weight decay.
     dropout : float, default=0.15
         The share of hidden units that is dropped in training.
-    input_dropout : float, default=0.1
-        The share of input cells that is dropped in training.
+    input_dropout : float or "auto", default="auto"
+        The share of input cells that is dropped in training, so that no few columns
+        suffice to tell rows apart. For rows of 64 values or more, "auto" is 0.5 with a
+        given `augment`, 0 with ``pairs="future"``, and otherwise 0.1. For shorter rows
+        it falls in proportion.
     early_stopping : bool or "auto", default="auto"
         If True, hold out some pairs, stop when their score no longer rises, and keep
         the best epoch. "auto" also keeps the best epoch but runs all of them. It holds
@@ -168,15 +178,16 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         k: int = 255,
         temperature: float | str = "learn",
         augment: Callable[[Any, np.random.Generator], Any] | None = None,
+        augment_rate: float = 0.5,
         corruption: float = 0.3,
         context_size: int = 8,
         horizon: int = 2,
         skip_short: bool = False,
         max_iter: int | str = "auto",
-        learning_rate: float = 0.005,
+        learning_rate: float = 0.01,
         alpha: float = 0.1,
         dropout: float = 0.15,
-        input_dropout: float = 0.1,
+        input_dropout: float | str = "auto",
         early_stopping: bool | str = "auto",
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
@@ -192,6 +203,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         self.k = k
         self.temperature = temperature
         self.augment = augment
+        self.augment_rate = augment_rate
         self.corruption = corruption
         self.context_size = context_size
         self.horizon = horizon
@@ -251,7 +263,9 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         self._check_memory(pairs.n_pairs)
         self._critic = self._critic or self._make_critic(rng)
         with Workers(self.n_jobs) as workers:
-            self._train(pairs, Training(rng, workers, self.dropout, self.input_dropout))
+            self._train(
+                pairs, Training(rng, workers, self.dropout, self._input_dropout())
+            )
         return self
 
     def fit_transform(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
@@ -343,7 +357,9 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             )
         return cosines
 
-    def score(self, X: Any, y: Any = None, *, groups: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None
+    ) -> float:
         """Return the InfoNCE bound, log N minus the loss, with N = 128 whatever `k` is.
 
         On new rows it is a lower bound on the information that the two sides of a pair
@@ -362,6 +378,8 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             For ``pairs="y"``, each row's partner.
         groups : array-like of shape (n_samples,), default=None
             For ``pairs="future"``, the sequence that each row belongs to.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight in the mean of each row's pair. Candidates are not weighted.
 
         Returns
         -------
@@ -369,15 +387,18 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             In nats. Higher is better.
         """
         check_is_fitted(self)
-        pairs = self._make_pairs(self._check_tables(X, y), groups, np.float64)
+        tables = self._check_tables(X, y)
+        weights = check_weights(sample_weight, tables[0].shape[0])
+        pairs = self._make_pairs(tables, groups, np.float64)
         rng = np.random.default_rng(self._seed)
         order = rng.permutation(pairs.n_pairs)
+        if weights is not None:
+            rows = pairs.last_rows(order) if isinstance(pairs, FuturePairs) else order
+            weights = check_weights(weights[rows], len(rows))
         with Workers():
             parts = margins(self._critic, pairs, order, N_CANDIDATES, rng)
-            total = sum(
-                bound_terms(each, 1 / self.temperature_).sum() for each in parts
-            )
-        return float(total / pairs.n_pairs)
+            terms = [bound_terms(part, 1 / self.temperature_) for part in parts]
+        return float(np.average(np.concatenate(terms), weights=weights))
 
     @property
     def _n_features_out(self) -> int:
@@ -394,7 +415,9 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         """Check all parameters, and return those that shape the networks."""
         check_shared_params(self, auto=("max_iter", "early_stopping"))
         check_real("corruption", self.corruption, 0, 1, "left")
-        check_real("input_dropout", self.input_dropout, 0, 1, "left")
+        check_real("augment_rate", self.augment_rate, 0, 1, "right")
+        if not is_auto(self.input_dropout):
+            check_real("input_dropout", self.input_dropout, 0, 1, "left")
         check_flag("skip_short", self.skip_short)
         if isinstance(self.temperature, str):
             if self.temperature != "learn":
@@ -499,6 +522,13 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         window = self._layout["context_size"], self._layout["horizon"]
         return FutureCritic(self._scalers[0], self._widths, *window, rng)
 
+    def _input_dropout(self) -> float:
+        if not is_auto(self.input_dropout):
+            return float(self.input_dropout)
+        most = {"augment": 0.1 if self.augment is None else 0.5, "y": 0.1, "future": 0}
+        row_size = min(scaler.row_size for scaler in self._scalers)
+        return most[self.pairs] * min(row_size / 64, 1)
+
     def _train(self, pairs: Pairs, run: Training) -> None:
         if pairs.n_pairs < 2:
             raise ValueError(
@@ -522,16 +552,19 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
                 critic, pairs, members, fraction, self._seed, learn_scale=learn
             )
             members = holdout.training
+        training_pairs = pairs
+        if isinstance(pairs, AugmentedPairs):
+            training_pairs = replace(pairs, rate=self.augment_rate)
         task = ContrastTask(
             critic,
-            pairs,
+            training_pairs,
             members,
             k=self.k,
             learn_scale=learn,
             alpha=self.alpha,
             run=run,
         )
-        auto_epochs = min(max(math.ceil(1000 / task.n_steps), 4), 200)
+        auto_epochs = min(max(math.ceil(800 / task.n_steps), 4), 200)
         n_epochs = auto_epochs if is_auto(self.max_iter) else int(self.max_iter)
         if holdout is not None:
             patience = n_epochs if only_guard else self.n_iter_no_change
@@ -550,6 +583,9 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             stopping=stopping,
             verbose=self.verbose,
         )
+        if holdout is None and training_pairs is not pairs and len(members) >= 4:
+            # The pairs that `score` makes are harder than those of training.
+            holdout = Holdout(critic, pairs, members, 1, self._seed, learn_scale=learn)
         scale = holdout.scale() if holdout else math.exp(critic.log_scale.value[0])
         self.temperature_ = 1 / scale if learn else float(self.temperature)
         self.loss_curve_ = history.loss_curve

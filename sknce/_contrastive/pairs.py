@@ -1,6 +1,7 @@
 """The three ways to make positive pairs."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -67,26 +68,33 @@ class ResampledPairs:
         return rows
 
 
+@dataclass
 class AugmentedPairs:
     """Two results of the user's function, which works in the input's units."""
 
-    run_length = 1
+    X: Any
+    augment: Callable[..., Any]
+    scaler: ColumnScaler
+    dtype: type
+    #: The share of copies that are augmented. The others are the row itself.
+    rate: float = 1.0
 
-    def __init__(
-        self, X: Any, augment: Callable[..., Any], scaler: ColumnScaler, dtype: type
-    ) -> None:
-        self.X, self.augment, self.scaler, self.dtype = X, augment, scaler, dtype
-        self.n_pairs = X.shape[0]
+    def __post_init__(self) -> None:
+        self.n_pairs, self.run_length = self.X.shape[0], 1
 
     def take(self, pairs: Indices, rng: np.random.Generator) -> tuple[Any, Any]:
         """Return two augmentations of each row."""
-        first, second = (
-            self.scaler.transform(
-                augmented(self.augment, self.X[pairs], rng), self.dtype
-            )
-            for _ in range(2)
+        n = len(pairs)
+        copies = [augmented(self.augment, self.X[pairs], rng) for _ in range(2)]
+        scaled = [
+            self.scaler.transform(c, self.dtype) for c in (*copies, self.X[pairs])
+        ]
+        stack = (
+            sparse.vstack(scaled, "csr") if self.scaler.is_sparse else np.vstack(scaled)
         )
-        return first, second
+        chosen = np.where(rng.random((2, n)) < self.rate, [[0], [1]], 2)
+        first, second = n * chosen + np.arange(n)
+        return stack[first], stack[second]
 
 
 def augmented(augment: Callable[..., Any], rows: Any, rng: np.random.Generator) -> Any:
@@ -158,3 +166,7 @@ class FuturePairs:
         past = self.sequences.past(anchors, self.context_size)
         future = self.sequences.rows[anchors + np.arange(1, self.horizon + 1)[:, None]]
         return self.X[past.ravel()], self.X[future.ravel()]
+
+    def last_rows(self, pairs: Indices) -> Indices:
+        """Return the row of X at which each pair's past ends."""
+        return self.sequences.rows[self.anchors[pairs]]
