@@ -7,7 +7,7 @@ from collections.abc import Iterable
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
 _PLAIN = str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " "}
-)
+) | {ord(x) + 0xFEE0: x for x in "0123456789+-.,"}  # The full-width forms.
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _NUMBER = re.compile(
     r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?([eE][+-]?\d+)?"

@@ -2,10 +2,12 @@
 Did the fit work?
 =================
 
-Four pictures of one search. With a uniform or Gaussian noise, the network has the whole
-shape to learn, and more noise samples help it. The default noise, a mixture fitted to
-the data, is so close that ``k`` hardly matters. The other panels check that the
-density follows the data, that its learned log Z is right, and that training settled.
+With a Gaussian noise, the network has the whole shape to learn, and more noise samples
+help it. A mixture fitted to the data is so close that ``k`` hardly matters.
+
+The other panels examine the Gaussian noise's fits. The density follows the data, and
+the learned log Z is near the independent value. But the loss is still falling, so this
+noise needs more epochs too.
 """
 
 import matplotlib.pyplot as plt
@@ -14,6 +16,7 @@ from sklearn.model_selection import GridSearchCV
 
 from sknce import NCEDensityEstimator
 from sknce.energy import MLPEnergy
+from sknce.noise import MixtureNoise
 from sknce.plotting import (
     DensityDisplay,
     LogPartitionDisplay,
@@ -30,7 +33,7 @@ settings = {
     "max_partition_samples": 20_000,
     "random_state": 0,
 }
-grid = {"k": [1, 4, 16], "noise": ["uniform", "gaussian", "auto"]}
+grid = {"k": [1, 4, 16], "noise": ["gaussian", MixtureNoise(8)]}
 search = GridSearchCV(NCEDensityEstimator(**settings), grid, cv=2, refit=False).fit(X)
 models = {
     f"k={k}": NCEDensityEstimator(noise="gaussian", k=k, **settings).fit(X)

@@ -143,7 +143,7 @@ class LogPartitionDisplay(Display):
         ax = self._use_axes(ax)
         rows = np.arange(len(self.names))
         self.interval_ = ax.hlines(rows, *self.interval.T, color="C0", lw=8, alpha=0.3)
-        (self.reference_,) = ax.plot(self.reference, rows, "C0|", ms=18, mew=2)
+        (self.reference_,) = ax.plot(self.reference, rows, "C0|", ms=12, mew=2)
         (self.learned_,) = ax.plot(self.learned, rows, "C1D")
         names = [
             name if np.isfinite(value) else f"{name} (cannot be normalized)"

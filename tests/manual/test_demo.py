@@ -31,6 +31,7 @@ def read(tmp_path, content, max_lines=100, max_columns=10):
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n", "\n\n,\n"),
         CLEAN.replace("1234.25", '"1,234.25"'),
+        CLEAN.replace("1.5", "\uff11\uff0e\uff15").replace("-2", "\u22122"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         SEMICOLONS.replace(".", ","),
