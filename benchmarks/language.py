@@ -1,6 +1,6 @@
 """NCELanguageModel: perplexity, self-normalization, speed and memory.
 
-The part `pytorch` needs PyTorch. All parts together take over an hour on two cores.
+The part `pytorch` needs PyTorch. All parts together take about half an hour on two cores.
 """
 
 import lzma
@@ -60,6 +60,13 @@ def quality(data: Path, name: str, **params: Any) -> None:
     error = np.concatenate(model.score_tokens(test, self_normalized=True)) - exact
     report("log_partition_error, mean", error.mean())
     report("log_partition_error, standard deviation", error.std())
+
+
+def softmax(data: Path) -> None:
+    train, test = read(data, "ptb.train"), read(data, "ptb.test")
+    for objective in ("binary", "softmax"):
+        model, _ = fit(train, objective=objective, max_iter=2, early_stopping=False)
+        report(f"{objective}, test perplexity after 2 epochs", model.perplexity(test))
 
 
 def small(data: Path) -> None:
@@ -162,7 +169,7 @@ if __name__ == "__main__":
         {
             "ptb": lambda data: quality(data, "ptb"),
             "ptb-tuned": lambda data: quality(data, "ptb", **TUNED),
-            "ptb-softmax": lambda data: quality(data, "ptb", objective="softmax"),
+            "ptb-softmax": softmax,
             "wikitext": lambda data: quality(data, "wikitext2"),
             "small": small,
             "ptb-speed": lambda data: against_softmax(data, "ptb", 200_000),
