@@ -146,7 +146,7 @@ class NCELanguageModel(DensityMixin, BaseNCE):
         The held-out log-likelihood after each epoch that watched it, with all unknown
         words as ``"<unk>"``.
     n_iter_ : int
-        The number of epochs run, those of continued fits included.
+        The number of epochs of the last `fit`, and of `partial_fit` since.
 
     Examples
     --------
@@ -527,6 +527,7 @@ class NCELanguageModel(DensityMixin, BaseNCE):
         else:
             self._rng = make_rng(self.random_state)
             self._network = Network(architecture, self.token_counts_, self._rng)
+        if not (resumes and is_partial):
             self.loss_curve_: list[float] = []
             self.validation_scores_: list[float] = []
         self._train(text, objective, plan)

@@ -193,7 +193,7 @@ def test_warm_start_continues():
     model = quick(warm_start=True).fit(TRAIN)
     first, counts = model.score(TEST), model.token_counts_
     assert model.fit(TRAIN).score(TEST) > first + 0.02
-    assert len(model.loss_curve_) == 2
+    assert model.n_iter_ == 1
     assert_array_equal(model.token_counts_, counts)
     with pytest.raises(ValueError, match="Cannot continue the fit"):
         model.set_params(context_size=2).fit(TRAIN)
