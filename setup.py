@@ -16,7 +16,7 @@ KERNELS = Path("sknce/_kernels")
 ALSO_IN_FLOAT64 = {"layers", "losses"}
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw"]
-OPTIMIZE = os.environ.get("SKNCE_OPTIMIZE", "-O3")
+OPTIMIZE = os.environ.get("SKNCE_OPTIMIZE", "-O3 -g0").split()
 # Runs the 16-lane source on AVX2 instructions, to test it without the hardware.
 EMULATE_AVX512 = os.environ.get("SKNCE_EMULATE_AVX512") == "1"
 
@@ -24,7 +24,7 @@ EMULATE_AVX512 = os.environ.get("SKNCE_EMULATE_AVX512") == "1"
 class BuildLevels(build_ext):
     def build_extension(self, ext):
         is_msvc = self.compiler.compiler_type == "msvc"
-        ext.extra_compile_args = [] if is_msvc else [OPTIMIZE, "-fno-math-errno"]
+        ext.extra_compile_args = [] if is_msvc else [*OPTIMIZE, "-fno-math-errno"]
         levels = {"portable": []}
         platform = sysconfig.get_platform()
         if not is_msvc and platform.endswith(("x86_64", "amd64")):

@@ -13,7 +13,7 @@ git ls-files -z --cached --others --exclude-standard |
 cd build/sanitize
 
 flags="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"
-CC=gcc CFLAGS="$flags -g1" LDFLAGS="$flags" SKNCE_OPTIMIZE=-O1 \
+CC=gcc CFLAGS="$flags" LDFLAGS="$flags" SKNCE_OPTIMIZE="-O1 -g1" \
     "$python" setup.py -q build_ext --inplace
 
 # Python is not instrumented, so the runtime must be loaded first. It does not free
