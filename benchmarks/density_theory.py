@@ -30,7 +30,7 @@ def ica_error(n_rows: int, seed: int) -> float:
 
 def ica(_: Path) -> None:
     sizes = [1000, 2000, 4000, 8000, 16_000]
-    errors = [np.mean([ica_error(n, seed) for seed in range(20)]) for n in sizes]
+    errors = [np.mean([ica_error(n, seed) for seed in range(12)]) for n in sizes]
     report("log10 squared error at n = 16,000", np.log10(errors[-1]), "paper: -2.6")
     report("slope against n", np.polyfit(np.log(sizes), np.log(errors), 1)[0])
 

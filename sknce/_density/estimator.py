@@ -373,7 +373,8 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
             problem.noise = previous.noise_
         if not isinstance(problem.noise, MixtureNoise):  # That is slow, and never zero.
             problem.checked_log_q()
-        energy._initialize(problem.X, problem.weights, problem.noise, problem.rng)
+        X, weights = problem.X[~held_out], problem.weights[~held_out]
+        energy._initialize(X, weights, problem.noise, problem.rng)
         if previous is not None:
             energy.inputs_ = previous.inputs_
             energy.network_ = deepcopy(previous.network_)

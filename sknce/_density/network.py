@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp
+from scipy.special import logsumexp, stdtrit
 
 from sknce._density.problem import Fit, Problem, best_offset, contrast
 from sknce._nn import Gradients, GradientTask, Parameter
@@ -28,7 +28,7 @@ def batch_rows(n_rows: int) -> int:
 
 def default_epochs(n_rows: int) -> int:
     """Return the default number of epochs: fewer as each holds more steps."""
-    return int(np.clip(round(200_000 / n_rows), 2, 40))
+    return int(np.clip(round(150_000 / n_rows), 2, 40))
 
 
 class _TiltTask(GradientTask):
@@ -162,11 +162,13 @@ class _Check:
         log_partition = log_total - math.log(len(noise_tilt))
         return float(np.average(tilt, weights=self.weights) - log_partition)
 
-    def gain_error(self) -> float:
-        """Return the standard error of `gain` that comes from the rows."""
+    def luck(self) -> float:
+        """Return how large a gain these rows may show by chance, once in fifty."""
         tilt, _ = self.tilts()
         shares = self.weights / self.weights.sum()
-        return float(np.linalg.norm(shares * (tilt - shares @ tilt)))
+        degrees = max(1.0, 1 / (shares @ shares) - 1)
+        error = np.linalg.norm(shares * (tilt - shares @ tilt))
+        return float(stdtrit(degrees, 0.98) * error * math.sqrt(1 + 1 / degrees))
 
 
 def learn_offset(energy: MLPEnergy, problem: Problem) -> float:
@@ -225,10 +227,7 @@ def fit_network(
     if not np.abs(outputs).max() < _WILD_OUTPUT:
         raise DivergenceError.at(learning_rate, "the network's outputs blew up")
     # The best of many epochs beats the start a little by luck alone.
-    if (
-        stopping is not None
-        and not stopping.best_score >= start_gain + check.gain_error()
-    ):
+    if stopping is not None and not stopping.best_score >= start_gain + check.luck():
         task.restore(start)
     scores = None if stopping is None else history.validation_scores
     # The last steps leave log Z a little off its optimum for the final network.

@@ -19,7 +19,7 @@ _WORTHWHILE_GAIN = 0.005
 # Work is counted in rows times monomials. Up to this much, each size is tried 3 times.
 _SMALL_TABLE = 600_000
 # The final fits are as many as this much work times components allows, up to a limit.
-_WORK_BUDGET, _MAX_FITS = 200_000_000, 10
+_WORK_BUDGET, _MAX_FITS = 160_000_000, 10
 
 
 class WarpedMixture:
