@@ -58,7 +58,7 @@ def _skip_inherited(app, what, name, member, skip, options):
 
 def _write_math(translator, node):
     display = "block" if isinstance(node, nodes.math_block) else "inline"
-    for formula in node.astext().split("\n\n"):
+    for formula in node.astext().strip().split("\n\n"):
         markup = convert(formula, display=display)
         translator.body.append(f'<span title="{escape(formula)}">{markup}</span>')
     raise nodes.SkipNode
