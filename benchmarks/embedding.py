@@ -1,0 +1,204 @@
+"""NegativeSamplingEmbedder beside gensim's word2vec, on two threads.
+
+Needs gensim. The unpacked corpus and the vectors are kept in build/benchmarks. The
+memory parts need Linux.
+"""
+
+import lzma
+import shutil
+import tempfile
+import threading
+from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from _common import report, run, timed
+from _word_quality import word_quality
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import ParameterGrid, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+from sknce import NegativeSamplingEmbedder
+from sknce.noise import UnigramNoise
+from sknce.text import LineCorpus
+
+WORK = Path(__file__).parent.parent / "build" / "benchmarks"
+
+
+def enwiki(data: Path) -> Path:
+    path = WORK / "enwiki.train.txt"
+    if not path.exists():
+        WORK.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".part")
+        partial.write_bytes(lzma.decompress((data / f"text/{path.name}.xz").read_bytes()))
+        partial.rename(path)
+    return path
+
+
+def fit_ours(corpus: Any, **params: Any) -> NegativeSamplingEmbedder:
+    X = LineCorpus(corpus) if isinstance(corpus, Path) else corpus
+    return NegativeSamplingEmbedder(**{"n_jobs": 2, "random_state": 0} | params).fit(X)
+
+
+def fit_gensim(corpus: Any, model: str = "skipgram", **params: Any) -> Any:
+    from gensim.models import Word2Vec  # Not in the processes that measure memory.
+
+    source = {"corpus_file": str(corpus)} if isinstance(corpus, Path) else {}
+    params |= source or {"sentences": corpus}
+    return Word2Vec(sg=model == "skipgram", workers=2, seed=0, **params).wv
+
+
+def compare(data: Path, model: str) -> None:
+    """Time gensim once, between our three seeds."""
+    path, times, qualities = enwiki(data), [], []
+    for seed in range(3):
+        if seed == 1:
+            peer, peer_time = timed(fit_gensim, path, model)
+        ours, seconds = timed(fit_ours, path, model=model, random_state=seed)
+        times.append(seconds)
+        qualities.append(word_quality(ours.tokens_, ours.embeddings_, data))
+    ours.save_word2vec(WORK / f"sknce-{model}.bin", binary=True)
+    peer.save_word2vec_format(WORK / f"gensim-{model}.bin", binary=True)
+    report("gensim, seconds", peer_time)
+    report("sknce, seconds", np.mean(times), str(np.round(times, 1)))
+    report("times as fast", peer_time / np.mean(times))
+    for name, value in word_quality(peer.index_to_key, peer.vectors, data).items():
+        seeds = [quality[name] for quality in qualities]
+        report(name, np.mean(seeds), f"{np.round(seeds, 3)}; gensim {value:.4f}")
+
+
+def shapes(data: Path) -> None:
+    """One epoch of skip-gram; the large shape on the first 50,000 lines."""
+    prefix = WORK / "enwiki.prefix.txt"
+    with enwiki(data).open("rb") as file:
+        prefix.write_bytes(b"".join(islice(file, 50_000)))
+    for path, size, k in [(prefix, 300, 15), (enwiki(data), 50, 2)]:
+        peer, peer_time = timed(fit_gensim, path, vector_size=size, negative=k, epochs=1)
+        ours, seconds = timed(fit_ours, path, n_components=size, k=k, max_iter=1)
+        note = f"{seconds:.1f} s; gensim {peer_time:.1f} s"
+        report(f"{size} dimensions, k={k}: times as fast", peer_time / seconds, note)
+        quality = word_quality(ours.tokens_, ours.embeddings_, data)
+        for name, value in word_quality(peer.index_to_key, peer.vectors, data).items():
+            report(f"  {name}", quality[name], f"gensim {value:.4f}")
+
+
+def threads(data: Path) -> None:
+    path = enwiki(data)
+    for model in ("skipgram", "cbow"):
+        one, two = (timed(fit_ours, path, model=model, n_jobs=n)[1] for n in (1, 2))
+        report(f"{model}: two threads against one", one / two, f"{two:.1f}, {one:.1f} s")
+
+
+def status_megabytes(field: str) -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+
+
+def measure_fit(path: Path, params: dict[str, Any]) -> dict[str, float]:
+    done, unmapped = threading.Event(), []
+
+    def watch() -> None:
+        while not done.wait(0.01):
+            unmapped.append(status_megabytes("RssAnon"))
+
+    threading.Thread(target=watch, daemon=True).start()
+    model, seconds = timed(fit_ours, path, max_iter=1, **params)
+    done.set()
+    return {
+        "seconds": seconds,
+        "peak MB": status_megabytes("VmHWM"),
+        "peak MB, mapped pages aside": max(unmapped),
+        "MB in the two matrices": 2 * model.embeddings_.nbytes / 1e6,
+    }
+
+
+def measure_in_new_process(path: Path, **params: Any) -> dict[str, float]:
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        return pool.submit(measure_fit, path, params).result()
+
+
+def memory(data: Path) -> None:
+    figures = measure_in_new_process(enwiki(data))
+    with enwiki(data).open(encoding="utf-8") as file:
+        tokens = 4 * sum(len(line.split()) for line in file) / 1e6
+    peak, matrices = figures["peak MB"], figures["MB in the two matrices"]
+    report("peak MB", peak, f"matrices {matrices:.0f}, tokens {tokens:.0f}")
+    report("MB more, Python and its imports included", peak - matrices - tokens)
+
+
+def copies(data: Path) -> None:
+    """One epoch on ten copies of the corpus, memory-mapped, against one copy."""
+    with tempfile.TemporaryDirectory(dir=enwiki(data).parent) as folder:
+        path = Path(folder) / "ten.txt"
+        with path.open("wb") as file:
+            for _ in range(10):
+                with enwiki(data).open("rb") as source:
+                    shutil.copyfileobj(source, file)
+        one = measure_in_new_process(enwiki(data), cache_dir=folder)
+        ten = measure_in_new_process(path, min_count=50, cache_dir=folder)
+    for name in ("seconds", "peak MB, mapped pages aside"):
+        note = f"{ten[name]:.1f} against {one[name]:.1f}"
+        report(f"{name}: ten copies against one", ten[name] / one[name], note)
+
+
+def hold_out_last(lines: list[list[str]]) -> tuple[list[list[str]], list[list[str]]]:
+    """Return the lines to train on, and the last two items of those with three."""
+    train = [line[:-1] if len(line) >= 3 else line for line in lines]
+    return train, [line[-2:] for line in lines if len(line) >= 3]
+
+
+def hit_rate(model: Any, known: Any, pairs: list[list[str]]) -> float:
+    hits = [a in known and b in dict(model.most_similar(a)) for a, b in pairs]
+    return 100 * float(np.mean(hits))
+
+
+def purchases(data: Path) -> None:
+    text = (data / "purchases/ecommerce.txt").read_text()
+    train, test = hold_out_last([line.split() for line in text.splitlines()])
+    inner, validation = hold_out_last(train)
+
+    def ours(lines: Any, pairs: Any, **params: Any) -> float:
+        model = fit_ours(lines, min_count=1, n_jobs=None, **params)
+        return hit_rate(model, model.vocabulary_, pairs)
+
+    peers = [fit_gensim(train, min_count=1) for _ in range(3)]
+    report("gensim, defaults: % hits", np.mean([hit_rate(x, x, test) for x in peers]))
+    seeds = [ours(train, test, random_state=seed) for seed in range(3)]
+    report("sknce, defaults: % hits", np.mean(seeds), str(np.round(seeds, 1)))
+    grid = ParameterGrid(
+        {
+            "noise": [UnigramNoise(exponent) for exponent in (-0.5, 0, 0.75)],
+            "window": [3, 7],
+            "subsample": [1e-4, 1e-3],
+            "max_iter": [30],
+        }
+    )
+    rates = [ours(inner, validation, **params) for params in grid]
+    best = grid[np.argmax(rates)]
+    report("best setting: % hits on validation", max(rates), str(best))
+    report("best setting: % hits", ours(train, test, **best), "published: 26.3")
+
+
+def sms(data: Path) -> None:
+    lines = (data / "labelled/sms.tsv").read_text(encoding="utf-8").lower().split("\n")
+    y, X = zip(*(line.split("\t", 1) for line in lines if line), strict=True)
+    for library in ("gensim", "sknce"):
+        path = WORK / f"{library}-skipgram.bin"
+        if not path.exists():
+            compare(data, "skipgram")
+        vectors = FrozenEstimator(NegativeSamplingEmbedder.load_word2vec(path))
+        pipeline = make_pipeline(vectors, LogisticRegression(max_iter=1000))
+        report(f"{library}: % right", 100 * cross_val_score(pipeline, X, y).mean())
+
+
+if __name__ == "__main__":
+    parts = {
+        "skipgram": lambda data: compare(data, "skipgram"),
+        "cbow": lambda data: compare(data, "cbow"),
+    }
+    others = shapes, threads, memory, copies, purchases, sms
+    run(__doc__, parts | {part.__name__: part for part in others})

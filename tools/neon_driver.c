@@ -1,0 +1,101 @@
+/* Runs every vector kernel on seeded input and prints the arrays, for check_neon.py. */
+#include <stdio.h>
+
+#include "adamw.h"
+#include "alias.h"
+#include "layers.h"
+#include "losses.h"
+#include "window.h"
+
+enum { N = 37, WORDS = 30, WIDTH = 20, LENGTH = 90 };
+
+static uint64_t state;
+
+static void fill(float *x, int n, float low, float high) {
+    for (int i = 0; i < n; i++) x[i] = low + (high - low) * (next_random(&state) >> 52) / 4096;
+}
+
+static void show(const char *name, int run, const float *x, int n) {
+    printf("%s/%d", name, run);
+    for (int i = 0; i < n; i++) printf(" %.9g", x[i]);
+    printf("\n");
+}
+
+static void run_losses(void) {
+    double (*sampled[])(float *, float *, ptrdiff_t, float) = {
+        KERNEL(binary_loss), KERNEL(ranking_loss), KERNEL(importance_loss)};
+    float x[N + 2], bias[N];
+    for (int run = 0; run < 5; run++) {
+        fill(x, N + 1, -30, 30);
+        fill(bias, N, -1, 1);
+        if (run < 3) x[N + 1] = sampled[run](x + N, x, N, 0.5f);
+        if (run == 3) x[N + 1] = KERNEL(softmax_loss)(x, N, 3, 0.5f);
+        if (run == 4) x[N + 1] = KERNEL(log_sum_exp)(x, bias, N);
+        show("losses", run, x, N + 2);
+    }
+}
+
+static void run_layers(void) {
+    float x[3 * N], slopes[3 * N] = {0}, bias[N], out[N] = {0};
+    for (int activation = IDENTITY; activation <= SILU; activation++) {
+        fill(x, 3 * N, -5, 5);
+        fill(bias, N, -1, 1);
+        KERNEL(activate_rows)(x, bias, slopes, 3, N, activation, (Dropout){0.25, 7});
+        show("activations", activation, x, 3 * N);
+        show("slopes", activation, slopes, 3 * N);
+    }
+    KERNEL(combine_row)(out, x, (int32_t[]){2, 0, 2}, bias, 3, N);
+    KERNEL(add_scaled)(out, bias, 0.3f, N);
+    show("combinations", 0, out, N);
+}
+
+static void run_adamw(void) {
+    float x[4 * N];
+    fill(x, 4 * N, -1, 1);
+    fill(x + 2 * N, N, 0, 1);
+    AdamStep step = {0.5f, 0.1f, 0.9f, 0.99f, 0.98f, 0.95f, 1e-8f};
+    KERNEL(adamw_update)(x, x + N, x + 2 * N, x + 3 * N, N, step);
+    show("adamw", 0, x, 3 * N);
+}
+
+/* The settings, then both matrices before and after: all that the twin needs. */
+static void run_windows(int run, int is_cbow, int k, int window) {
+    float rows[2 * WORDS * WIDTH], scratch[SCRATCH_ROWS * WIDTH], words[LENGTH];
+    int32_t tokens[LENGTH], alias[WORDS];
+    uint32_t threshold[WORDS];
+    uint8_t cancelled = 0;
+    for (int i = 0; i < LENGTH; i++) words[i] = tokens[i] = next_random(&state) % WORDS;
+    for (int i = 0; i < WORDS; i++) threshold[i] = 1u << 31, alias[i] = i / 2;
+    fill(rows, 2 * WORDS * WIDTH, -0.5f, 0.5f);
+    show("settings", run, (float[]){is_cbow, k, window, WORDS}, 4);
+    show("tokens", run, words, LENGTH);
+    show("before", run, rows, 2 * WORDS * WIDTH);
+    window_model model = {
+        .inputs = {rows, NULL, 0, WIDTH},
+        .outputs = {rows + WORDS * WIDTH, NULL, 0, WIDTH},
+        .scratch = scratch, .threshold = threshold, .alias = alias, .n_tokens = WORDS,
+        .k = k, .window = window, .group_size = MAX_GROUP, .block_inputs = MAX_BLOCK_INPUTS,
+        .is_cbow = is_cbow, .offset_rate = 0.125f, .cancelled = &cancelled,
+    };
+    window_span span = {tokens, (int64_t[]){0, 23, LENGTH}, 0, LENGTH};
+    window_loss total = KERNEL(train_windows)(&model, span, 0.01f, 7);
+    show("after", run, rows, 2 * WORDS * WIDTH);
+    show("totals", run, (float[]){total.loss, total.count, model.offset}, 3);
+}
+
+static void run_merge(void) {
+    float x[6 * WIDTH];
+    fill(x, 6 * WIDTH, -1, 1);
+    KERNEL(merge_rows)((row_table){x, x + 2 * WIDTH, 2, WIDTH}, x + 4 * WIDTH, (float[]){0.5f, 1});
+    show("merge", 0, x, 6 * WIDTH);
+}
+
+int main(void) {
+    show("build", 0, (float[]){SKNCE_BASE_IS_NEON, KERNEL(vector_lanes)()}, 2);
+    run_losses();
+    run_layers();
+    run_adamw();
+    run_merge();
+    for (int run = 0; run < 16; run++) run_windows(run, run % 2, 1 + run / 2, run % 3 * 3);
+    return 0;
+}
