@@ -34,7 +34,9 @@ def enwiki(data: Path) -> Path:
     if not path.exists():
         WORK.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(".part")
-        partial.write_bytes(lzma.decompress((data / f"text/{path.name}.xz").read_bytes()))
+        partial.write_bytes(
+            lzma.decompress((data / f"text/{path.name}.xz").read_bytes())
+        )
         partial.rename(path)
     return path
 
@@ -72,12 +74,14 @@ def compare(data: Path, model: str) -> None:
 
 
 def shapes(data: Path) -> None:
-    """One epoch of skip-gram; the large shape on the first 50,000 lines."""
+    """One epoch of skip-gram; the large shape on the first 30,000 lines."""
     prefix = WORK / "enwiki.prefix.txt"
     with enwiki(data).open("rb") as file:
-        prefix.write_bytes(b"".join(islice(file, 50_000)))
+        prefix.write_bytes(b"".join(islice(file, 30_000)))
     for path, size, k in [(prefix, 300, 15), (enwiki(data), 50, 2)]:
-        peer, peer_time = timed(fit_gensim, path, vector_size=size, negative=k, epochs=1)
+        peer, peer_time = timed(
+            fit_gensim, path, vector_size=size, negative=k, epochs=1
+        )
         ours, seconds = timed(fit_ours, path, n_components=size, k=k, max_iter=1)
         note = f"{seconds:.1f} s; gensim {peer_time:.1f} s"
         report(f"{size} dimensions, k={k}: times as fast", peer_time / seconds, note)
@@ -90,7 +94,9 @@ def threads(data: Path) -> None:
     path = enwiki(data)
     for model in ("skipgram", "cbow"):
         one, two = (timed(fit_ours, path, model=model, n_jobs=n)[1] for n in (1, 2))
-        report(f"{model}: two threads against one", one / two, f"{two:.1f}, {one:.1f} s")
+        report(
+            f"{model}: two threads against one", one / two, f"{two:.1f}, {one:.1f} s"
+        )
 
 
 def status_megabytes(field: str) -> float:

@@ -93,7 +93,8 @@ class NegativeSamplingEmbedder(
         The number of epochs.
     learning_rate : float, default=0.05
         The first step size. It falls linearly to 0 over each call of :meth:`fit` or
-        :meth:`partial_fit`.
+        :meth:`partial_fit`. In skip-gram, a token that is trained n > 200 times takes
+        the share ``(200 / n) ** (1 / 3)`` of it.
     early_stopping : bool, default=False
         Whether :meth:`fit` holds out stretches of the text, stops when their exact
         :meth:`score` no longer rises, and keeps the best epoch. With a large
@@ -578,6 +579,7 @@ class NegativeSamplingEmbedder(
                 sieve,
                 plan,
                 noise=self.noise_.probabilities_,
+                kept_counts=self.token_counts_ * self.keep_probabilities_,
                 learning_rate=self.learning_rate,
                 n_epochs=n_epochs,
                 workers=workers,

@@ -9,53 +9,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sknce._embedding.model import Model
-from sknce._embedding.spans import SPAN_WORK, SpanPlan, Windows
+from sknce._embedding.spans import SPAN_WORK, SpanPlan
+from sknce._embedding.step_sizes import merge_scales, stable_sizes, token_rates
 from sknce._kernels.documents import Sieve
-from sknce._kernels.window import MAX_BLOCK_INPUTS, MAX_GROUP, Rows, WindowKernel
+from sknce._kernels.window import Rows, WindowKernel
 from sknce._training import Workers, blocks
 from sknce.noise._discrete import AliasTable
 
-_PRIVATE_ROWS = 2048  # Of each matrix, for each thread.
-_PRIVATE_FLOATS = 2**20
 _SPANS_PER_STEP = 8  # For each thread.
 _MIN_STEPS = 200  # Over all epochs, so that the learning rate falls smoothly.
 _LOG_PARTITION_RATE = 0.05  # Relative to the vectors' rate: every pair moves log Z.
-_STABLE_STEP = 2.4  # The most that the rates of one update's pairs may add up to.
+_SHUFFLE_TOKENS = 2**19
 
 _Totals = tuple[float, float]
 _Batch = tuple[NDArray[np.int64], int]
 
 
-def stable_sizes(
-    windows: Windows, noise: NDArray[np.float64], learning_rate: float
-) -> tuple[int, int]:
-    """Return how many windows, and how many context words, share one update.
-
-    A noise row takes the sum of one step for each of their pairs, and again each time
-    it is drawn. With few words, wide windows or a high rate, that would overshoot.
-    """
-    repeats = 1 + min(windows.k, 5) * float(noise.max())
-    n_pairs = _STABLE_STEP / learning_rate / repeats
-    group_size = int(np.clip(n_pairs / 8, 1, MAX_GROUP))
-    if windows.window is not None and 2 * windows.window * group_size <= n_pairs:
-        return group_size, MAX_BLOCK_INPUTS
-    return group_size, int(np.clip(n_pairs / MAX_GROUP, 1, MAX_BLOCK_INPUTS))
-
-
-def merge_scales(
-    plan: SpanPlan, noise: NDArray[np.float64], n_threads: int
-) -> NDArray[np.float64]:
-    """Return the share of a thread's change to pass on, for each private row."""
-    n_rows = min(_PRIVATE_ROWS, _PRIVATE_FLOATS // plan.windows.n_components)
-    return np.full(n_rows if n_threads == 2 else 0, 0.75)
-
-
 class WindowTask:
-    """Trains on the spans of a plan, in a new order each epoch.
+    """Trains on the spans of a plan.
 
-    Each thread takes the next span when it is free and updates the model without
-    locks. The commonest rows, which threads would fight over, it changes in a copy
-    of its own, and merges after each span.
+    They are shuffled within runs of half a million tokens, so a large corpus is read
+    nearly in order. Each thread takes the next span when it is free and updates the
+    model without locks. It may change the commonest rows, which threads fight over,
+    in a copy of its own, and merge that after each span.
     """
 
     def __init__(
@@ -65,6 +41,7 @@ class WindowTask:
         plan: SpanPlan,
         *,
         noise: NDArray[np.float64],
+        kept_counts: NDArray[np.float64],
         learning_rate: float,
         n_epochs: int,
         workers: Workers,
@@ -78,11 +55,14 @@ class WindowTask:
 
         worth_a_thread = int(n_spans * plan.mean_work / (2 * SPAN_WORK))
         n_threads = max(1, min(workers.n_threads, worth_a_thread))
-        each = n_spans * n_epochs // (_MIN_STEPS * n_threads)
-        self.steps = blocks(n_spans, n_threads * min(max(each, 1), _SPANS_PER_STEP))
+        size = min(max(n_spans * n_epochs // _MIN_STEPS, 1), _SPANS_PER_STEP)
+        if n_threads > 1:  # A step ends with threads waiting for the last span.
+            size = n_threads * max(size, _SPANS_PER_STEP // 2)
+        self.steps = blocks(n_spans, size)
 
         scales = merge_scales(plan, noise, n_threads)
         group_size, block_inputs = stable_sizes(windows, noise, learning_rate)
+        rates = None if windows.is_cbow else token_rates(kept_counts * n_epochs)
         table = AliasTable(noise)
         self.kernels = [
             WindowKernel(
@@ -95,6 +75,7 @@ class WindowTask:
                 group_size=group_size,
                 block_inputs=block_inputs,
                 is_cbow=windows.is_cbow,
+                rates=rates,
                 offset_rate=0 if model.log_partition is None else _LOG_PARTITION_RATE,
             )
             for _ in range(n_threads)
@@ -106,7 +87,8 @@ class WindowTask:
 
     def batches(self) -> Iterator[_Batch]:
         """Yield the spans of each step, with the epoch's seed."""
-        order = self.rng.permutation(len(self.plan.spans))
+        runs = self.plan.spans[:, 0] // _SHUFFLE_TOKENS
+        order = np.argsort(runs + self.rng.random(len(runs)))
         seed = int(self.rng.integers(2**62))
         for step in self.steps:
             yield self.plan.spans[order[step]], seed

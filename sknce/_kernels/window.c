@@ -91,8 +91,8 @@ typedef struct {
     window_model model;
     float learning_rate;
 
-    /* Rows of the noise words to come; `next_noise` indexes the first unused one. */
-    float *noise[NOISE_BATCH + NOISE_AHEAD];
+    /* The noise words to come; `next_noise` indexes the first unused one. */
+    int32_t noise[NOISE_BATCH + NOISE_AHEAD];
     int next_noise;
     uint64_t noise_state;
 
@@ -104,17 +104,19 @@ static void draw_noise(trainer *t, int from) {
     for (int i = from; i < NOISE_BATCH + NOISE_AHEAD; i++) {
         uint64_t bits = next_random(&t->noise_state);
         int32_t word = alias_draw(model->threshold, model->alias, model->n_tokens, bits);
-        t->noise[i] = row(&model->outputs, word);
+        t->noise[i] = word;
     }
     t->next_noise = 0;
 }
 
-INLINE float *take_noise(trainer *t) {
+INLINE int32_t take_noise(trainer *t) {
     if (t->next_noise == NOISE_BATCH) {
         memcpy(t->noise, t->noise + NOISE_BATCH, NOISE_AHEAD * sizeof *t->noise);
         draw_noise(t, NOISE_AHEAD);
     }
-    prefetch_row(t->noise[t->next_noise + NOISE_AHEAD], t->model.outputs.width);
+    int32_t later = t->noise[t->next_noise + NOISE_AHEAD];
+    if (t->model.rates) PREFETCH(t->model.rates + later);
+    prefetch_row(row(&t->model.outputs, later), t->model.outputs.width);
     return t->noise[t->next_noise++];
 }
 
@@ -134,8 +136,19 @@ INLINE float *take_noise(trainer *t) {
 typedef struct {
     float *inputs[MAX_BLOCK_INPUTS], *outputs[MAX_BLOCK_OUTPUTS];
     float weights[MAX_BLOCK]; /* m by n: how many times each pair counts */
+    float input_rates[MAX_BLOCK_INPUTS], output_rates[MAX_BLOCK_OUTPUTS];
     int m;
 } block;
+
+INLINE void set_input(const trainer *t, block *b, int i, int32_t word) {
+    b->inputs[i] = row(&t->model.inputs, word);
+    b->input_rates[i] = t->model.rates ? t->model.rates[word] : 1;
+}
+
+INLINE void set_output(const trainer *t, block *b, int j, int32_t word) {
+    b->outputs[j] = row(&t->model.outputs, word);
+    b->output_rates[j] = t->model.rates ? t->model.rates[word] : 1;
+}
 
 /* The dot products of a few inputs with the n outputs. */
 INLINE void score_tile(float *scores, float *const *inputs, int m, float *const *outputs, int n,
@@ -189,15 +202,15 @@ INLINE void update_rows(const block *b, int n, const float *steps, ptrdiff_t wid
         ptrdiff_t i = 0;
         do {
             float *at = b->inputs[i] + c;
-            vec input = load(at), updated = input;
+            vec input = load(at), move = splat(0);
             UNROLLED for (int j = 0; j < n; j++) {
                 vec step = splat(steps[i * n + j]);
-                updated += step * output[j];
+                move = j ? move + step * output[j] : step * output[j];
                 change[j] += step * input;
             }
-            store(at, updated);
+            store(at, input + move * b->input_rates[i]);
         } while (++i < m);
-        UNROLLED for (int j = 0; j < n; j++) add_to(outputs[j] + c, change[j]);
+        UNROLLED for (int j = 0; j < n; j++) add_to(outputs[j] + c, change[j] * b->output_rates[j]);
     }
 }
 
@@ -221,7 +234,7 @@ static void train_noise(trainer *t, block *b, const float *counts) {
     int64_t k = t->model.k;
     for (int64_t tiles = (k - 1) / MAX_BLOCK_OUTPUTS + 1; tiles && !*t->model.cancelled; tiles--) {
         int n = (int)(tiles == 1 ? k : (k - 1) / tiles + 1);
-        for (int j = 0; j < n; j++) b->outputs[j] = take_noise(t);
+        for (int j = 0; j < n; j++) set_output(t, b, j, take_noise(t));
         for (int i = 0; i < b->m; i++)
             for (int j = 0; j < MAX_BLOCK_OUTPUTS; j++) b->weights[i * n + j] = counts[i];
         train_block(t, b, n, 1);
@@ -237,39 +250,37 @@ typedef struct {
     int64_t first, end, reach;
 } group;
 
-/* Fill the block with the group's context words from `position` on. Their weights
- * are 1 where a word is in a centre's window and 0 elsewhere; counts[i] adds them. */
-INLINE void take_context(trainer *t, const group *g, int64_t position, block *b, float *counts) {
-    int n = g->n_centres;
-    b->m = (int)at_most(g->end - position, t->model.block_inputs);
-    for (int i = 0; i < b->m; i++, position++) {
-        b->inputs[i] = row(&t->model.inputs, g->centres[position]);
-        int count = 0;
-        UNROLLED for (int j = 0; j < MAX_GROUP; j++) {
-            int is_context = (j < n) & (position != j) &
-                             ((uint64_t)(position - j + g->reach) <= (uint64_t)(2 * g->reach));
-            b->weights[i * n + j] = (float)is_context;
-            count += is_context;
-        }
-        counts[i] = (float)count;
-    }
-}
-
 INLINE int64_t context_size(const group *g, int j) {
     return at_most(j - g->first, g->reach) + at_most(g->end - 1 - j, g->reach);
 }
 
+/* ---- Skip-gram ---- */
+
 static void train_skipgram(trainer *t, const group *g) {
     block b;
     float counts[MAX_BLOCK_INPUTS];
-    for (int64_t at = g->first; at < g->end && !*t->model.cancelled; at += b.m) {
-        take_context(t, g, at, &b, counts);
-        for (int j = 0; j < g->n_centres; j++) b.outputs[j] = row(&t->model.outputs, g->centres[j]);
-        train_block(t, &b, g->n_centres, -1);
+    int n = g->n_centres;
+    for (int64_t at = g->first; at < g->end && !*t->model.cancelled;) {
+        b.m = (int)at_most(g->end - at, t->model.block_inputs);
+        for (int i = 0; i < b.m; i++, at++) {
+            set_input(t, &b, i, g->centres[at]);
+            int count = 0;
+            UNROLLED for (int j = 0; j < MAX_GROUP; j++) { /* the next row overwrites j >= n */
+                int is_near = (uint64_t)(at - j + g->reach) <= (uint64_t)(2 * g->reach);
+                int is_context = is_near & (at != j) & (j < n);
+                b.weights[i * n + j] = (float)is_context;
+                count += is_context;
+            }
+            counts[i] = (float)count;
+        }
+        for (int j = 0; j < n; j++) set_output(t, &b, j, g->centres[j]);
+        train_block(t, &b, n, -1);
         train_noise(t, &b, counts);
     }
-    for (int j = 0; j < g->n_centres; j++) t->total.count += context_size(g, j);
+    for (int j = 0; j < n; j++) t->total.count += context_size(g, j);
 }
+
+/* ---- CBOW ---- */
 
 /* The rows of CBOW's scratch space. */
 enum { COMMON, ABSENT, MEANS, OLD_MEANS = MEANS + MAX_GROUP };
@@ -386,6 +397,7 @@ static void train_cbow(trainer *t, const group *g) {
     gather_means(t, g, &o, scores);
     scores_to_steps(t, scores, ones, g->n_centres, -1);
     means.m = g->n_centres;
+    memcpy(means.input_rates, ones, sizeof ones);
     for (int j = 0; j < MAX_GROUP; j++) means.inputs[j] = scratch_row(t, MEANS + j);
     train_noise(t, &means, ones);
     scatter_changes(t, g, &o, scores);

@@ -26,6 +26,7 @@ typedef struct {
     const int32_t *alias;
     uint32_t n_tokens;
 
+    const float *rates; /* each word's share of the learning rate, or NULL; skip-gram only */
     int64_t k;
     int64_t window; /* 0 for the whole document */
     int group_size, block_inputs;

@@ -26,6 +26,7 @@ cdef extern from "window.h":
         const uint32_t *threshold
         const int32_t *alias
         uint32_t n_tokens
+        const float *rates
         int64_t k
         int64_t window
         int group_size
@@ -108,13 +109,15 @@ cdef class WindowKernel:
     `window` is the greatest reach, or 0 for the whole document. At most
     `group_size` windows, and `block_inputs` of their context words, share their noise
     words and one update. `offset` is added to every score, and learned at
-    `offset_rate` times the learning rate.
+    `offset_rate` times the learning rate. In skip-gram, `rates` multiply the learning
+    rate of each word's two rows.
     """
 
     cdef window_model model
     cdef readonly Rows inputs, outputs
     cdef const uint32_t[::1] threshold
     cdef const int32_t[::1] alias
+    cdef const float[::1] rates
     cdef float[:, ::1] scratch
     cdef readonly uint8_t cancelled
 
@@ -131,6 +134,7 @@ cdef class WindowKernel:
         int block_inputs,
         bint is_cbow,
         float offset_rate=0,
+        const float[::1] rates=None,
     ):
         shape = np.shape(inputs.shared)
         if not (
@@ -156,6 +160,12 @@ cdef class WindowKernel:
         self.model.threshold = &threshold[0]
         self.model.alias = &alias[0]
         self.model.n_tokens = shape[0]
+        self.rates = rates
+        self.model.rates = NULL
+        if rates is not None:
+            if is_cbow or rates.shape[0] != shape[0]:
+                raise ValueError("rates are for skip-gram, one for each row.")
+            self.model.rates = &rates[0]
         self.model.k = k
         self.model.window = window
         self.model.group_size = group_size

@@ -12,13 +12,17 @@ from tests.embedding.twin import Twin
 DEFAULTS = {"k": 5, "window": 5, "group_size": 4, "block_inputs": 16, "is_cbow": False}
 
 
-def make(rng, n_tokens, n_components, *, scale=1.0, n_private=0, **options):
+def make(
+    rng, n_tokens, n_components, *, scale=1.0, n_private=0, has_rates=True, **options
+):
     """Return a kernel, its twin, and the kernel's two matrices."""
     matrices = [PaddedMatrix(n_tokens, n_components) for _ in range(2)]
     for matrix in matrices:
         matrix.randomize(rng, scale / n_components**0.25)
     table = AliasTable(rng.dirichlet(np.ones(n_tokens)))
     noise, options = (table.threshold, table.alias), DEFAULTS | options
+    if not options["is_cbow"] and has_rates:
+        options["rates"] = rng.uniform(0.2, 1, n_tokens).astype(np.float32)
     rows = [Rows(matrix.padded, np.ones(n_private)) for matrix in matrices]
     copies = [matrix.values.astype(np.float64) for matrix in matrices]
     kernel = WindowKernel(*rows, *noise, **options)
@@ -89,7 +93,7 @@ def test_extreme_scores_keep_their_loss_and_gradient(level, rng, is_cbow):
 @pytest.mark.parametrize("is_cbow", [False, True])
 def test_steps_follow_the_gradient_of_the_loss(rng, is_cbow):
     # In documents of two tokens, CBOW's whole step is also its gradient.
-    _, twin, _ = make(rng, 6, 3, is_cbow=is_cbow, offset_rate=1.0)
+    _, twin, _ = make(rng, 6, 3, is_cbow=is_cbow, offset_rate=1.0, has_rates=False)
     span = make_span(rng, 6, [2] * 8 if is_cbow else [9, 7])
     start = twin.inputs.copy(), twin.outputs.copy(), 0.3
     direction = rng.normal(size=(6, 3)), rng.normal(size=(6, 3)), 0.5

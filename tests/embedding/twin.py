@@ -30,6 +30,7 @@ class Twin:
     is_cbow: bool
     offset_rate: float = 0.0
     offset: float = 0.0
+    rates: np.ndarray | None = None
 
     def train(self, span, learning_rate, seed):
         self.learning_rate, self.loss, count = learning_rate, 0.0, 0
@@ -88,9 +89,10 @@ class Twin:
     def block(self, inputs, rows, words, weights, sign):
         outputs = self.outputs[words]
         steps = self.steps(inputs[rows] @ outputs.T, weights, sign)
+        rates = np.ones(len(self.outputs)) if self.rates is None else self.rates
         for row, step in zip(rows, steps, strict=True):
-            np.add.at(self.outputs, words, np.outer(step, inputs[row]))
-            inputs[row] += step @ outputs
+            np.add.at(self.outputs, words, np.outer(step * rates[words], inputs[row]))
+            inputs[row] += rates[row] * step @ outputs
 
     def steps(self, scores, weights, sign):
         logits = sign * (scores + self.offset)
