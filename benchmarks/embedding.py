@@ -55,22 +55,33 @@ def fit_gensim(corpus: Any, model: str = "skipgram", **params: Any) -> Any:
 
 
 def compare(data: Path, model: str) -> None:
-    """Time gensim once, between our three seeds."""
-    path, times, qualities = enwiki(data), [], []
-    for seed in range(3):
-        if seed == 1:
-            peer, peer_time = timed(fit_gensim, path, model)
-        ours, seconds = timed(fit_ours, path, model=model, random_state=seed)
-        times.append(seconds)
-        qualities.append(word_quality(ours.tokens_, ours.embeddings_, data))
+    """Time a whole fit of each library, and keep the vectors."""
+    ours, seconds = timed(fit_ours, enwiki(data), model=model)
+    report("sknce, seconds", seconds)
     ours.save_word2vec(WORK / f"sknce-{model}.bin", binary=True)
+    peer, peer_seconds = timed(fit_gensim, enwiki(data), model)
+    report("gensim, seconds", peer_seconds)
     peer.save_word2vec_format(WORK / f"gensim-{model}.bin", binary=True)
-    report("gensim, seconds", peer_time)
-    report("sknce, seconds", np.mean(times), str(np.round(times, 1)))
-    report("times as fast", peer_time / np.mean(times))
-    for name, value in word_quality(peer.index_to_key, peer.vectors, data).items():
-        seeds = [quality[name] for quality in qualities]
-        report(name, np.mean(seeds), f"{np.round(seeds, 3)}; gensim {value:.4f}")
+    report("times as fast", peer_seconds / seconds)
+
+
+def kept_vectors(data: Path, library: str, model: str) -> NegativeSamplingEmbedder:
+    path = WORK / f"{library}-{model}.bin"
+    if not path.exists():
+        compare(data, model)
+    return NegativeSamplingEmbedder.load_word2vec(path)
+
+
+def quality(data: Path) -> None:
+    """The mean of three seeds, against gensim's kept vectors."""
+    for model in ("skipgram", "cbow"):
+        fits = [kept_vectors(data, library, model) for library in ("gensim", "sknce")]
+        fits += [fit_ours(enwiki(data), model=model, random_state=i) for i in (1, 2)]
+        peer, *ours = (word_quality(x.tokens_, x.embeddings_, data) for x in fits)
+        for name, value in peer.items():
+            seeds = [each[name] for each in ours]
+            note = f"{np.round(seeds, 3)}; gensim {value:.4f}"
+            report(f"{model}: {name}", np.mean(seeds), note)
 
 
 def shapes(data: Path) -> None:
@@ -85,15 +96,16 @@ def shapes(data: Path) -> None:
         ours, seconds = timed(fit_ours, path, n_components=size, k=k, max_iter=1)
         note = f"{seconds:.1f} s; gensim {peer_time:.1f} s"
         report(f"{size} dimensions, k={k}: times as fast", peer_time / seconds, note)
-        quality = word_quality(ours.tokens_, ours.embeddings_, data)
+        scores = word_quality(ours.tokens_, ours.embeddings_, data)
         for name, value in word_quality(peer.index_to_key, peer.vectors, data).items():
-            report(f"  {name}", quality[name], f"gensim {value:.4f}")
+            report(f"  {name}", scores[name], f"gensim {value:.4f}")
 
 
 def threads(data: Path) -> None:
+    """One epoch, in which reading the file on one thread weighs most."""
     path = enwiki(data)
     for model in ("skipgram", "cbow"):
-        one, two = (timed(fit_ours, path, model=model, n_jobs=n)[1] for n in (1, 2))
+        one, two = (timed(fit_ours, path, model=model, n_jobs=n, max_iter=1)[1] for n in (1, 2))
         report(
             f"{model}: two threads against one", one / two, f"{two:.1f}, {one:.1f} s"
         )
@@ -193,10 +205,7 @@ def sms(data: Path) -> None:
     lines = (data / "labelled/sms.tsv").read_text(encoding="utf-8").lower().split("\n")
     y, X = zip(*(line.split("\t", 1) for line in lines if line), strict=True)
     for library in ("gensim", "sknce"):
-        path = WORK / f"{library}-skipgram.bin"
-        if not path.exists():
-            compare(data, "skipgram")
-        vectors = FrozenEstimator(NegativeSamplingEmbedder.load_word2vec(path))
+        vectors = FrozenEstimator(kept_vectors(data, library, "skipgram"))
         pipeline = make_pipeline(vectors, LogisticRegression(max_iter=1000))
         report(f"{library}: % right", 100 * cross_val_score(pipeline, X, y).mean())
 
@@ -206,5 +215,5 @@ if __name__ == "__main__":
         "skipgram": lambda data: compare(data, "skipgram"),
         "cbow": lambda data: compare(data, "cbow"),
     }
-    others = shapes, threads, memory, copies, purchases, sms
+    others = quality, shapes, threads, memory, copies, purchases, sms
     run(__doc__, parts | {part.__name__: part for part in others})

@@ -288,10 +288,11 @@ def test_interrupt_ends_a_window_that_would_take_long(monkeypatch, model, n_jobs
         training.WindowTask, "batches", lambda task: timer.start() or batches(task)
     )
     estimator = embedder(model=model, window=None, k=10**6, n_jobs=n_jobs)
-    n_threads = threading.active_count()
+    before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
         estimator.fit([list(range(100)) * 1000])
-    timer.join()
-    assert threading.active_count() == n_threads
+    for thread in set(threading.enumerate()) - before:
+        thread.join(10)  # The signal may have come while a thread was starting.
+        assert not thread.is_alive()
     with pytest.raises(NotFittedError):
         estimator.transform([[1]])
