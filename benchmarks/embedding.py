@@ -8,6 +8,7 @@ import lzma
 import shutil
 import tempfile
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from multiprocessing import get_context
@@ -90,12 +91,16 @@ def shapes(data: Path) -> None:
     with enwiki(data).open("rb") as file:
         prefix.write_bytes(b"".join(islice(file, 30_000)))
     for path, size, k in [(prefix, 300, 15), (enwiki(data), 50, 2)]:
+        start = time.process_time()
         peer, peer_time = timed(
             fit_gensim, path, vector_size=size, negative=k, epochs=1
         )
+        peer_cpu = time.process_time() - start
         ours, seconds = timed(fit_ours, path, n_components=size, k=k, max_iter=1)
+        cpu = time.process_time() - start - peer_cpu
         note = f"{seconds:.1f} s; gensim {peer_time:.1f} s"
         report(f"{size} dimensions, k={k}: times as fast", peer_time / seconds, note)
+        report("  in CPU time", peer_cpu / cpu, f"{cpu:.1f} s; gensim {peer_cpu:.1f} s")
         scores = word_quality(ours.tokens_, ours.embeddings_, data)
         for name, value in word_quality(peer.index_to_key, peer.vectors, data).items():
             report(f"  {name}", scores[name], f"gensim {value:.4f}")
@@ -105,7 +110,9 @@ def threads(data: Path) -> None:
     """One epoch, in which reading the file on one thread weighs most."""
     path = enwiki(data)
     for model in ("skipgram", "cbow"):
-        one, two = (timed(fit_ours, path, model=model, n_jobs=n, max_iter=1)[1] for n in (1, 2))
+        one, two = (
+            timed(fit_ours, path, model=model, n_jobs=n, max_iter=1)[1] for n in (1, 2)
+        )
         report(
             f"{model}: two threads against one", one / two, f"{two:.1f}, {one:.1f} s"
         )
@@ -124,10 +131,12 @@ def measure_fit(path: Path, params: dict[str, Any]) -> dict[str, float]:
             unmapped.append(status_megabytes("RssAnon"))
 
     threading.Thread(target=watch, daemon=True).start()
+    start = time.process_time()
     model, seconds = timed(fit_ours, path, max_iter=1, **params)
     done.set()
     return {
         "seconds": seconds,
+        "CPU seconds": time.process_time() - start,
         "peak MB": status_megabytes("VmHWM"),
         "peak MB, mapped pages aside": max(unmapped),
         "MB in the two matrices": 2 * model.embeddings_.nbytes / 1e6,
@@ -158,7 +167,7 @@ def copies(data: Path) -> None:
                     shutil.copyfileobj(source, file)
         one = measure_in_new_process(enwiki(data), cache_dir=folder)
         ten = measure_in_new_process(path, min_count=50, cache_dir=folder)
-    for name in ("seconds", "peak MB, mapped pages aside"):
+    for name in ("seconds", "CPU seconds", "peak MB, mapped pages aside"):
         note = f"{ten[name]:.1f} against {one[name]:.1f}"
         report(f"{name}: ten copies against one", ten[name] / one[name], note)
 
@@ -190,7 +199,7 @@ def purchases(data: Path) -> None:
     grid = ParameterGrid(
         {
             "noise": [UnigramNoise(exponent) for exponent in (-0.5, 0, 0.75)],
-            "window": [3, 7],
+            "window": [3],
             "subsample": [1e-4, 1e-3],
             "max_iter": [30],
         }

@@ -143,7 +143,7 @@ class NegativeSamplingEmbedder(
     validation_scores_ : list of float
         The held-out score after each epoch. Only with `early_stopping`.
     n_iter_ : int
-        The number of epochs run.
+        The number of epochs of the last :meth:`fit`, and of :meth:`partial_fit` since.
 
     References
     ----------
