@@ -37,7 +37,7 @@ from sknce._validation import (
 from sknce.energy import GaussianEnergy, ICAEnergy, MLPEnergy
 from sknce.energy._base import Energy
 from sknce.noise import MixtureNoise
-from sknce.noise._base import weighted_rows
+from sknce.noise._base import RowNoise, weighted_rows
 from sknce.noise._continuous import fit_noise, log_density, sample_space
 from sknce.objectives import _make_objective
 
@@ -346,6 +346,13 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         problem.noise = fit_noise(
             self.noise, X, weights, problem.rng, bounds=self.bounds, n_jobs=self.n_jobs
         )
+        is_ours = isinstance(problem.noise, RowNoise)
+        if is_ours and not isinstance(self.noise, FrozenEstimator):
+            self._share_names(problem.noise)
+
+    def _share_names(self, part: Any) -> None:
+        if hasattr(self, "feature_names_in_"):
+            part.feature_names_in_ = self.feature_names_in_
 
     def _fit_parametric(self, energy: Any, previous: Any, problem: Problem) -> Fit:
         self._fit_noise(problem)
@@ -411,8 +418,7 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
 
     def _record(self, energy: Energy, fit: Fit) -> None:
         self.energy_ = energy
-        if hasattr(self, "feature_names_in_"):
-            energy.feature_names_in_ = self.feature_names_in_
+        self._share_names(energy)
         self.loss_curve_, self.n_iter_ = fit.loss_curve, len(fit.loss_curve)
         self.validation_scores_ = fit.validation_scores
         if fit.standard_errors is not None:

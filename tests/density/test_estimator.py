@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import stats
+from sklearn.mixture import GaussianMixture
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sknce import NCEDensityEstimator
@@ -84,6 +85,17 @@ def test_an_interrupted_refit_leaves_the_old_fit(warm_start, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.fit(2 * X)
     assert_array_equal(model.score_samples(X), scores)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("noise", ["gaussian", GaussianMixture()])
+def test_the_parts_know_the_column_names(noise):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model = parametric("gaussian", noise=noise).fit(frame)
+    for score in (model.noise_.score_samples, model.energy_.energy):
+        assert np.isfinite(score(frame)).all()
+        with pytest.raises(ValueError, match="same order"):
+            score(frame[["b", "a"]])
 
 
 def test_verbose_shows_progress(capsys):
