@@ -67,9 +67,9 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         which may take a hidden layer. "negative_sampling" is left uncorrected, so its
         probabilities are wrong by a factor of the noise.
     max_iter : int or "auto", default="auto"
-        The number of epochs. "auto" gives about 700 steps, in 4 to 100 epochs.
+        The number of epochs. "auto" gives about 700 steps, in 2 to 100 epochs.
     batch_size : int or "auto", default="auto"
-        Rows in each step. "auto" is a 32nd of the rows, from 32 to 1,024.
+        Rows in each step. "auto" is a 32nd of the rows, from 32 to 512.
     learning_rate : float, default=0.01
         AdamW's first step size, which falls linearly to zero over a `fit`.
     alpha : float or "auto", default="auto"

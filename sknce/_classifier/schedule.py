@@ -5,12 +5,12 @@ import math
 
 def auto_batch_size(n_rows: int) -> int:
     """Return a batch size that gives small data many steps and large data speed."""
-    return min(max(n_rows // 32, 32), 1024)
+    return min(max(n_rows // 32, 32), 512)
 
 
 def auto_epochs(n_steps: int) -> int:
     """Return the number of epochs, each of `n_steps` batches."""
-    return min(max(math.ceil(700 / n_steps), 4), 100)
+    return min(max(round(700 / n_steps), 2), 100)
 
 
 def slowdown(n_steps: int) -> float:

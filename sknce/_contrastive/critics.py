@@ -11,8 +11,6 @@ from sknce._contrastive.passes import Pass, predicting
 from sknce._nn import MLP, Gradients, Parameter
 from sknce._nn.parameters import Floats
 
-_FIRST_TEMPERATURE = 0.2
-
 
 class Contrasts(NamedTuple):
     """Several rankings of one batch: in each, query i should prefer key i."""
@@ -48,7 +46,7 @@ class TowerCritic:
         rng: np.random.Generator,
     ) -> None:
         self.towers = [_tower(scaler, widths, rng) for scaler in scalers]
-        self.log_scale = Parameter([-math.log(_FIRST_TEMPERATURE)], decay=0)
+        self.log_scale = _first_log_scale(widths[-1])
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -99,7 +97,15 @@ class FutureCritic:
         self.tower = _tower(scaler, widths, rng)
         self.summary = MLP((context_size * width, width), rng)
         self.heads = [MLP((width, width), rng) for _ in range(horizon - 1)]
-        self.log_scale = Parameter([-math.log(_FIRST_TEMPERATURE)], decay=0)
+        # Start by predicting that things stay as they were. From random maps, the
+        # quickest gain is to give all rows one vector, and there learning stalls.
+        recency = np.arange(1, context_size + 1) / (
+            context_size * (context_size + 1) / 2
+        )
+        self.summary.weights[0].value[:] = np.kron(recency[:, None], np.eye(width))
+        for head in self.heads:
+            head.weights[0].value[:] = np.eye(width)
+        self.log_scale = _first_log_scale(width)
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -159,6 +165,11 @@ def _tower(
     for bias in tower.biases:
         bias.value += rng.uniform(-0.1, 0.1, bias.value.shape)
     return tower
+
+
+def _first_log_scale(width: int) -> Parameter:
+    """Start at the temperature that gives random unit vectors scores of variance 1."""
+    return Parameter([math.log(width) / 2], decay=0)
 
 
 def _unit(vectors: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:

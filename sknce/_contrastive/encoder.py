@@ -101,7 +101,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         horizon`` rows. Otherwise these are an error. `transform` takes any length.
     max_iter : int or "auto", default="auto"
         The number of epochs. "auto" gives about 800 steps of 256 pairs or one
-        batch, in 4 to 200 epochs.
+        batch (400 with ``pairs="future"``), in 4 to 200 epochs.
     learning_rate : float, default=0.01
         AdamW's first step size, which falls linearly to zero.
     alpha : float, default=0.1
@@ -564,7 +564,8 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             alpha=self.alpha,
             run=run,
         )
-        auto_epochs = min(max(math.ceil(800 / task.n_steps), 4), 200)
+        n_steps = 400 if self.pairs == "future" else 800
+        auto_epochs = min(max(math.ceil(n_steps / task.n_steps), 4), 200)
         n_epochs = auto_epochs if is_auto(self.max_iter) else int(self.max_iter)
         if holdout is not None:
             patience = n_epochs if only_guard else self.n_iter_no_change

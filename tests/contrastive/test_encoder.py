@@ -1,0 +1,245 @@
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from sknce import InfoNCEEncoder
+from sknce._training import DivergenceError
+from sknce.datasets import make_correlated_gaussians, make_slow_sequence
+
+MODES = ["augment", "y", "future"]
+X, Y = make_correlated_gaussians(600, 4, information=4, random_state=0)
+
+
+def small(pairs="y", **params):
+    options = {"hidden_layer_sizes": (16,), "max_iter": 2, "random_state": 0}
+    return InfoNCEEncoder(6, pairs=pairs, **options).set_params(**params)
+
+
+def expected_failures(encoder):
+    checks = [
+        "check_methods_sample_order_invariance",
+        "check_methods_subset_invariance",
+    ]
+    reason = "A row's vector summarizes the rows before it."
+    return dict.fromkeys(checks, reason) if encoder.pairs == "future" else {}
+
+
+@parametrize_with_checks([*map(small, MODES)], expected_failed_checks=expected_failures)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_two_views_find_each_other():
+    encoder = small(max_iter=60, learning_rate=0.03).fit(X[:500], Y[:500])
+    left, right = encoder.transform(X[500:]), encoder.transform_y(Y[500:550])
+    assert_allclose(np.linalg.norm(np.r_[left, right], axis=1), 1)
+    cosines = encoder.similarity(X[500:], Y[500:550])
+    assert_allclose(cosines, left @ right.T)
+    assert (cosines.argmax(axis=0) == np.arange(50)).mean() > 0.3
+    assert encoder.score(X[500:], Y[500:]) > 2.5
+
+
+@pytest.mark.parametrize("k", [1, 255])
+def test_score_is_the_symmetric_bound_whatever_k(k):
+    encoder = small(k=k, temperature=0.3).fit(X, Y)
+    odds = np.exp(encoder.similarity(X[:90], Y[:90]) / 0.3)
+    bounds = [np.log(odds.diagonal() / odds.mean(axis=axis)).mean() for axis in (0, 1)]
+    assert encoder.score(X[:90], Y[:90]) == pytest.approx(np.mean(bounds))
+
+
+@pytest.mark.parametrize("pairs", MODES)
+def test_weights_pick_the_pairs_of_the_score(pairs):
+    encoder, early = small(pairs).fit(X, Y), np.arange(600) < 100
+    first, rest = (encoder.score(X, Y, sample_weight=w) for w in (early, ~early))
+    n_pairs = 600 - encoder.horizon * (pairs == "future")
+    assert first != rest
+    assert rest + (first - rest) * 100 / n_pairs == pytest.approx(encoder.score(X, Y))
+
+
+def test_score_has_128_candidates():
+    encoder = small("augment", corruption=0, temperature=1e-9, k=3).fit(X)
+    assert encoder.score(X) == pytest.approx(np.log(128))
+
+
+@pytest.mark.parametrize("k", [1, 15, 255])
+def test_independent_pairs_score_zero(rng, k):
+    left, right = rng.normal(size=(2, 1500, 8))
+    encoder = small(k=k, max_iter=20, learning_rate=0.03).fit(left[:800], right[:800])
+    assert abs(encoder.score(left[800:], right[800:])) < 0.03
+
+
+@pytest.mark.parametrize("pairs", MODES)
+@pytest.mark.parametrize("temperature", [1e-3, 1e-12])
+def test_very_low_temperatures_stay_finite(pairs, temperature):
+    encoder = small(pairs, temperature=temperature).fit(X, Y)
+    assert encoder.temperature_ == temperature
+    assert np.isfinite([*encoder.loss_curve_, encoder.score(X, Y)]).all()
+    assert_allclose(np.linalg.norm(encoder.transform(X), axis=1), 1)
+
+
+def test_future_pairs_recover_a_slow_state():
+    rows, states = make_slow_sequence(2500, 10, time_scale=10, random_state=0)
+    encoder = small("future", max_iter=15, learning_rate=0.05, context_size=4).fit(rows)
+    ours, pca = (
+        LinearRegression().fit(features, states).score(features, states)
+        for features in (encoder.transform(rows), PCA(2).fit_transform(rows))
+    )
+    assert ours > 0.55 > 0.2 > pca
+
+
+def test_a_summary_sees_only_the_past_of_its_own_sequence(rng):
+    groups = rng.choice(["a", "b", "c"], size=600)
+    encoder = small("future")
+    vectors = encoder.fit_transform(X, groups=groups)
+    assert_allclose(vectors, encoder.transform(X, groups=groups))
+    for n in (1, 5, 100):
+        rows = np.flatnonzero(groups == "b")[:n]
+        assert_allclose(encoder.transform(X[rows]), vectors[rows])
+
+
+def test_a_search_routes_groups():
+    groups = np.arange(600) % 4
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), small("future")),
+        {"infonceencoder__k": [7]},
+        cv=GroupKFold(2),
+    )
+    with sklearn.config_context(enable_metadata_routing=True):
+        search.fit(X, groups=groups)
+    train, test = next(GroupKFold(2).split(X, groups=groups))
+    encoder = small("future", k=7).fit(X[train], groups=groups[train])
+    expected = encoder.score(X[test], groups=groups[test])
+    assert search.cv_results_["split0_test_score"][0] == pytest.approx(
+        expected, abs=1e-4
+    )
+
+
+def test_augment_sees_the_input_units_and_teaches_invariance(rng):
+    rows = rng.normal(1000, 50, size=(256, 3))
+    original = rows.copy()
+
+    def scramble_last(batch, rng):
+        assert abs(batch.mean() - 1000) < 50
+        batch[:, -1] = rng.normal(1000, 50, len(batch))
+        return batch
+
+    encoder = small("augment", augment=scramble_last, max_iter=80, learning_rate=0.03)
+    vectors = encoder.fit_transform(rows)
+    assert_array_equal(rows, original)
+    assert (vectors * encoder.transform(scramble_last(rows, rng))).sum(1).mean() > 0.99
+    assert (vectors * vectors[::-1]).sum(1).mean() < 0.5
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+def test_an_augment_that_keeps_nothing_scores_zero(container):
+    rows = container(np.eye(30)[np.arange(300) % 30])
+
+    def any_row(batch, rng):
+        assert type(batch) is type(rows)
+        return rows[rng.integers(300, size=batch.shape[0])]
+
+    encoder = small("augment", augment=any_row, max_iter=10).fit(rows)
+    assert abs(encoder.score(rows)) < 0.03
+
+
+@pytest.mark.parametrize("pairs", MODES)
+@pytest.mark.parametrize("density", [0.03, 1.0])
+def test_neither_units_nor_storage_matter(rng, pairs, density):
+    left, right = rng.normal(size=(2, 100, 40)) * (rng.random((2, 100, 40)) < density)
+    expected = small(pairs).fit_transform(left, right)
+    assert_allclose(np.linalg.norm(expected, axis=1), 1)
+    stored = sparse.csc_array(left), sparse.csr_matrix(right)
+    assert_array_equal(small(pairs).fit_transform(*stored), expected)
+    rescaled = left * np.logspace(-9, 9, 40), right * 1e6
+    assert_allclose(small(pairs).fit_transform(*rescaled), expected, atol=1e-3)
+
+
+def test_fewer_rows_than_a_batch_are_all_used():
+    expected = small(k=19).fit_transform(X[:20], Y[:20])
+    assert_array_equal(small(k=10**15).fit_transform(X[:20], Y[:20]), expected)
+
+
+@pytest.mark.parametrize("pairs", MODES)
+def test_threads_change_nothing_but_rounding_and_dropout(pairs):
+    params = {
+        "dropout": 0,
+        "input_dropout": 0,
+        "corruption": 0,
+        "max_iter": 1,
+        "k": 599,
+    }
+    expected = small(pairs, **params).fit_transform(X, Y)
+    found = small(pairs, n_jobs=2, **params).fit_transform(X, Y)
+    assert_allclose(found, expected, atol=0.05)
+
+
+def test_frames_in_and_out():
+    left, right = (pd.DataFrame(side, columns=list("abcd")) for side in (X, Y))
+    encoder = small().set_output(transform="pandas").fit(left, right)
+    assert list(encoder.transform(left)) == [f"infonceencoder{i}" for i in range(6)]
+    assert encoder.similarity(left[:3], right[:2]).shape == (3, 2)
+    with pytest.raises(ValueError, match="feature names of y"):
+        encoder.transform_y(right[list("dcba")])
+    with pytest.raises(ValueError, match="y has 1 features"):
+        encoder.score(left, right["a"])
+
+
+def test_early_stopping_keeps_the_best_epoch(rng):
+    encoder = small(early_stopping=True, max_iter=200, n_iter_no_change=2)
+    encoder.fit(X, rng.permutation(Y))
+    assert encoder.n_iter_ == len(encoder.validation_scores_) < 30
+
+
+def test_warm_start_goes_on_and_a_failed_refit_loses_nothing():
+    encoder = small(warm_start=True, max_iter=5)
+    first = encoder.fit(X, Y).loss_curve_[-1]
+    assert encoder.fit(X, Y).loss_curve_[0] < first
+    before = encoder.transform(X)
+    with pytest.raises(DivergenceError, match="learning_rate"):
+        encoder.set_params(learning_rate=1e6).fit(X, Y)
+    with pytest.raises(ValueError, match="warm_start cannot"):
+        encoder.set_params(n_components=3).fit(X, Y)
+    assert_array_equal(encoder.transform(X), before)
+
+
+@pytest.mark.parametrize(
+    ("params", "arguments", "message"),
+    [
+        ({}, {"y": Y[1:]}, "X has 600 rows and y has 599"),
+        ({}, {}, "pairs='y' requires y"),
+        ({}, {"y": ["a"] * 600}, "Column 0 of y holds text"),
+        ({"pairs": "past"}, {}, "pairs='past'"),
+        ({"temperature": 0}, {}, "temperature must be"),
+        ({"temperature": "hot"}, {}, "temperature='hot'"),
+        ({"n_components": 10**12}, {"y": Y}, "n_components=1000000000000"),
+        ({"augment": "shift"}, {}, "augment must be a function"),
+        (
+            {"pairs": "augment", "augment": lambda X, _: X[:, 1:]},
+            {},
+            "augment returned",
+        ),
+        ({"pairs": "augment", "augment": lambda X, _: None}, {}, "returned None"),
+        (
+            {"pairs": "augment", "augment": lambda X, _: X * np.nan},
+            {},
+            "augment .* NaN",
+        ),
+        ({"pairs": "future", "horizon": 593}, {}, r"context_size \+ horizon = 601"),
+        ({"pairs": "future"}, {"groups": [0] * 597 + [7] * 3}, "group 7 has 3"),
+        ({"pairs": "future"}, {"groups": [0] * 5}, "groups has 5"),
+    ],
+)
+def test_bad_input_is_named_and_fits_nothing(params, arguments, message):
+    encoder = small().set_params(**params)
+    with pytest.raises(ValueError, match=message):
+        encoder.fit(X, **arguments)
+    assert vars(encoder) == encoder.get_params()

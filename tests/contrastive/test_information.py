@@ -1,0 +1,85 @@
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from sknce import mutual_information
+from sknce.datasets import make_correlated_gaussians
+
+quick = partial(
+    mutual_information,
+    n_components=4,
+    hidden_layer_sizes=(16,),
+    n_candidates=32,
+    max_iter=10,
+    learning_rate=0.03,
+    random_state=0,
+)
+X, Y = make_correlated_gaussians(3000, 2, information=0.7, random_state=0)
+
+
+def test_gaussians_in_any_units():
+    result = quick(X, Y)
+    assert result.estimate == pytest.approx(0.7, abs=0.1)
+    assert 0.015 < result.standard_error < 0.04
+    assert result.ceiling == np.log(32)
+    rescaled = quick(X, Y * 1e9 + 1e10)
+    assert float(rescaled) == pytest.approx(result.estimate, abs=1e-3)
+
+
+def test_heavy_tails():
+    assert float(quick(np.exp(3 * X), Y**5)) == pytest.approx(0.7, abs=0.1)
+
+
+def test_dependence_without_correlation():
+    """Dropping the sign of y costs at most log 2."""
+    x, y = make_correlated_gaussians(3000, 1, information=1.5, random_state=0)
+    assert 0.6 < float(quick(x[:, 0], np.abs(y[:, 0]))) < 1.5
+
+
+def test_independent_sides_with_room_to_overfit(rng):
+    assert abs(float(quick(*rng.normal(size=(2, 1000, 30))))) < 0.03
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.Categorical, lambda y: y.astype(str)])
+def test_labels_that_x_determines_give_their_entropy(rng, form):
+    labels = rng.integers(3, size=1500)
+    result = quick(np.eye(3)[labels] + 0.05 * rng.normal(size=(1500, 3)), form(labels))
+    assert result.estimate == pytest.approx(np.log(3), abs=0.08)
+
+
+def test_sparse_rows(rng):
+    items = rng.integers(40, size=2000)
+    result = quick(sparse.identity(40, format="csr")[items], items % 2)
+    assert result.estimate == pytest.approx(np.log(2), abs=0.05)
+
+
+def test_warns_near_the_ceiling():
+    with pytest.warns(
+        UserWarning, match=r"near its ceiling of log\(32\).*n_candidates"
+    ):
+        result = quick(X, X)
+    assert result.ceiling - 1 < result.estimate <= result.ceiling
+
+
+def test_few_rows_lower_the_ceiling():
+    assert quick(X[:50], Y[:50]).ceiling == np.log(15)
+
+
+@pytest.mark.parametrize(
+    ("sides", "options", "message"),
+    [
+        ((X, Y[1:]), {}, "X has 3000 rows and y has 2999"),
+        ((X, None), {}, "y is None"),
+        ((X[:9], Y[:9]), {}, "9 rows .* too few"),
+        ((X, Y * np.nan), {}, "y contains NaN"),
+        ((X, Y), {"discrete_y": True}, "one label for each row"),
+        ((X, Y), {"n_candidates": 1}, "n_candidates must be"),
+        ((X, Y), {"n_components": 10**12}, "would take"),
+    ],
+)
+def test_bad_input_is_named(sides, options, message):
+    with pytest.raises(ValueError, match=message):
+        quick(*sides, **options)
