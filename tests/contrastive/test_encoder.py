@@ -88,7 +88,7 @@ def test_very_low_temperatures_stay_finite(pairs, temperature):
 
 def test_future_pairs_recover_a_slow_state():
     rows, states = make_slow_sequence(2500, 10, time_scale=10, random_state=0)
-    encoder = small("future", max_iter=15, learning_rate=0.05, context_size=4).fit(rows)
+    encoder = small("future", max_iter=15, learning_rate=0.02, context_size=4).fit(rows)
     ours, pca = (
         LinearRegression().fit(features, states).score(features, states)
         for features in (encoder.transform(rows), PCA(2).fit_transform(rows))
