@@ -1,16 +1,27 @@
 """NCEClassifier beside LogisticRegression, and its cost as classes are added."""
 
+import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from _common import peak_megabytes, report, run, timed
+from _common import peak_megabytes, report, run
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from sknce import NCEClassifier, log_likelihood_scorer
+
+
+def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    """Return the result of a call on one thread, and its processor time in seconds."""
+    with threadpool_limits(1):
+        start = time.process_time()
+        return function(*args), time.process_time() - start
 
 
 def one_hot(items: np.ndarray, n_items: int) -> sparse.csr_matrix:
@@ -37,7 +48,7 @@ def load_purchases(data: Path) -> list[tuple[sparse.csr_matrix, np.ndarray]]:
 
 
 def purchases(data: Path) -> None:
-    """The next purchase. Ours has one thread, and is the mean of 3 seeds."""
+    """The next purchase. Ours is the mean of 3 seeds."""
     train, test = load_purchases(data)
     fit_times = []
     for name, models in {

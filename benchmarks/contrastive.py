@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from _common import report, run, timed
+from _common import report, run
 from scipy.spatial.distance import cdist
 from scipy.special import digamma, logsumexp
 from sklearn.cross_decomposition import CCA
@@ -38,12 +38,12 @@ def retrieval(data: Path) -> None:
     train, test = np.split(np.random.default_rng(0).permutation(2000), [1600])
     X = views["pix"]
     for name in ("zer", "fou"):
-        y, hits, seconds = views[name], [], []
+        y, hits = views[name], []
         for seed in SEEDS:
             encoder = InfoNCEEncoder(pairs="y", random_state=seed)
-            seconds.append(timed(encoder.fit, X[train], y[train])[1])
+            encoder.fit(X[train], y[train])
             hits.append(hit_rate(encoder.similarity(X[test], y[test])))
-        summarize(f"pix to {name}, InfoNCEEncoder", hits, f"{np.mean(seconds):.1f} s")
+        summarize(f"pix to {name}, InfoNCEEncoder", hits)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             peers = [CCA(n).fit(X[train], y[train]) for n in (8, 16, 32)]
@@ -85,11 +85,8 @@ def information(data: Path) -> None:
             )
             for seed in SEEDS
         ]
-        results, seconds = zip(
-            *(timed(mutual_information, *samples[s], random_state=s) for s in SEEDS),
-            strict=True,
-        )
-        note = f"error {results[0].standard_error:.3f}, {np.mean(seconds):.1f} s"
+        results = [mutual_information(*samples[s], random_state=s) for s in SEEDS]
+        note = f"standard error {results[0].standard_error:.3f}"
         summarize(f"{truth} nats, mutual_information", [*map(float, results)], note)
         summarize(
             f"{truth} nats, exact critic", [exact_bound(*s, truth) for s in samples]
