@@ -7,7 +7,7 @@
 #include "losses.h"
 #include "window.h"
 
-enum { N = 37, WORDS = 30, WIDTH = 20, LENGTH = 90 };
+enum { N = 37, WORDS = 30, WIDTH = 32, LENGTH = 90 };
 
 static uint64_t state;
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -160,6 +160,9 @@ class NegativeSamplingEmbedder(
     >>> model.transform(["hot tea", "cats"]).shape
     (2, 8)
     """
+
+    # Under metadata routing, Pipeline.score always passes sample_weight, if only None.
+    __metadata_request__score: ClassVar = {"sample_weight": None}
 
     def __init__(
         self,

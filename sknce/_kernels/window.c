@@ -103,8 +103,7 @@ static void draw_noise(trainer *t, int from) {
     const window_model *model = &t->model;
     for (int i = from; i < NOISE_BATCH + NOISE_AHEAD; i++) {
         uint64_t bits = next_random(&t->noise_state);
-        int32_t word = alias_draw(model->threshold, model->alias, model->n_tokens, bits);
-        t->noise[i] = word;
+        t->noise[i] = alias_draw(model->threshold, model->alias, model->n_tokens, bits);
     }
     t->next_noise = 0;
 }
@@ -340,7 +339,8 @@ INLINE void gather_means(trainer *t, const group *g, const overlap *o, float *sc
     for (ptrdiff_t c = 0; c < width; c += LANES) {
         vec sums[MAX_GROUP], later = splat(0);
         sums[MAX_GROUP - 1] = load(common + c);
-        UNROLLED for (int j = MAX_GROUP - 2; j >= 0; j--) sums[j] = sums[j + 1] + load(o->before[j] + c);
+        UNROLLED for (int j = MAX_GROUP - 2; j >= 0; j--)
+            sums[j] = sums[j + 1] + load(o->before[j] + c);
         UNROLLED for (int j = 1; j < MAX_GROUP; j++) {
             later = j == 1 ? load(o->after[0] + c) : later + load(o->after[j - 1] + c);
             sums[j] += later;

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -184,3 +185,8 @@ def test_sieve_refuses_an_id_out_of_range():
     sieve = Sieve(np.array([0, 2], np.int32), np.array([0, 2]), rows, 1.0)
     with pytest.raises(ValueError, match="out of range"):
         sieve.select(0, 2, 1, 0)
+
+
+def test_pipeline_scores_under_metadata_routing(model, documents):
+    with config_context(enable_metadata_routing=True):
+        assert make_pipeline(model).score(documents) == model.score(documents)
