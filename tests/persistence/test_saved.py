@@ -1,0 +1,36 @@
+"""Files that earlier versions wrote keep opening, and keep their scores.
+
+If one of these tests fails, do not write the file again: add a migration.
+"""
+
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import sknce
+from sknce._persistence.api import FORMAT_VERSION
+from tests.persistence.add_saved import SAVED
+from tests.persistence.models import ESTIMATORS, outputs
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_each_format_has_a_file_of_each_estimator(version):
+    assert {path.stem for path in SAVED.glob(f"v{version}/*.sknce")} >= set(ESTIMATORS)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*.sknce")), ids=lambda x: f"{x.parent.name}/{x.stem}"
+)
+def test_saved_model_keeps_its_scores(path):
+    record = json.loads(path.with_suffix(".json").read_text())
+    model = sknce.load(path)
+    results = outputs(model, record["data"])
+    for method, expected in record["expected"].items():
+        if method == "predict":
+            assert_array_equal(results[method], np.array(expected, dtype=object))
+        else:
+            assert_allclose(results[method], expected, rtol=1e-5, atol=1e-6)
+    if hasattr(model, "partial_fit"):
+        assert model.partial_fit(*record["data"]).score(*record["data"]) > -np.inf
