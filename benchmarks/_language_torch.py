@@ -47,7 +47,7 @@ def encode(
     for words in documents:
         ids += [PADDING] * HISTORY
         positions += range(len(ids), len(ids) + len(words) + 1)
-        ids += [vocabulary.setdefault(word, len(vocabulary)) for word in words]
+        ids += [vocabulary[word] for word in words]
         ids.append(PADDING)
     text, at = np.array(ids), np.array(positions)
     return torch.tensor(text[at[:, None] - 1 - np.arange(HISTORY)]), torch.tensor(
@@ -55,12 +55,15 @@ def encode(
     )
 
 
-def train_one_epoch(documents: list[list[str]]) -> tuple[Model, dict[str, int]]:
+def train_one_epoch(
+    documents: list[list[str]], words: list[str]
+) -> tuple[Model, dict[str, int]]:
     """Return the model after an epoch of binary NCE, and its vocabulary."""
     torch.manual_seed(0)
-    vocabulary = {"</s>": PADDING}
+    vocabulary = {word: i for i, word in enumerate(["</s>", *words])}
     contexts, targets = encode(documents, vocabulary)
-    unigram = torch.bincount(targets) / len(targets)
+    counts = torch.bincount(targets, minlength=len(vocabulary)).clamp(min=1)
+    unigram = counts / counts.sum()
     log_kq = unigram.log() + math.log(K)
     model = Model(unigram)
     groups = [
@@ -74,13 +77,13 @@ def train_one_epoch(documents: list[list[str]]) -> tuple[Model, dict[str, int]]:
     batches = torch.randperm(len(targets)).split(BATCH)[:-1]
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, len(batches))
     for rows in batches:
-        hidden, words = model(contexts[rows]), targets[rows]
+        hidden, seen = model(contexts[rows]), targets[rows]
         draws = torch.multinomial(unigram, BATCH // BLOCK * K, True).view(-1, K)
         offsets = model.bias - log_kq - model.log_partition
-        data = (hidden * functional.embedding(words, model.vectors)).sum(dim=1)
+        data = (hidden * functional.embedding(seen, model.vectors)).sum(dim=1)
         vectors = functional.embedding(draws, model.vectors)
         noise = hidden.view(-1, BLOCK, WIDTH) @ vectors.mT + offsets[draws][:, None]
-        loss = functional.softplus(-data - offsets[words]).sum()
+        loss = functional.softplus(-data - offsets[seen]).sum()
         loss = (loss + functional.softplus(noise).sum()) / BATCH
         optimizer.zero_grad()
         loss.backward()

@@ -62,13 +62,6 @@ def quality(data: Path, name: str, **params: Any) -> None:
     report("log_partition_error, standard deviation", error.std())
 
 
-def softmax(data: Path) -> None:
-    train, test = read(data, "ptb.train"), read(data, "ptb.test")
-    for objective in ("binary", "softmax"):
-        model, _ = fit(train, objective=objective, max_iter=2, early_stopping=False)
-        report(f"{objective}, test perplexity after 2 epochs", model.perplexity(test))
-
-
 def small(data: Path) -> None:
     train = first_words(read(data, "ptb.train"), 50_000)
     counts = Counter(word for words in train for word in words)
@@ -92,7 +85,8 @@ def against_softmax(data: Path, name: str, n_words: int) -> None:
     """Time an epoch on the first `n_words`, with the whole corpus's vocabulary."""
     train = read(data, f"{name}.train")
     vocabulary = sorted({word for words in train for word in words})
-    train, valid = first_words(train, n_words), read(data, f"{name}.valid")[:300]
+    train = first_words(train, n_words)
+    valid = first_words(read(data, f"{name}.valid"), n_words // 10)
     shared = {"vocabulary": vocabulary, "batch_size": 2048, **ONE_EPOCH}
     seconds = {}
     for objective in ("binary", "softmax"):
@@ -107,6 +101,7 @@ def against_softmax(data: Path, name: str, n_words: int) -> None:
 
 def scoring(data: Path) -> None:
     train, test = read(data, "wikitext2.train"), read(data, "wikitext2.test")
+    test = first_words(test, 80_000)
     vocabulary = sorted({word for words in train + test for word in words})
     model, _ = fit(first_words(train, 20_000), vocabulary=vocabulary, **ONE_EPOCH)
     fast = timed(model.score_samples, test, self_normalized=True)[1]
@@ -121,10 +116,13 @@ def pytorch(data: Path) -> None:
     import torch
 
     torch.set_num_threads(2)
-    train, valid = read(data, "ptb.train"), read(data, "ptb.valid")
-    model, ours = fit(train, **ONE_EPOCH)
+    train = read(data, "ptb.train")
+    vocabulary = sorted({word for words in train for word in words})
+    train, valid = first_words(train, 300_000), read(data, "ptb.valid")[:500]
+    model, ours = fit(train, vocabulary=vocabulary, batch_size=2048, **ONE_EPOCH)
     report("sknce, seconds", ours, f"perplexity {model.perplexity(valid):.1f}")
-    peer, theirs = timed(_language_torch.train_one_epoch, train)
+    _language_torch.train_one_epoch(train[:300], vocabulary)  # Lazy imports.
+    peer, theirs = timed(_language_torch.train_one_epoch, train, vocabulary)
     note = f"perplexity {_language_torch.perplexity(*peer, valid):.1f}"
     report("PyTorch, seconds", theirs, note)
     report("times as fast", theirs / ours)
@@ -158,7 +156,7 @@ def memory(data: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "text.txt"
         with lzma.open(data / "text/enwiki.train.txt.xz") as lines:
-            path.write_bytes(b"".join(islice(lines, 20_000)))
+            path.write_bytes(b"".join(islice(lines, 12_000)))
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             pool.submit(measure_memory, path).result()
 
@@ -169,11 +167,10 @@ if __name__ == "__main__":
         {
             "ptb": lambda data: quality(data, "ptb"),
             "ptb-tuned": lambda data: quality(data, "ptb", **TUNED),
-            "ptb-softmax": softmax,
             "wikitext": lambda data: quality(data, "wikitext2"),
             "small": small,
-            "ptb-speed": lambda data: against_softmax(data, "ptb", 200_000),
-            "wikitext-speed": lambda data: against_softmax(data, "wikitext2", 100_000),
+            "ptb-softmax": lambda data: against_softmax(data, "ptb", 1_000_000),
+            "wikitext-softmax": lambda data: against_softmax(data, "wikitext2", 80_000),
             "scoring": scoring,
             "pytorch": pytorch,
             "vocabulary": vocabulary,
