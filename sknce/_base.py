@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -52,6 +53,19 @@ class BaseNCE(BaseEstimator):
                     f"parameters. Pass {part}={example}."
                 )
         return super().set_params(**params)
+
+
+class BaseTextNCE(BaseNCE):
+    """Base of the estimators whose input is a corpus."""
+
+    # Under metadata routing, Pipeline.score always passes sample_weight, if only None.
+    __metadata_request__score: ClassVar = {"sample_weight": None}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        return tags
 
 
 def atomic_fit(method: _Method) -> _Method:

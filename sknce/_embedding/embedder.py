@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sknce._base import BaseNCE, atomic_fit, clear_fitted
+from sknce._base import BaseTextNCE, atomic_fit, clear_fitted
 from sknce._embedding.frequencies import keep_probabilities, pooling_weights
 from sknce._embedding.model import Model, Vectors
 from sknce._embedding.neighbours import find_rows, is_one_token, nearest
@@ -42,7 +42,7 @@ from sknce.text._vocabulary import extend_vocabulary, select_vocabulary
 
 
 class NegativeSamplingEmbedder(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseTextNCE
 ):
     """Vectors for words or items, learned by negative sampling (word2vec).
 
@@ -160,9 +160,6 @@ class NegativeSamplingEmbedder(
     >>> model.transform(["hot tea", "cats"]).shape
     (2, 8)
     """
-
-    # Under metadata routing, Pipeline.score always passes sample_weight, if only None.
-    __metadata_request__score: ClassVar = {"sample_weight": None}
 
     def __init__(
         self,
@@ -465,8 +462,6 @@ class NegativeSamplingEmbedder(
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        tags.input_tags.two_d_array = False
         tags.transformer_tags.preserves_dtype = []
         return tags
 

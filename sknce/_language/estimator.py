@@ -8,10 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import DensityMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sknce._base import BaseNCE, atomic_fit
+from sknce._base import BaseTextNCE, atomic_fit
 from sknce._files import PathLike
 from sknce._language.contexts import Batch, Text
 from sknce._language.generation import generate
@@ -43,7 +42,7 @@ _AUTOMATIC = ("max_iter", "batch_size", "alpha", "dropout", "early_stopping")
 _WARMUP = 0.02
 
 
-class NCELanguageModel(DensityMixin, BaseNCE):
+class NCELanguageModel(DensityMixin, BaseTextNCE):
     """A feed-forward language model, trained without a sum over the vocabulary.
 
     Each token is predicted from the vectors of the last few words and a decayed sum
@@ -220,12 +219,6 @@ class NCELanguageModel(DensityMixin, BaseNCE):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.string = True
-        return tags
 
     @property
     def embeddings_(self) -> Floats:

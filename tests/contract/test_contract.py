@@ -7,6 +7,7 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -117,6 +118,13 @@ def test_cross_validated_scores_match_the_known_answer(case, n_jobs):
     low, high = case.score_range
     pipeline = make_pipeline(FunctionTransformer(), case.make(n_jobs=n_jobs))
     assert low < cross_val_score(pipeline, case.X, case.y, cv=2).mean() <= high
+
+
+@every_case
+def test_a_pipeline_scores_under_metadata_routing(case):
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(FunctionTransformer(), case.make()).fit(case.X, case.y)
+        assert pipeline.score(case.X, case.y) == pipeline[-1].score(case.X, case.y)
 
 
 @every_case
