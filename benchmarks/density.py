@@ -117,9 +117,9 @@ def fixed_size_model() -> NCEDensityEstimator:
 
 
 def scaling(data: Path) -> None:
-    X = more_magic(data, 150_000)
-    small, large = (with_peak(fixed_size_model().fit, X[:n]) for n in (15_000, 150_000))
-    for label, (_, seconds, peak) in {"15,000": small, "150,000": large}.items():
+    X = more_magic(data, 50_000)
+    small, large = (with_peak(fixed_size_model().fit, X[:n]) for n in (5000, 50_000))
+    for label, (_, seconds, peak) in {"5,000": small, "50,000": large}.items():
         report(f"fit of {label} rows, seconds", seconds, f"peak {peak:.0f} MB")
     report("ratio of the times", large[1] / small[1])
     report("ratio of the peaks", large[2] / small[2])

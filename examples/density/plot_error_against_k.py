@@ -3,14 +3,19 @@ Error against k, for a good and a poor noise
 ============================================
 
 More noise samples bring NCE toward maximum likelihood. With a noise like the data, a
-few are enough. A poor noise gets there too, but needs many times as many.
+few are enough. A poor noise gets there too, but needs two or three times as many.
 """
+
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy import stats
 
 from sknce import NCEDensityEstimator
+
+# With the poor noise and a small k, the learned log Z is rightly reported as off.
+warnings.filterwarnings("ignore", "The learned log Z")
 
 noises = {
     "good: fitted Gaussian": "gaussian",
