@@ -1,6 +1,6 @@
 """NCELanguageModel: perplexity, self-normalization, speed and memory.
 
-The part `pytorch` needs PyTorch. All parts together take about half an hour on two cores.
+The part `pytorch` needs PyTorch. All parts take about half an hour on two cores.
 """
 
 import lzma

@@ -4,8 +4,8 @@ Predicting the next item
 
 A shop has 2,000 items in 100 aisles, and shoppers mostly stay in an aisle. From the
 last two items, :class:`~sknce.NCEClassifier` learns a probability for each next one,
-though in training a row meets only ``k`` noise items. With ``k=64`` it already comes close
-to the exact softmax, which scores all 2,000 for every row.
+though in training a row meets only ``k`` noise items. With ``k=64`` it already comes
+close to the exact softmax, which scores all 2,000 for every row.
 """
 
 import matplotlib.pyplot as plt

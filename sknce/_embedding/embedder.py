@@ -275,7 +275,7 @@ class NegativeSamplingEmbedder(
         corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
         earlier_losses = getattr(self, "loss_curve_", [])
         # A seeded model must not repeat its draws in every call.
-        seed = make_rng(self.random_state).integers(2**63)
+        seed = int(make_rng(self.random_state).integers(2**63))
         rng = np.random.default_rng([seed, len(earlier_losses)])
         model = self._start(corpus, rng, resume=resume, extend=resume)
         history = self._train(model, corpus, rng, n_epochs=1, early_stopping=False)

@@ -55,7 +55,7 @@ class Conditional(SampledOutput):
                     count += len(scores)
                 else:
                     np.add.at(uses, centres, n_context.astype(np.float64))
-                    total += scores @ n_context
+                    total += float(scores @ n_context)
                     count += n_context.sum()
         if not count:
             raise ValueError(
@@ -64,7 +64,8 @@ class Conditional(SampledOutput):
             )
         if not is_cbow:
             used = np.flatnonzero(uses)
-            total -= uses[used] @ self._log_partitions(self.inputs, used, workers)
+            log_partitions = self._log_partitions(self.inputs, used, workers)
+            total -= float(uses[used] @ log_partitions)
         return float(total / count)
 
     def _log_partitions(
