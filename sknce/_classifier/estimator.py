@@ -115,7 +115,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         The held-out log-likelihood after each epoch, with `early_stopping`.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had string column names.
 
     See Also

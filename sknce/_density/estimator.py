@@ -143,7 +143,7 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         None if no rows were held out.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if `X` had names that are all strings.
 
     Examples

@@ -15,7 +15,7 @@ _CONSTANT = 1e-13
 
 
 class ExponentialFamily(ParametricEnergy):
-    """``E(x) = -coef . T(x)``, where T is any scikit-learn transformer.
+    """``E(x) = -coef @ T(x)``, where T is any scikit-learn transformer.
 
     The loss is convex in `coef`. Where a feature, or a combination of features, is
     constant, it is confounded with log Z; the fit then has the smallest norm of

@@ -26,7 +26,7 @@ def _smooth_abs(sources: Floats, smoothing: float) -> Floats:
 
 
 class ICAEnergy(ParametricEnergy):
-    """``E(x) = sqrt(2) sum_i abs(b_i . (x - m))``: independent Laplace sources.
+    """``E(x) = sqrt(2) sum_i abs(b_i @ (x - m))``: independent Laplace sources.
 
     This is the model of Gutmann and Hyvärinen (2010). The sources have unit variance,
     and are found up to order and sign.

@@ -169,7 +169,7 @@ class EmbeddingDisplay(Display):
         """
         ax = self._use_axes(ax)
         self.scatter_ = ax.scatter(*self.points.T, **{"s": 12} | kwargs)
-        ax.margins(0.12)
+        ax.margins(0.2, 0.1)
         ax.set(xticks=[], yticks=[])
         style = {"textcoords": "offset points", "fontsize": "small", **AS_TYPED}
         self.texts_ = [
@@ -178,7 +178,7 @@ class EmbeddingDisplay(Display):
         ]
         if len(self.texts_) <= _MOST_TO_ARRANGE:
             ax.figure.canvas.figure.draw_without_rendering()
-            _arrange(self.texts_)
+            _arrange(self.texts_, ax.transData.transform(self.points))
         return self
 
 
@@ -198,9 +198,11 @@ def _reduce(vectors: Floats, reducer: Any) -> Floats:
     return points
 
 
-def _arrange(texts: Sequence[Any]) -> None:
-    """Move each label to the place by its point where it covers the fewest others."""
-    taken: list[Any] = []
+def _arrange(texts: Sequence[Any], pixels: Floats) -> None:
+    """Move each label to the place by its point where it covers the least."""
+    from matplotlib.transforms import Bbox
+
+    taken = [Bbox([point - 1, point + 1]) for point in pixels]
 
     def overlaps_at(text: Any, place: Any) -> int:
         text.set(position=place[0], ha=place[1], va=place[2])
