@@ -13,6 +13,7 @@ import tomllib
 with open("pyproject.toml", "rb") as file:
     for requirement in tomllib.load(file)["project"]["dependencies"]:
         print(requirement.replace(">=", "=="))
+print("pyarrow<22")  # Dask needs it, and newer ones refuse NumPy 1 when imported.
 PY
 "$python" -m pip install --quiet --requirement build/oldest/pins.txt --editable ".[test]"
 exec "$python" -m pytest "$@"
