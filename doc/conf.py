@@ -21,6 +21,7 @@ extensions = [
 templates_path = ["_templates"]
 exclude_patterns = ["_build", "_templates"]
 default_role = "literal"
+smartquotes = False
 toc_object_entries_show_parents = "hide"
 
 autodoc_typehints = "none"
@@ -59,7 +60,7 @@ def _skip_inherited(app, what, name, member, skip, options):
 def _write_math(translator, node):
     display = "block" if isinstance(node, nodes.math_block) else "inline"
     for formula in node.astext().strip().split("\n\n"):
-        markup = convert(formula, display=display)
+        markup = convert(formula.replace(r"\log ", r"\log\, "), display=display)
         translator.body.append(f'<span title="{escape(formula)}">{markup}</span>')
     raise nodes.SkipNode
 
