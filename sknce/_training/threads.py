@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from itertools import repeat
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -25,16 +26,24 @@ class _SingleThreadedBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders: list[int] = []
-        self._controller: Any = None
-        self._limiter: Any = None
+        self._libraries: list[Any] | None = None
+        self._saved: list[int] | None = None
 
     def acquire(self) -> None:
         with self._lock:
-            if self._controller is None:
-                self._controller = ThreadpoolController().select(user_api="blas")
-            if self._limiter is None:
-                self._limiter = self._controller.limit(limits=1)
+            if self._libraries is None:
+                controller = ThreadpoolController().select(user_api="blas")
+                self._libraries = controller.lib_controllers
+            if self._saved is None:
+                self._saved = [library.num_threads for library in self._libraries]
+                self._set(repeat(1))
             self._holders.append(threading.get_ident())
+
+    def limit_new_thread(self) -> None:
+        """Some builds of BLAS keep the setting for each thread."""
+        with self._lock:
+            if any(library.num_threads != 1 for library in self._libraries or ()):
+                self._set(repeat(1))
 
     def release(self) -> None:
         with self._lock:
@@ -50,9 +59,20 @@ class _SingleThreadedBlas:
         self._restore_if_unused()
 
     def _restore_if_unused(self) -> None:
-        if not self._holders and self._limiter is not None:
-            self._limiter.restore_original_limits()
-            self._limiter = None
+        if not self._holders and self._saved is not None:
+            self._set(self._saved)
+            self._saved = None
+
+    def _set(self, counts: Iterable[int]) -> None:
+        for library, count in zip(self._libraries or (), counts, strict=False):
+            # threadpoolctl 3.8 ignores all threads but the one that set OpenBLAS first,
+            # until that claim is cleared. Ours may start and end on any thread.
+            clear_claim = getattr(
+                library, "clear_controlling_thread", lambda force: None
+            )
+            clear_claim(force=True)
+            library.set_num_threads(count)
+            clear_claim(force=True)
 
 
 _BLAS = _SingleThreadedBlas()
@@ -84,7 +104,9 @@ class Workers:
     def __enter__(self) -> Self:
         self._closing = threading.Event()
         if self.n_threads > 1:
-            self._pool = ThreadPoolExecutor(self.n_threads, thread_name_prefix="sknce")
+            self._pool = ThreadPoolExecutor(
+                self.n_threads, "sknce", _BLAS.limit_new_thread
+            )
         _BLAS.acquire()
         return self
 

@@ -1,5 +1,6 @@
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -91,6 +92,17 @@ def test_overlapping_workers_leave_blas_as_it_was():
         first.__exit__()
         assert blas_threads() <= {1}
         second.__exit__()
+        assert blas_threads() == before
+
+
+def test_any_thread_can_limit_and_restore_blas():
+    with threadpool_limits(2), ThreadPoolExecutor(1) as other_thread:
+        before = blas_threads()
+        theirs = other_thread.submit(Workers().__enter__).result()
+        assert blas_threads() <= {1}
+        with Workers():
+            other_thread.submit(theirs.__exit__).result()
+            assert blas_threads() <= {1}
         assert blas_threads() == before
 
 
