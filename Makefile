@@ -27,7 +27,7 @@ test: build $(VENV)/.extra-test ## Run the tests and every snippet; ARGS go to p
 lint: $(VENV)/.extra-lint ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint sknce
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint sknce
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
