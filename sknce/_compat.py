@@ -1,8 +1,33 @@
 """Every use of a private or version-dependent name of scikit-learn."""
 
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from sklearn.utils._metadata_requests import SIMPLE_METHODS
+from sklearn.utils.validation import _get_feature_names
+
+
+class _NamedColumns:
+    """An array with column names, in the form that older scikit-learn looks for."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame, self.shape = frame, frame.shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self._frame, dtype=dtype)
+
+    def __dataframe__(self) -> Any:
+        return SimpleNamespace(column_names=lambda: self._frame.columns)
+
+
+def with_visible_names(X: Any) -> Any:
+    """Return X so that its column names are seen: 1.6 misses those of polars 2."""
+    is_polars = type(X).__module__.startswith("polars") and hasattr(X, "columns")
+    return _NamedColumns(X) if is_polars and _get_feature_names(X) is None else X
 
 
 def pop_settings(attributes: dict[str, Any]) -> dict[str, Any]:

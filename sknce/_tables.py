@@ -7,6 +7,8 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
+from sknce._compat import with_visible_names
+
 _ENCODE_OR_DROP = "Drop it, or turn it into numbers first, as a ColumnTransformer can."
 
 
@@ -35,7 +37,9 @@ def check_table(
         if estimator is None:
             table = check_array(X, input_name=name, **options)
         else:
-            table = validate_data(estimator, X, reset=reset, **options)
+            table = validate_data(
+                estimator, with_visible_names(X), reset=reset, **options
+            )
     if sparse.issparse(table):
         _check_structure(table, name)
     _check_finite(table, getattr(X, "columns", None), name)

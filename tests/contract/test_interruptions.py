@@ -37,7 +37,6 @@ def test_ctrl_c_leaves_the_earlier_fit(case, n_jobs, warm_start):
     )
     if "early_stopping" in fitted.get_params():
         fitted.set_params(early_stopping=False)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
 
     def refit():
@@ -50,7 +49,6 @@ def test_ctrl_c_leaves_the_earlier_fit(case, n_jobs, warm_start):
     finally:
         timer.cancel()
         timer.join()
-        signal.signal(signal.SIGINT, before)
     assert fitted.loss_curve_ == curve
     assert_array_equal(case.output(fitted), expected)
 
