@@ -21,6 +21,8 @@ def nothing_is_left_behind(tmp_path, monkeypatch):
     with threadpool_limits(2):
         threads, blas = set(threading.enumerate()), blas_threads()
         yield
+        for thread in set(threading.enumerate()) - threads:
+            thread.join(10)  # The signal may have come while it was starting.
         assert set(threading.enumerate()) <= threads
         assert blas_threads() == blas
     assert not list(tmp_path.iterdir())
