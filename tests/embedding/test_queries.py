@@ -87,7 +87,8 @@ def test_predict_is_the_likeliest_token_given_the_plain_mean(model, documents):
 
 
 def test_pandas_output_keeps_the_index(model):
-    X = pd.Series(["w1 w2 w1", "w2 w1"], index=[7, 3])
+    # Not a Series, whose index scikit-learn 1.6 does not pass on.
+    X = pd.DataFrame({"text": ["w1 w2 w1", "w2 w1"]}, index=[7, 3])
     model.set_output(transform="pandas").set_params(subsample=0)
     for frame in (model.transform(X), model.fit_transform(X)):
         assert list(frame.index) == [7, 3]
