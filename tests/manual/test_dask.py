@@ -101,11 +101,11 @@ def test_text_is_scored_and_transformed_by_partition(client):
     found = db.from_sequence(TEXT, npartitions=3).map_partitions(language.score_samples)
     assert_allclose(found.compute(), language.score_samples(TEXT), atol=1e-4)
 
-    series = pd.Series(TEXT, index=np.arange(len(TEXT)) + 7)
+    frame = pd.DataFrame({"text": TEXT}, index=np.arange(len(TEXT)) + 7)
     embedder.set_output(transform="pandas")
-    meta = embedder.transform(series[:1])
-    found = dd.from_pandas(series, 3).map_partitions(embedder.transform, meta=meta)
-    pd.testing.assert_frame_equal(found.compute(), embedder.transform(series))
+    meta = embedder.transform(frame[:1])
+    found = dd.from_pandas(frame, 3).map_partitions(embedder.transform, meta=meta)
+    pd.testing.assert_frame_equal(found.compute(), embedder.transform(frame))
 
 
 def test_different_fits_are_different_tasks():
