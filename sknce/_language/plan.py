@@ -16,7 +16,7 @@ _ALPHA_TIMES_STEPS = {0.08: 100, 0.6: 68, 10: 20}
 _DROPOUT = {0.08: 0.25, 0.6: 0.15, 2: 0.08, 10: 0.005}
 # Words beyond these are too rare for their vectors to add much to overfitting.
 _WORDS_THAT_COUNT = 10_000
-_HIGHEST_ALPHA = 2.0
+_HIGHEST_ALPHA = 0.55  # More keeps a tiny corpus from being learned at all.
 _TOO_SMALL_TO_WATCH = 2_000
 _MOST_HELD_OUT = 10_000
 
