@@ -169,7 +169,7 @@ if __name__ == "__main__":
             "ptb-tuned": lambda data: quality(data, "ptb", **TUNED),
             "wikitext": lambda data: quality(data, "wikitext2"),
             "small": small,
-            "ptb-softmax": lambda data: against_softmax(data, "ptb", 1_000_000),
+            "ptb-softmax": lambda data: against_softmax(data, "ptb", 300_000),
             "wikitext-softmax": lambda data: against_softmax(data, "wikitext2", 80_000),
             "scoring": scoring,
             "pytorch": pytorch,
