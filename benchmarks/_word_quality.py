@@ -15,9 +15,12 @@ def read_rows(path: Path) -> list[list[str]]:
     return [line.split() for line in lines if line and line[0] not in "#:"]
 
 
-def analogy_accuracy(index: dict[str, int], unit: NDArray, path: Path) -> float:
+def unit_rows(vectors: NDArray) -> NDArray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def analogy_accuracy(unit: NDArray, rows: NDArray) -> float:
     """Ask only the questions whose four words are among the commonest."""
-    rows = np.array([[index.get(w, ANALOGY_WORDS) for w in q] for q in read_rows(path)])
     rows = rows[rows.max(axis=1) < ANALOGY_WORDS]
     n_right = 0
     for batch in np.array_split(rows, max(1, len(rows) // 256)):
@@ -39,10 +42,11 @@ def word_quality(
 ) -> dict[str, float]:
     """Score vectors whose `tokens` come by falling count."""
     index = {token: row for row, token in enumerate(tokens)}
-    unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    folder = data / "wordsim"
+    unit, folder = unit_rows(vectors), data / "wordsim"
+    questions = read_rows(folder / "questions-words.txt")
+    rows = np.array([[index.get(x, ANALOGY_WORDS) for x in each] for each in questions])
     return {
-        "analogies": analogy_accuracy(index, unit, folder / "questions-words.txt"),
+        "analogies": analogy_accuracy(unit, rows),
         "WordSim-353": rating_correlation(index, unit, folder / "wordsim353.tsv"),
         "SimLex-999": rating_correlation(index, unit, folder / "simlex999.txt"),
     }
