@@ -57,6 +57,16 @@ def some_rows(n_rows: int, limit: int, rng: np.random.Generator) -> NDArray[np.i
     return np.sort(rng.choice(n_rows, limit, replace=False))
 
 
+def hash_rows(rows: NDArray[np.integer[Any]]) -> NDArray[np.uint64]:
+    """Return a 64-bit hash of each row. Saved language models hold such hashes."""
+    keys = np.zeros(len(rows), dtype=np.uint64)
+    for column in rows.T:
+        keys += column.astype(np.uint64) + np.uint64(1)
+        keys *= np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(32)
+    return keys
+
+
 def hold_out(X: Floats, count: int, rng: np.random.Generator) -> NDArray[np.bool_]:
     """Choose about `count` random rows, but neither all nor none.
 
@@ -64,11 +74,7 @@ def hold_out(X: Floats, count: int, rng: np.random.Generator) -> NDArray[np.bool
     row with very many copies is a real point mass, and they go separately.
     """
     n_rows = len(X)
-    bits = np.ascontiguousarray(X).view(np.uint64)
-    keys = np.zeros(n_rows, dtype=np.uint64)
-    for column in bits.T:
-        keys = (keys ^ column) * np.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> np.uint64(29)
+    keys = hash_rows(np.ascontiguousarray(X).view(np.uint64))
     _, first, group, sizes = np.unique(
         keys, return_index=True, return_inverse=True, return_counts=True
     )
@@ -100,6 +106,11 @@ class Whitener:
     def matrix(self) -> Floats:
         """The A for which a whitened row is ``(x - mean) @ A``."""
         return self.inverse_factor / self.scale[:, None]
+
+    @property
+    def root(self) -> Floats:
+        """The inverse of `matrix`: the covariance is ``root.T @ root``."""
+        return self.factor * self.scale
 
     @property
     def log_volume(self) -> float:

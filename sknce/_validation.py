@@ -7,21 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sknce._tables import check_table, check_weights
-
-__all__ = [
-    "check_flag",
-    "check_int",
-    "check_layer_sizes",
-    "check_option",
-    "check_real",
-    "check_shared_params",
-    "check_table",
-    "check_weights",
-    "is_auto",
-    "make_rng",
-]
-
 
 class ParameterError(ValueError, TypeError):
     """A parameter has the wrong type or value."""
@@ -95,7 +80,8 @@ def check_layer_sizes(name: str, value: Any) -> tuple[int, ...]:
     return tuple(int(size) for size in sizes)
 
 
-def _check_n_jobs(name: str, value: Any) -> None:
+def check_n_jobs(name: str, value: Any) -> None:
+    """Raise unless `value` is a number of threads, as joblib counts them."""
     if value is not None and (not _is_int(value) or value == 0):
         raise ParameterError(
             f"{name} must be None or a non-zero integer, got {value!r}. "
@@ -119,7 +105,7 @@ _SHARED = {
     "validation_fraction": lambda name, value: check_real(name, value, 0, 1, "neither"),
     "early_stopping": check_flag,
     "warm_start": check_flag,
-    "n_jobs": _check_n_jobs,
+    "n_jobs": check_n_jobs,
     "verbose": lambda name, value: (
         isinstance(value, bool | np.bool_) or check_int(name, value, 0)
     ),

@@ -25,12 +25,12 @@ from sknce._labels import check_labels, find_labels
 from sknce._memory import check_memory
 from sknce._nn import MLP, OutputLoss
 from sknce._nn.parameters import Floats
+from sknce._tables import check_table
 from sknce._training import EarlyStopping, Workers, run_epochs
 from sknce._validation import (
     check_int,
     check_layer_sizes,
     check_shared_params,
-    check_table,
     is_auto,
     make_rng,
 )

@@ -81,8 +81,7 @@ class ClassifierNetwork:
         result = np.empty(len(targets))
 
         def fill(hidden: Floats, rows: slice) -> None:
-            scores = self.output.scores(hidden, targets[rows])
-            result[rows] = scores - self.output.log_partition(hidden)
+            result[rows] = self.output.log_likelihood(hidden, targets[rows])
 
         self.map_hidden(fill, X, workers)
         return result

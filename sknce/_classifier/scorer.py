@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from sknce._classifier.estimator import NCEClassifier
 from sknce._classifier.targets import scorable
+from sknce._wrappers import unwrap
 
 
 def log_likelihood_scorer(
@@ -48,14 +48,7 @@ def log_likelihood_scorer(
     >>> bool(scores.mean() > -0.3)
     True
     """
-    while isinstance(estimator, Pipeline) or hasattr(estimator, "best_estimator_"):
-        if isinstance(estimator, Pipeline):
-            for _, step in estimator.steps[:-1]:
-                # A step may be "passthrough", or a sampler that acts only in fit.
-                X = step.transform(X) if hasattr(step, "transform") else X
-            estimator = estimator[-1]
-        else:
-            estimator = estimator.best_estimator_
+    estimator, X = unwrap(estimator, X)
     if isinstance(estimator, NCEClassifier):
         return estimator.log_likelihood(
             X, y, sample_weight=sample_weight, unseen="ignore"

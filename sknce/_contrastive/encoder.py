@@ -32,6 +32,7 @@ from sknce._contrastive.task import ContrastTask
 from sknce._labels import check_one_per_row
 from sknce._memory import check_memory
 from sknce._nn import MLP
+from sknce._tables import check_table, check_weights
 from sknce._training import EarlyStopping, Workers, blocks, run_epochs
 from sknce._validation import (
     ParameterError,
@@ -41,8 +42,6 @@ from sknce._validation import (
     check_option,
     check_real,
     check_shared_params,
-    check_table,
-    check_weights,
     is_auto,
     make_rng,
 )
@@ -565,8 +564,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             run=run,
         )
         n_steps = 400 if self.pairs == "future" else 800
-        auto_epochs = min(max(math.ceil(n_steps / task.n_steps), 4), 200)
-        n_epochs = auto_epochs if is_auto(self.max_iter) else int(self.max_iter)
+        n_epochs = task.n_epochs(self.max_iter, n_steps, most=200)
         if holdout is not None:
             patience = n_epochs if only_guard else self.n_iter_no_change
             stopping = EarlyStopping(

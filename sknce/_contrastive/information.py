@@ -24,10 +24,10 @@ from sknce._memory import check_memory
 from sknce._nn import MLP
 from sknce._training import EarlyStopping, Workers, run_epochs
 from sknce._validation import (
-    _check_n_jobs,
     check_flag,
     check_int,
     check_layer_sizes,
+    check_n_jobs,
     check_real,
     is_auto,
     make_rng,
@@ -145,7 +145,7 @@ def mutual_information(
     >>> round(result.ceiling, 2)
     4.85
     """
-    _check_n_jobs("n_jobs", n_jobs)
+    check_n_jobs("n_jobs", n_jobs)
     check_real("learning_rate", learning_rate, 0, closed="neither")
     if not is_auto(max_iter):
         check_int("max_iter", max_iter)
@@ -186,8 +186,7 @@ def mutual_information(
             alpha=_ALPHA,
             run=Training(rng, workers),
         )
-        auto_epochs = min(max(math.ceil(700 / task.n_steps), 4), 300)
-        n_epochs = auto_epochs if is_auto(max_iter) else int(max_iter)
+        n_epochs = task.n_epochs(max_iter, n_steps=700, most=300)
         patience = max(5, n_epochs // 2)
         run_epochs(
             task,

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from sknce._columns import ColumnScaler
 from sknce._labels import check_labels, check_one_per_row, index_labels
-from sknce._validation import check_table
+from sknce._tables import check_table
 
 Indices = NDArray[np.integer[Any]]
 

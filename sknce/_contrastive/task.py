@@ -13,12 +13,14 @@ from sknce._contrastive.passes import Training
 from sknce._nn import Gradients, GradientTask
 from sknce._nn.parameters import Floats
 from sknce._training import DivergenceError, Workers, blocks, checkpoint
+from sknce._validation import is_auto
 from sknce.objectives import Softmax
 
 # Small batches share a step, so that k changes the negatives and not the optimization.
 _PAIRS_PER_STEP = 256
 _SCORES_AT_ONCE = 2**20
 _LARGEST_LOG_SCALE = 30
+_FEWEST_EPOCHS = 4
 
 
 class ContrastTask(GradientTask):
@@ -52,6 +54,12 @@ class ContrastTask(GradientTask):
             rng=run.rng,
             workers=run.workers,
         )
+
+    def n_epochs(self, max_iter: int | str, n_steps: int, most: int) -> int:
+        """Return `max_iter`, where "auto" means about `n_steps` steps in all."""
+        if is_auto(max_iter):
+            return min(max(math.ceil(n_steps / self.n_steps), _FEWEST_EPOCHS), most)
+        return int(max_iter)
 
     def batches(self) -> Iterator[NDArray[np.int64]]:
         """Go through the pairs in a new order, filling the last step from the first."""

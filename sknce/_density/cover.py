@@ -41,8 +41,7 @@ class StudentCover:
 
     def move(self, X: Floats, rng: np.random.Generator) -> Floats:
         """Return the rows after one random step."""
-        steps = _steps(X.shape, rng) @ self.whitener.factor
-        return X + steps * self.whitener.scale
+        return X + _steps(X.shape, rng) @ self.whitener.root
 
 
 class BinaryCover:

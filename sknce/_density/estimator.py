@@ -23,6 +23,7 @@ from sknce._memory import check_memory
 from sknce._nn import MLP
 from sknce._spaces import Box, Space
 from sknce._statistics import Floats, hold_out, some_rows, weighted_quantile
+from sknce._tables import check_table
 from sknce._training import Workers
 from sknce._validation import (
     check_flag,
@@ -30,7 +31,6 @@ from sknce._validation import (
     check_option,
     check_real,
     check_shared_params,
-    check_table,
     is_auto,
     make_rng,
 )

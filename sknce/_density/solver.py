@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sknce._density.loss import FixedNoiseLoss, scaled_eigh
 from sknce._statistics import Floats
-from sknce._training.loop import _Bar
+from sknce._training import ProgressBar
 
 # With more parameters than this, the preconditioner is only the Hessian's diagonal.
 _MAX_DENSE = 600
@@ -119,7 +119,7 @@ def solve(
     """
     curve: list[float] = []
     length = _FIRST_ROUND
-    with _Bar(unit="iteration", disable=not verbose) as bar:
+    with ProgressBar(unit="iteration", disable=not verbose) as bar:
 
         def observe(value: float) -> None:
             curve.append(float(value))

@@ -1,8 +1,7 @@
 """An epoch of skip-gram or CBOW, as a task for the epoch loop."""
 
 import math
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -13,7 +12,7 @@ from sknce._embedding.spans import SPAN_WORK, SpanPlan
 from sknce._embedding.step_sizes import merge_scales, stable_sizes, token_rates
 from sknce._kernels.documents import Sieve
 from sknce._kernels.window import Rows, WindowKernel
-from sknce._training import Workers, blocks
+from sknce._training import Workers, blocks, checkpoint
 from sknce.noise._discrete import AliasTable
 
 _SPANS_PER_STEP = 8  # For each thread.
@@ -76,6 +75,7 @@ class WindowTask:
                 block_inputs=block_inputs,
                 is_cbow=windows.is_cbow,
                 rates=rates,
+                cancelled=workers.closing,
                 offset_rate=0 if model.log_partition is None else _LOG_PARTITION_RATE,
             )
             for _ in range(n_threads)
@@ -96,9 +96,8 @@ class WindowTask:
     def step(self, batch: _Batch, learning_rate: float) -> _Totals:
         spans, seed = batch
         work = partial(self._train_spans, iter(spans.tolist()), seed, learning_rate)
-        run = partial(self.workers.map, work, self.kernels)
         is_slow = self.plan.mean_work + self.plan.work_of_heaviest_token > 2 * SPAN_WORK
-        loss, count = np.sum(self._in_background(run) if is_slow else run(), axis=0)
+        loss, count = np.sum(self.workers.map(work, self.kernels, is_slow=is_slow), 0)
         return float(loss), float(count)
 
     def _train_spans(
@@ -124,19 +123,5 @@ class WindowTask:
             kernel.merge()
             loss += span_loss
             count += span_count
-            if kernel.cancelled:
-                break
+            checkpoint()
         return loss, count
-
-    def _in_background(self, run: Callable[[], list[_Totals]]) -> list[_Totals]:
-        """Keep this thread free for Ctrl-C, where one window alone may take long."""
-        with ThreadPoolExecutor(1, thread_name_prefix="sknce") as pool:
-            try:
-                future = pool.submit(run)
-                while wait([future], timeout=0.05).not_done:
-                    pass
-            except BaseException:
-                for kernel in self.kernels:
-                    kernel.cancel()
-                raise
-        return future.result()

@@ -14,7 +14,6 @@ class Rows:
 
 class WindowKernel:
     offset: float
-    cancelled: int
     def __init__(
         self,
         inputs: Rows,
@@ -29,9 +28,9 @@ class WindowKernel:
         is_cbow: bool,
         offset_rate: float = 0,
         rates: NDArray[np.float32] | None = None,
+        cancelled: NDArray[np.uint8] = ...,
     ) -> None: ...
     def merge(self) -> None: ...
-    def cancel(self) -> None: ...
     def train(
         self,
         span: tuple[NDArray[np.int32], NDArray[np.int64], int, int],

@@ -110,7 +110,8 @@ cdef class WindowKernel:
     `group_size` windows, and `block_inputs` of their context words, share their noise
     words and one update. `offset` is added to every score, and learned at
     `offset_rate` times the learning rate. In skip-gram, `rates` multiply the learning
-    rate of each word's two rows.
+    rate of each word's two rows. Another thread ends a call of `train` by setting
+    ``cancelled[0]``.
     """
 
     cdef window_model model
@@ -119,7 +120,7 @@ cdef class WindowKernel:
     cdef const int32_t[::1] alias
     cdef const float[::1] rates
     cdef float[:, ::1] scratch
-    cdef readonly uint8_t cancelled
+    cdef const uint8_t[::1] cancelled
 
     def __init__(
         self,
@@ -135,6 +136,7 @@ cdef class WindowKernel:
         bint is_cbow,
         float offset_rate=0,
         const float[::1] rates=None,
+        const uint8_t[::1] cancelled not None=b"\0",
     ):
         shape = np.shape(inputs.shared)
         if not (
@@ -172,7 +174,8 @@ cdef class WindowKernel:
         self.model.block_inputs = block_inputs
         self.model.is_cbow = is_cbow
         self.model.offset_rate = offset_rate
-        self.model.cancelled = &self.cancelled
+        self.cancelled = cancelled
+        self.model.cancelled = &cancelled[0]
 
     @property
     def offset(self):
@@ -186,10 +189,6 @@ cdef class WindowKernel:
         """Merge the private rows of both matrices."""
         self.inputs.merge()
         self.outputs.merge()
-
-    def cancel(self):
-        """Make a call of `train` in another thread, and any later one, return now."""
-        self.cancelled = True
 
     def train(self, span, float learning_rate, uint64_t seed):
         """Train on the centres of a span; return the summed loss and its count.

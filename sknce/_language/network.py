@@ -94,9 +94,7 @@ class Network:
 
     def log_likelihood(self, batch: Batch, hidden: Floats) -> NDArray[np.float64]:
         """Return the exact log-probability of each target."""
-        scores = self.output.scores(hidden, batch.targets)
-        # The two are rounded apart, which could lift a certain token just above 0.
-        return np.minimum(scores - self.output.log_partition(hidden), 0)
+        return self.output.log_likelihood(hidden, batch.targets)
 
     def evaluate(
         self,

@@ -5,15 +5,7 @@ from numpy.typing import NDArray
 
 from sknce._nn import Gradients, Parameter, RowGradient, SparseRows
 from sknce._nn.parameters import Floats
-
-
-def context_keys(words: NDArray[np.int32]) -> NDArray[np.uint64]:
-    """Return a 64-bit hash of each row of word indices."""
-    keys = np.zeros(len(words), dtype=np.uint64)
-    for column in words.T.astype(np.uint64):
-        keys = (keys + column + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> np.uint64(32)
-    return keys
+from sknce._statistics import hash_rows
 
 
 class Normalizer:
@@ -42,7 +34,7 @@ class Normalizer:
         log_z = np.repeat(self.shared.value, len(words))
         if not len(self.keys):
             return log_z, None
-        keys = context_keys(words)
+        keys = hash_rows(words)
         places = np.searchsorted(self.keys, keys) % len(self.keys)
         used = SparseRows.picking(
             places, (self.keys[places] == keys).astype(np.float32)

@@ -4,9 +4,9 @@ import numpy as np
 
 from sknce._language.contexts import Positions, Text
 from sknce._language.network import Network
-from sknce._language.normalizer import context_keys
 from sknce._language.plan import Plan
 from sknce._nn import Gradients, GradientTask, OutputLoss, RowGradient
+from sknce._statistics import hash_rows
 from sknce._training import Workers, blocks
 
 _HELD_OUT_RUNS = 20
@@ -126,5 +126,5 @@ class LanguageTask(GradientTask):
             words = network.batch(self.text, positions).recent_words(
                 network.context_size
             )
-            keys.append(np.unique(context_keys(words)))
+            keys.append(np.unique(hash_rows(words)))
         network.normalizer.add_contexts(np.concatenate(keys))

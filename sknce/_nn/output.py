@@ -63,6 +63,13 @@ class SampledOutput:
             np.logaddexp(total, losses.logsumexp(products, bias), out=total)
         return total
 
+    def log_likelihood(
+        self, hidden: Floats, targets: NDArray[np.integer]
+    ) -> NDArray[np.float64]:
+        """Return the normalized log-probability of one outcome for each row."""
+        # The two are rounded apart, which could lift a certain outcome just above 0.
+        return np.minimum(self.scores(hidden, targets) - self.log_partition(hidden), 0)
+
     def log_proba(self, hidden: Floats) -> NDArray[np.float64]:
         """Return the normalized log-probability of all outcomes for each row."""
         result = np.empty((len(hidden), self.n_outcomes))

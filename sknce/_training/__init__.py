@@ -4,6 +4,7 @@ from sknce._training.loop import (
     DivergenceError,
     EarlyStopping,
     History,
+    ProgressBar,
     Task,
     run_epochs,
 )
@@ -13,6 +14,7 @@ __all__ = [
     "DivergenceError",
     "EarlyStopping",
     "History",
+    "ProgressBar",
     "Task",
     "Workers",
     "blocks",

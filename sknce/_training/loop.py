@@ -90,7 +90,9 @@ class History:
         return len(self.loss_curve)
 
 
-class _Bar(tqdm):
+class ProgressBar(tqdm):
+    """What `verbose` shows."""
+
     monitor_interval = 0  # tqdm's monitor is a thread that would outlive the fit.
 
 
@@ -113,7 +115,7 @@ def run_epochs(
     total = max(1, max_iter * task.n_steps)
     n_done = 0
     first_loss = None
-    bar = _Bar(total=total, unit="step", disable=not verbose)
+    bar = ProgressBar(total=total, unit="step", disable=not verbose)
     with bar, np.errstate(over="ignore", invalid="ignore"):
         if stopping is not None and stopping.include_start:
             stopping.observe(0)

@@ -3,7 +3,8 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import repeat
 from typing import Any, Self, TypeVar
 
@@ -89,7 +90,7 @@ def checkpoint() -> None:
     Call it between the parts of work that may take more than a moment.
     """
     closing = getattr(_this_thread, "closing", None)
-    if closing is not None and closing.is_set():
+    if closing is not None and closing[0]:
         raise CancelledError
 
 
@@ -102,37 +103,55 @@ class Workers:
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Self:
-        self._closing = threading.Event()
-        if self.n_threads > 1:
-            self._pool = ThreadPoolExecutor(
-                self.n_threads, "sknce", _BLAS.limit_new_thread
-            )
+        #: Set when the caller leaves. `checkpoint` reads it, and so may a kernel.
+        self.closing = np.zeros(1, dtype=np.uint8)
         _BLAS.acquire()
         return self
 
     def __exit__(self, *exception: object) -> None:
         try:
             if self._pool is not None:
-                self._closing.set()
+                self.closing[0] = True
                 self._pool.shutdown(cancel_futures=True)
         finally:
             _BLAS.release()
 
     def map(
-        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
+        self,
+        function: Callable[[_Item], _Result],
+        items: Iterable[_Item],
+        *,
+        is_slow: bool = False,
     ) -> list[_Result]:
-        """Return ``function(item)`` for each item, in order."""
+        """Return ``function(item)`` for each item, in order.
+
+        Work for one thread is done in the caller's, unless it `is_slow`: that thread
+        must stay free to hear Ctrl-C.
+        """
         items = list(items)
-        if self._pool is None or len(items) < 2:
+        if min(self.n_threads, len(items)) < 2 and not is_slow:
             return [function(item) for item in items]
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(
+                self.n_threads, "sknce", _BLAS.limit_new_thread
+            )
         on_error: Any = np.geterr()
 
         def call(item: _Item) -> _Result:
-            _this_thread.closing = self._closing
+            _this_thread.closing = self.closing
             with np.errstate(**on_error):  # NumPy keeps this setting per thread.
                 return function(item)
 
-        return list(self._pool.map(call, items))
+        futures = [self._pool.submit(call, item) for item in items]
+        return [_await(future) for future in futures]
+
+
+def _await(future: Future[_Result]) -> _Result:
+    """Wait in short spells, since a signal does not end a wait on every platform."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(timeout=0.05)
+    return future.result()
 
 
 def blocks(n: int, size: int) -> list[slice]:

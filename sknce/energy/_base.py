@@ -10,8 +10,8 @@ from sklearn.exceptions import NotFittedError
 
 from sknce._spaces import Space
 from sknce._statistics import Floats
+from sknce._tables import check_table
 from sknce._training import Workers, blocks
-from sknce._validation import check_table
 
 _BLOCK_ROWS = 4096
 

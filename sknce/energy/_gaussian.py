@@ -142,7 +142,7 @@ class _NaturalGaussian(Model):
         }
 
     def resume(self, previous: GaussianEnergy) -> Floats:
-        root = self.whitener.factor * self.whitener.scale
+        root = self.whitener.root
         precision = root @ previous.precision_ @ root.T
         shift = precision @ self.whitener.whiten(previous.mean_)
         return np.concatenate([shift, precision[self.upper]])

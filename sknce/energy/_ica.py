@@ -148,6 +148,6 @@ class _Unmixing(Model):
         }
 
     def resume(self, previous: ICAEnergy) -> Floats:
-        root = self.whitener.factor * self.whitener.scale
+        root = self.whitener.root
         shift = previous.components_ @ (self.whitener.mean - previous.mean_)
         return np.column_stack([previous.components_ @ root.T, shift]).ravel()

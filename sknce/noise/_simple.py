@@ -51,8 +51,7 @@ class GaussianNoise(RowNoise):
     @property
     def covariance_(self) -> Floats:
         """The covariance."""
-        root = self.whitener_.factor * self.whitener_.scale
-        return root.T @ root
+        return self.whitener_.root.T @ self.whitener_.root
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
         return self.whitener_.color(rng.standard_normal((n_samples, len(self.mean_))))

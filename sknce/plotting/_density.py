@@ -9,10 +9,11 @@ from scipy.ndimage import gaussian_filter
 
 from sknce._spaces import Box
 from sknce._statistics import Floats, some_rows
+from sknce._tables import check_table
 from sknce._training import Workers
-from sknce._validation import check_int, check_table, make_rng
+from sknce._validation import check_int, make_rng
 from sknce.plotting._canvas import AS_TYPED, Display, add_legend, pyplot
-from sknce.plotting._models import require, unwrap
+from sknce.plotting._models import fitted_model, require
 
 _DRAWS_FOR_MARGINAL = 30_000
 _MARGIN = 0.15
@@ -119,7 +120,7 @@ class DensityDisplay(Display):
             The values and their artists.
         """
         pyplot()
-        model, X = unwrap(estimator, X)
+        model, X = fitted_model(estimator, X)
         energy = require(model, "energy_", "Pass an NCEDensityEstimator.")
         table = check_table(model, X)
         columns, names = _find_columns(model, features)

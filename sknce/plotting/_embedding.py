@@ -10,9 +10,10 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
 from sknce._statistics import Floats
-from sknce._validation import check_int, check_table
+from sknce._tables import check_table
+from sknce._validation import check_int
 from sknce.plotting._canvas import AS_TYPED, Display, pyplot
-from sknce.plotting._models import require, unwrap
+from sknce.plotting._models import fitted_model, require
 
 _HORIZONTAL = {-1: "right", 0: "center", 1: "left"}
 _VERTICAL = {-1: "top", 0: "center", 1: "bottom"}
@@ -97,7 +98,7 @@ class EmbeddingDisplay(Display):
         display : EmbeddingDisplay
             The values and their artists.
         """
-        model, _ = unwrap(estimator)
+        model, _ = fitted_model(estimator)
         fix = "Pass a text model, or use EmbeddingDisplay.from_vectors."
         vectors = require(model, "embeddings_", fix)
         if isinstance(tokens, str):

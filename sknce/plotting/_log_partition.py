@@ -7,7 +7,7 @@ import numpy as np
 
 from sknce._statistics import Floats
 from sknce.plotting._canvas import AS_TYPED, Display, add_legend, pyplot
-from sknce.plotting._models import require, unwrap
+from sknce.plotting._models import fitted_model, require
 
 
 class LogPartitionDisplay(Display):
@@ -89,7 +89,7 @@ class LogPartitionDisplay(Display):
             The values and their artists.
         """
         if name is None:
-            name = f"k={getattr(unwrap(estimator)[0], 'k', None)}"
+            name = f"k={getattr(fitted_model(estimator)[0], 'k', None)}"
         return cls.from_estimators({name: estimator}, X, ax=ax)
 
     @classmethod
@@ -119,7 +119,9 @@ class LogPartitionDisplay(Display):
                 f"{estimators!r}."
             )
         X = list(X) if isinstance(X, Iterator) else X
-        rows = np.array([_compare(*unwrap(each, X)) for each in estimators.values()])
+        rows = np.array(
+            [_compare(*fitted_model(each, X)) for each in estimators.values()]
+        )
         return cls(
             learned=rows[:, 0],
             reference=rows[:, 1],

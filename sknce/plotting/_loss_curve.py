@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from sknce._validation import check_flag
 from sknce.plotting._canvas import Display, add_legend, pyplot
-from sknce.plotting._models import require, unwrap
+from sknce.plotting._models import fitted_model, require
 
 
 class LossCurveDisplay(Display):
@@ -86,7 +86,7 @@ class LossCurveDisplay(Display):
         display : LossCurveDisplay
             The values and their artist.
         """
-        model, _ = unwrap(estimator)
+        model, _ = fitted_model(estimator)
         values = require(model, "loss_curve_", "Pass an estimator that was trained.")
         if check_flag("validation", validation):
             values = getattr(model, "validation_scores_", None)

@@ -1,24 +1,16 @@
-"""Find the model inside a search or a pipeline."""
+"""What the displays need from a model."""
 
 from typing import Any
 
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from sknce._wrappers import unwrap
 
-def unwrap(estimator: Any, X: Any = None) -> tuple[Any, Any]:
-    """Return the innermost fitted estimator, and `X` as that estimator sees it."""
+
+def fitted_model(estimator: Any, X: Any = None) -> tuple[Any, Any]:
+    """Return the model inside a fitted search or pipeline, and `X` as it sees it."""
     check_is_fitted(estimator)
-    if isinstance(estimator, FrozenEstimator):
-        return unwrap(estimator.estimator, X)
-    if hasattr(estimator, "best_estimator_"):
-        return unwrap(estimator.best_estimator_, X)
-    if isinstance(estimator, Pipeline):
-        if X is not None and len(estimator) > 1:
-            X = estimator[:-1].transform(X)
-        return unwrap(estimator[-1], X)
-    return estimator, X
+    return unwrap(estimator, X)
 
 
 def require(estimator: Any, attribute: str, fix: str) -> Any:

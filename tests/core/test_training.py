@@ -1,3 +1,4 @@
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -104,6 +105,22 @@ def test_any_thread_can_limit_and_restore_blas():
             other_thread.submit(theirs.__exit__).result()
             assert blas_threads() <= {1}
         assert blas_threads() == before
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_ctrl_c_reaches_slow_work_that_never_returns_to_python(n_jobs):
+    heard = []
+
+    def work(closing):
+        signal.raise_signal(signal.SIGINT)
+        for _ in range(2000):
+            if closing[0]:
+                return heard.append(True)
+            time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt), Workers(n_jobs) as workers:
+        workers.map(work, [workers.closing], is_slow=True)
+    assert heard
 
 
 def test_a_failure_cancels_the_other_workers():

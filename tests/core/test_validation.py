@@ -9,14 +9,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from sknce._memory import check_memory
-from sknce._validation import (
-    check_int,
-    check_layer_sizes,
-    check_real,
-    check_table,
-    check_weights,
-    make_rng,
-)
+from sknce._tables import check_table, check_weights
+from sknce._validation import check_int, check_layer_sizes, check_real, make_rng
 
 DAY = datetime.date(2020, 1, 2)
 

@@ -26,6 +26,7 @@ def make(
     rows = [Rows(matrix.padded, np.ones(n_private)) for matrix in matrices]
     copies = [matrix.values.astype(np.float64) for matrix in matrices]
     kernel = WindowKernel(*rows, *noise, **options)
+    options.pop("cancelled", None)
     return kernel, Twin(*copies, *noise, **options), matrices
 
 
@@ -127,8 +128,9 @@ def test_merging_adds_the_scaled_changes_of_all_threads(level, rng):
 
 
 def test_cancelled_kernel_does_nothing(rng):
-    kernel, twin, matrices = make(rng, 9, 4)
-    kernel.cancel()
+    cancelled = np.zeros(1, dtype=np.uint8)
+    kernel, twin, matrices = make(rng, 9, 4, cancelled=cancelled)
+    cancelled[0] = True
     assert kernel.train(make_span(rng, 9, [30]), 0.1, 0) == (0, 0)
     assert_array_equal(matrices[0].values, twin.inputs)
 
