@@ -10,7 +10,6 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
-from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from typing import Any
 import numpy as np
 from _common import report, run, timed
 from _word_quality import word_quality
+from _wordnet import wordnet_quality
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ParameterGrid, cross_val_score
@@ -73,6 +73,15 @@ def kept_vectors(data: Path, library: str, model: str) -> NegativeSamplingEmbedd
     return NegativeSamplingEmbedder.load_word2vec(path)
 
 
+def validation(data: Path) -> None:
+    """The tasks to choose settings on. They need Debian's package wordnet-base."""
+    for model in ("skipgram", "cbow"):
+        fits = kept_vectors(data, "gensim", model), fit_ours(enwiki(data), model=model)
+        peer, ours = (wordnet_quality(x.tokens_, x.embeddings_, data) for x in fits)
+        for name, value in peer.items():
+            report(f"{model}: {name}", ours[name], f"gensim {value:.4f}")
+
+
 def quality(data: Path) -> None:
     """The mean of three seeds, against gensim's kept vectors."""
     for model in ("skipgram", "cbow"):
@@ -86,11 +95,9 @@ def quality(data: Path) -> None:
 
 
 def shapes(data: Path) -> None:
-    """One epoch of skip-gram; the large shape on the first 30,000 lines."""
-    prefix = WORK / "enwiki.prefix.txt"
-    with enwiki(data).open("rb") as file:
-        prefix.write_bytes(b"".join(islice(file, 30_000)))
-    for path, size, k in [(prefix, 300, 15), (enwiki(data), 50, 2)]:
+    """One epoch of skip-gram."""
+    path = enwiki(data)
+    for size, k in [(300, 15), (50, 2)]:
         start = time.process_time()
         peer, peer_time = timed(
             fit_gensim, path, vector_size=size, negative=k, epochs=1
@@ -107,12 +114,11 @@ def shapes(data: Path) -> None:
 
 
 def threads(data: Path) -> None:
-    """One epoch, in which reading the file on one thread weighs most."""
+    """The median of three whole fits on each number of threads, taken in turn."""
     path = enwiki(data)
     for model in ("skipgram", "cbow"):
-        one, two = (
-            timed(fit_ours, path, model=model, n_jobs=n, max_iter=1)[1] for n in (1, 2)
-        )
+        seconds = [timed(fit_ours, path, model=model, n_jobs=n)[1] for n in (1, 2) * 3]
+        one, two = np.median(seconds[::2]), np.median(seconds[1::2])
         report(
             f"{model}: two threads against one", one / two, f"{two:.1f}, {one:.1f} s"
         )
@@ -186,7 +192,7 @@ def hit_rate(model: Any, known: Any, pairs: list[list[str]]) -> float:
 def purchases(data: Path) -> None:
     text = (data / "purchases/ecommerce.txt").read_text()
     train, test = hold_out_last([line.split() for line in text.splitlines()])
-    inner, validation = hold_out_last(train)
+    inner, held_out = hold_out_last(train)
 
     def ours(lines: Any, pairs: Any, **params: Any) -> float:
         model = fit_ours(lines, min_count=1, n_jobs=None, **params)
@@ -204,7 +210,7 @@ def purchases(data: Path) -> None:
             "max_iter": [30],
         }
     )
-    rates = [ours(inner, validation, **params) for params in grid]
+    rates = [ours(inner, held_out, **params) for params in grid]
     best = grid[np.argmax(rates)]
     report("best setting: % hits on validation", max(rates), str(best))
     report("best setting: % hits", ours(train, test, **best), "published: 26.3")
@@ -224,5 +230,5 @@ if __name__ == "__main__":
         "skipgram": lambda data: compare(data, "skipgram"),
         "cbow": lambda data: compare(data, "cbow"),
     }
-    others = quality, shapes, threads, memory, copies, purchases, sms
+    others = validation, quality, shapes, threads, memory, copies, purchases, sms
     run(__doc__, parts | {part.__name__: part for part in others})

@@ -34,11 +34,14 @@ from sknce._validation import (
     check_option,
     check_real,
     check_shared_params,
+    is_auto,
     make_rng,
 )
 from sknce.noise._discrete import fit_discrete_noise
 from sknce.text._encoding import Corpus, encode
 from sknce.text._vocabulary import extend_vocabulary, select_vocabulary
+
+_AUTO_LEARNING_RATES = {"skipgram": 0.025, "cbow": 0.05}
 
 
 class NegativeSamplingEmbedder(
@@ -91,10 +94,10 @@ class NegativeSamplingEmbedder(
         The ``a`` of weighted pooling: the frequency at which a token counts half.
     max_iter : int, default=5
         The number of epochs.
-    learning_rate : float, default=0.05
-        The first step size. It falls linearly to 0 over each call of :meth:`fit` or
-        :meth:`partial_fit`. In skip-gram, a token that is trained n > 200 times takes
-        the share ``(200 / n) ** (1 / 3)`` of it.
+    learning_rate : float or "auto", default="auto"
+        The first step size; "auto" is 0.025 for skip-gram and 0.05 for CBOW. It falls
+        linearly to 0 over each call of :meth:`fit` or :meth:`partial_fit`. In
+        skip-gram, the commonest tokens take shorter steps.
     early_stopping : bool, default=False
         Whether :meth:`fit` holds out stretches of the text, stops when their exact
         :meth:`score` no longer rises, and keeps the best epoch. With a large
@@ -178,7 +181,7 @@ class NegativeSamplingEmbedder(
         pooling: str = "mean",
         pooling_smoothing: float = 1e-3,
         max_iter: int = 5,
-        learning_rate: float = 0.05,
+        learning_rate: float | str = "auto",
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 2,
@@ -470,7 +473,7 @@ class NegativeSamplingEmbedder(
         return self.embeddings_.shape[1]
 
     def _check_params(self, resume: bool = False) -> None:
-        check_shared_params(self)
+        check_shared_params(self, auto=["learning_rate"])
         check_option("model", self.model, ("skipgram", "cbow"))
         check_option("objective", self.objective, ("negative_sampling", "binary"))
         check_option("pooling", self.pooling, ("mean", "weighted"))
@@ -497,6 +500,11 @@ class NegativeSamplingEmbedder(
         return Windows(
             self.model == "cbow", window, int(self.k), int(self.n_components)
         )
+
+    def _first_step(self) -> float:
+        if is_auto(self.learning_rate):
+            return _AUTO_LEARNING_RATES[self.model]
+        return float(self.learning_rate)
 
     def _set_tokens(self, tokens: NDArray[np.object_]) -> None:
         self.tokens_ = tokens
@@ -578,7 +586,7 @@ class NegativeSamplingEmbedder(
                 plan,
                 noise=self.noise_.probabilities_,
                 kept_counts=self.token_counts_ * self.keep_probabilities_,
-                learning_rate=self.learning_rate,
+                learning_rate=self._first_step(),
                 n_epochs=n_epochs,
                 workers=workers,
                 rng=rng,
@@ -586,7 +594,7 @@ class NegativeSamplingEmbedder(
             return run_epochs(
                 task,
                 max_iter=n_epochs,
-                learning_rate=self.learning_rate,
+                learning_rate=self._first_step(),
                 stopping=stopping,
                 verbose=self.verbose,
             )
@@ -605,7 +613,7 @@ class NegativeSamplingEmbedder(
 
     def _finish(self, model: Model, loss_curve: list[float]) -> None:
         if not (model.inputs.is_finite() and model.outputs.is_finite()):
-            raise DivergenceError.at(self.learning_rate, "the vectors are not finite")
+            raise DivergenceError.at(self._first_step(), "the vectors are not finite")
         self.embeddings_: Vectors = model.inputs.compact()
         self.context_embeddings_ = model.outputs.compact()
         if model.log_partition is not None:

@@ -7,8 +7,9 @@ from sknce._embedding.spans import SpanPlan, Windows
 from sknce._kernels.window import MAX_BLOCK_INPUTS, MAX_GROUP
 
 _STABLE_STEP = 2.4  # The most that the rates of one update's pairs may add up to.
-_SKIPGRAM_GROUP = 3  # More windows are a little faster, but their vectors noisier.
-_FULL_RATE_VISITS = 200
+_SKIPGRAM_GROUP = 2  # More windows are a little faster, but their vectors noisier.
+_FULL_RATE_VISITS = 1000
+_FULL_RATE_FREQUENCY = 5e-4
 _PRIVATE_ROWS = 2048  # Of each matrix, for each thread.
 _PRIVATE_FLOATS = 2**20
 _SETTLING_VISITS = 1000
@@ -34,9 +35,10 @@ def stable_sizes(
 def token_rates(visits: NDArray[np.float64]) -> NDArray[np.float32]:
     """Return each token's share of the learning rate, given how often it is trained.
 
-    A rare token needs long steps to get anywhere. For a common one they are only noise.
+    The commonest tokens settle early, and long steps then add only noise to them.
     """
-    return np.cbrt(1 / np.maximum(visits / _FULL_RATE_VISITS, 1)).astype(np.float32)
+    enough = max(_FULL_RATE_VISITS, _FULL_RATE_FREQUENCY * visits.sum())
+    return np.cbrt(1 / np.maximum(visits / enough, 1)).astype(np.float32)
 
 
 def merge_scales(

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from sknce import NegativeSamplingEmbedder
 from sknce._embedding import spans, training
+from sknce._embedding.step_sizes import token_rates
 from sknce.noise import CategoricalNoise, UnigramNoise
 from sknce.text import LineCorpus
 
@@ -238,6 +239,24 @@ def test_warm_start_carries_vectors_over_by_token(rng):
         model.set_params(n_components=3).fit([[1, 2]])
 
 
+@pytest.mark.parametrize(("model", "rate"), [("skipgram", 0.025), ("cbow", 0.05)])
+def test_default_learning_rate_follows_the_model(rng, model, rate):
+    X = topics(rng, 50)
+    stated = embedder(model=model, learning_rate=rate).fit(X)
+    assert_array_equal(embedder(model=model).fit(X).embeddings_, stated.embeddings_)
+
+
+@pytest.mark.parametrize(
+    ("visits", "shares"),
+    [
+        ([0, 1000, 8000], [1, 1, 1 / 2]),
+        ([5000, 135_000, 9_860_000], [1, 1 / 3, 0.0797]),
+    ],
+)
+def test_commonest_tokens_take_shorter_steps(visits, shares):
+    assert_allclose(token_rates(np.array(visits, float)), shares, rtol=1e-3)
+
+
 def test_early_stopping_ends_overfitting(rng):
     X, unseen = rng.integers(100, size=(2, 200, 10)).tolist()
     stopped = embedder(30, max_iter=60, early_stopping=True).fit(X)
@@ -260,6 +279,7 @@ def test_early_stopping_ends_overfitting(rng):
         ({"noise": "gaussian"}, "noise='gaussian'"),
         ({"noise": CategoricalNoise({0: 1})}, "probability zero"),
         ({"min_count": 10**6}, "vocabulary is empty"),
+        ({"learning_rate": "fast"}, "learning_rate must be a number"),
         ({"learning_rate": 100}, "diverged.*learning_rate"),
     ],
 )
