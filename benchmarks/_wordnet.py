@@ -16,8 +16,8 @@ from sklearn.metrics import roc_auc_score
 
 FOLDER = Path("/usr/share/wordnet")  # Debian's package wordnet-base.
 COMMON = range(100, 15_000)
-ENDINGS = {"noun": ["s"], "verb": ["s", "ed", "ing"], "adj": ["ly", "er", "est"]}
-QUESTIONS_PER_ENDING = 1500
+ENDINGS = {"noun": ["s"], "verb": ["s", "ed", "ing"], "adj": ["ly"]}
+QUESTIONS_PER_ENDING = 6000
 
 
 class Sense(NamedTuple):

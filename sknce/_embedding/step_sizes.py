@@ -29,7 +29,7 @@ def stable_sizes(
     group_size = int(np.clip(n_pairs / 8, 1, most))
     if windows.window is not None and 2 * windows.window * group_size <= n_pairs:
         return group_size, MAX_BLOCK_INPUTS
-    return group_size, int(np.clip(n_pairs / MAX_GROUP, 1, MAX_BLOCK_INPUTS))
+    return group_size, int(np.clip(n_pairs / 4, 1, MAX_BLOCK_INPUTS))
 
 
 def token_rates(visits: NDArray[np.float64]) -> NDArray[np.float32]:

@@ -1,6 +1,6 @@
 /* The fused window kernel.
  *
- * Up to four neighbouring windows make a group, which draws one reach and one set
+ * Up to three neighbouring windows make a group, which draws one reach and one set
  * of noise words. A context word then has the same noise scores in each of its
  * windows, so they are computed once and weighted. All work comes in small blocks
  * of input rows by output rows. A block takes three passes over rows that stay in
@@ -284,8 +284,8 @@ static void train_skipgram(trainer *t, const group *g) {
 /* The rows of CBOW's scratch space. */
 enum { COMMON, ABSENT, MEANS, OLD_MEANS = MEANS + MAX_GROUP };
 
-/* The four windows of a group overlap. Each is the words common to all, with some of
- * three words before them and three after, less its own centre. */
+/* The three windows of a group overlap. Each is the words common to all, with some of
+ * two words before them and two after, less its own centre. */
 typedef struct {
     int64_t common_first, common_end;
     float *before[MAX_GROUP - 1], *after[MAX_GROUP - 1];
@@ -334,8 +334,8 @@ INLINE void gather_means(trainer *t, const group *g, const overlap *o, float *sc
     for (int64_t at = o->common_first; at < o->common_end && !*t->model.cancelled; at++)
         add_row(common, row(&t->model.inputs, g->centres[at]), width);
 
-    vec products[MAX_GROUP];
-    UNROLLED for (int j = 0; j < MAX_GROUP; j++) products[j] = splat(0);
+    vec products[4];
+    UNROLLED for (int j = 0; j < 4; j++) products[j] = splat(0);
     for (ptrdiff_t c = 0; c < width; c += LANES) {
         vec sums[MAX_GROUP], later = splat(0);
         sums[MAX_GROUP - 1] = load(common + c);
@@ -389,7 +389,7 @@ INLINE void scatter_changes(trainer *t, const group *g, const overlap *o, const 
 }
 
 static void train_cbow(trainer *t, const group *g) {
-    static const float ones[MAX_BLOCK_INPUTS] = {1, 1, 1, 1};
+    static const float ones[MAX_BLOCK_INPUTS] = {1, 1, 1};
     overlap o;
     block means;
     float scores[MAX_BLOCK_INPUTS] = {0};

@@ -8,7 +8,7 @@
 #define MAX_BLOCK_INPUTS 16
 #define MAX_BLOCK_OUTPUTS 6
 /* The most neighbouring windows that share their noise words. */
-#define MAX_GROUP 4
+#define MAX_GROUP 3
 #define SCRATCH_ROWS (2 * MAX_GROUP + 2)
 
 /* A matrix whose first `n_private` rows are read from the thread's own copy. */

@@ -9,7 +9,7 @@ from sknce._kernels.window import Rows, WindowKernel
 from sknce.noise._discrete import AliasTable
 from tests.embedding.twin import Twin
 
-DEFAULTS = {"k": 5, "window": 5, "group_size": 4, "block_inputs": 16, "is_cbow": False}
+DEFAULTS = {"k": 5, "window": 5, "group_size": 3, "block_inputs": 16, "is_cbow": False}
 
 
 def make(
@@ -59,7 +59,7 @@ def assert_agree(kernel, twin, matrices, span, learning_rate=0.01):
         {
             "k": st.integers(1, 14),
             "window": st.sampled_from([0, 1, 2, 3, 12, 2**31 - 1]),
-            "group_size": st.integers(1, 4),
+            "group_size": st.integers(1, 3),
             "block_inputs": st.integers(1, 16),
             "is_cbow": st.booleans(),
             "offset_rate": st.sampled_from([0, 0.1]),
@@ -155,7 +155,7 @@ def test_index_out_of_range_is_refused(rng, tokens, offsets, start, stop):
 
 
 @pytest.mark.parametrize(
-    "option", [{"k": 0}, {"window": -1}, {"group_size": 5}, {"block_inputs": 17}]
+    "option", [{"k": 0}, {"window": -1}, {"group_size": 4}, {"block_inputs": 17}]
 )
 def test_size_out_of_range_is_refused(rng, option):
     with pytest.raises(ValueError, match="out of range"):
