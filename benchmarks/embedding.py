@@ -206,8 +206,8 @@ def purchases(data: Path) -> None:
         {
             "noise": [UnigramNoise(exponent) for exponent in (-0.5, 0, 0.75)],
             "window": [3],
-            "subsample": [1e-4, 1e-3],
-            "max_iter": [30],
+            "subsample": [1e-5, 1e-4, 1e-3],
+            "max_iter": [30, 120],
         }
     )
     rates = [ours(inner, held_out, **params) for params in grid]

@@ -48,6 +48,6 @@ figure, axes = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
 for ax, name in zip(axes, search.scoring, strict=True):
     results = search.cv_results_[f"mean_test_{name}"].reshape(len(ks), -1)
     ax.plot(exponents, results.T, marker="o", label=[f"k = {k}" for k in ks])
-    ax.set(xlabel="noise exponent", ylabel=f"held-out {name}")
+    ax.set(xlabel="noise exponent", xticks=exponents, ylabel=f"held-out {name}")
 axes[0].legend()
 plt.show()

@@ -7,6 +7,7 @@ though the model saw only which words stand near each other.
 """
 
 import matplotlib.pyplot as plt
+from sklearn.manifold import TSNE
 
 from sknce import NegativeSamplingEmbedder
 from sknce.datasets import load_python_reference
@@ -27,6 +28,11 @@ topic_of = {
     for word in words.split()
     if word in embedder.vocabulary_
 }
-display = EmbeddingDisplay.from_estimator(embedder, topic_of, c=[*topic_of.values()])
-display.ax_.set_title("Words on four topics, by the first two principal components")
+display = EmbeddingDisplay.from_estimator(
+    embedder,
+    topic_of,
+    reducer=TSNE(perplexity=6, random_state=0),
+    c=[*topic_of.values()],
+)
+display.ax_.set_title("Words on four topics, mapped by t-SNE")
 plt.show()
