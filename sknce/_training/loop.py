@@ -57,17 +57,16 @@ class EarlyStopping:
 
     def __post_init__(self) -> None:
         self.best_score = -math.inf
-        self.best_epoch = 0
         self.n_stale = 0
         self._best: Any = None
 
-    def observe(self, epoch: int) -> float:
-        """Score the model after `epoch` epochs, and keep it if it is the best."""
+    def observe(self) -> float:
+        """Score the model, and keep it if it is the best."""
         score = self.score()
         self.n_stale = 0 if score > self.best_score + self.tol else self.n_stale + 1
         if score > self.best_score:
             self._best = None  # Frees the old copy before the new one is made.
-            self.best_score, self.best_epoch = score, epoch
+            self.best_score = score
             self._best = self.snapshot()
         return score
 
@@ -118,7 +117,7 @@ def run_epochs(
     bar = ProgressBar(total=total, unit="step", disable=not verbose)
     with bar, np.errstate(over="ignore", invalid="ignore"):
         if stopping is not None and stopping.include_start:
-            stopping.observe(0)
+            stopping.observe()
         for epoch in range(1, max_iter + 1):
             bar.set_description(f"epoch {epoch}/{max_iter}", refresh=False)
             epoch_loss = epoch_count = 0.0
@@ -138,7 +137,7 @@ def run_epochs(
             history.loss_curve.append(epoch_loss / epoch_count if epoch_count else 0.0)
             status = f"loss {history.loss_curve[-1]:.4f}"
             if stopping is not None:
-                history.validation_scores.append(stopping.observe(epoch))
+                history.validation_scores.append(stopping.observe())
                 status += f", held-out {history.validation_scores[-1]:.4f}"
             bar.set_postfix_str(status, refresh=False)
             if stopping is not None and stopping.n_stale >= stopping.n_iter_no_change:
