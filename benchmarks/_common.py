@@ -39,8 +39,16 @@ def timed(
     return result, time.perf_counter() - start
 
 
+def status_megabytes(field: str) -> float:
+    """Return one of Linux's measures of this process's memory."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+
+
 def peak_megabytes() -> float:
     """Return the most memory that this process has held so far."""
+    if sys.platform == "linux":  # There getrusage starts from the parent's peak.
+        return status_megabytes("VmHWM")
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import report, run, timed
+from _common import peak_megabytes, report, run, status_megabytes, timed
 from _word_quality import word_quality
 from _wordnet import wordnet_quality
 from sklearn.frozen import FrozenEstimator
@@ -124,11 +124,6 @@ def threads(data: Path) -> None:
         )
 
 
-def status_megabytes(field: str) -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(status.split(f"{field}:")[1].split()[0]) * 1024 / 1e6
-
-
 def measure_fit(path: Path, params: dict[str, Any]) -> dict[str, float]:
     done, unmapped = threading.Event(), []
 
@@ -143,7 +138,7 @@ def measure_fit(path: Path, params: dict[str, Any]) -> dict[str, float]:
     return {
         "seconds": seconds,
         "CPU seconds": time.process_time() - start,
-        "peak MB": status_megabytes("VmHWM"),
+        "peak MB": peak_megabytes(),
         "peak MB, mapped pages aside": max(unmapped),
         "MB in the two matrices": 2 * model.embeddings_.nbytes / 1e6,
     }
