@@ -1,6 +1,6 @@
 """NCELanguageModel: perplexity, self-normalization, speed and memory.
 
-The part `pytorch` needs PyTorch. All parts take about half an hour on two cores.
+The part `pytorch` needs PyTorch. All parts take about an hour on two cores.
 """
 
 import lzma
@@ -81,16 +81,11 @@ def product_rate() -> float:
     return 2 * len(square) ** 3 / seconds / 1e9
 
 
-def against_softmax(data: Path, name: str, n_words: int) -> None:
-    """Time an epoch on the first `n_words`, with the whole corpus's vocabulary."""
-    train = read(data, f"{name}.train")
-    vocabulary = sorted({word for words in train for word in words})
-    train = first_words(train, n_words)
-    valid = first_words(read(data, f"{name}.valid"), n_words // 10)
-    shared = {"vocabulary": vocabulary, "batch_size": 2048, **ONE_EPOCH}
+def against_softmax(data: Path, name: str) -> None:
+    train, valid = read(data, f"{name}.train"), read(data, f"{name}.valid")
     seconds = {}
     for objective in ("binary", "softmax"):
-        model, seconds[objective] = fit(train, objective=objective, **shared)
+        model, seconds[objective] = fit(train, objective=objective, **ONE_EPOCH)
         note = f"perplexity {model.perplexity(valid):.1f}"
         report(f"{objective}, seconds", seconds[objective], note)
     report("times as fast", seconds["softmax"] / seconds["binary"])
@@ -101,7 +96,6 @@ def against_softmax(data: Path, name: str, n_words: int) -> None:
 
 def scoring(data: Path) -> None:
     train, test = read(data, "wikitext2.train"), read(data, "wikitext2.test")
-    test = first_words(test, 80_000)
     vocabulary = sorted({word for words in train + test for word in words})
     model, _ = fit(first_words(train, 20_000), vocabulary=vocabulary, **ONE_EPOCH)
     fast = timed(model.score_samples, test, self_normalized=True)[1]
@@ -116,9 +110,8 @@ def pytorch(data: Path) -> None:
     import torch
 
     torch.set_num_threads(2)
-    train = read(data, "ptb.train")
+    train, valid = read(data, "ptb.train"), read(data, "ptb.valid")
     vocabulary = sorted({word for words in train for word in words})
-    train, valid = first_words(train, 300_000), read(data, "ptb.valid")[:500]
     model, ours = fit(train, vocabulary=vocabulary, batch_size=2048, **ONE_EPOCH)
     report("sknce, seconds", ours, f"perplexity {model.perplexity(valid):.1f}")
     _language_torch.train_one_epoch(train[:300], vocabulary)  # Lazy imports.
@@ -167,10 +160,11 @@ if __name__ == "__main__":
         {
             "ptb": lambda data: quality(data, "ptb"),
             "ptb-tuned": lambda data: quality(data, "ptb", **TUNED),
+            "ptb-exact": lambda data: quality(data, "ptb", objective="softmax"),
             "wikitext": lambda data: quality(data, "wikitext2"),
             "small": small,
-            "ptb-softmax": lambda data: against_softmax(data, "ptb", 300_000),
-            "wikitext-softmax": lambda data: against_softmax(data, "wikitext2", 80_000),
+            "ptb-softmax": lambda data: against_softmax(data, "ptb"),
+            "wikitext-softmax": lambda data: against_softmax(data, "wikitext2"),
             "scoring": scoring,
             "pytorch": pytorch,
             "vocabulary": vocabulary,
