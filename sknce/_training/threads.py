@@ -136,13 +136,23 @@ class Workers:
                 self.n_threads, "sknce", _BLAS.limit_new_thread
             )
         on_error: Any = np.geterr()
+        # The pool forgets a thread whose start is interrupted, and would not wait for
+        # it. So no work begins until all is submitted.
+        submitting = threading.Lock()
 
         def call(item: _Item) -> _Result:
             _this_thread.closing = self.closing
+            with submitting:
+                checkpoint()
             with np.errstate(**on_error):  # NumPy keeps this setting per thread.
                 return function(item)
 
-        futures = [self._pool.submit(call, item) for item in items]
+        with submitting:
+            try:
+                futures = [self._pool.submit(call, item) for item in items]
+            except BaseException:
+                self.closing[0] = True
+                raise
         return [_await(future) for future in futures]
 
 

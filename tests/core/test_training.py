@@ -123,6 +123,22 @@ def test_ctrl_c_reaches_slow_work_that_never_returns_to_python(n_jobs):
     assert heard
 
 
+def test_ctrl_c_while_a_thread_starts_leaves_no_work_running(monkeypatch):
+    started, done, start = [], [], threading.Thread.start
+
+    def interrupted_start(thread):
+        start(thread)
+        started.append(thread)
+        time.sleep(0.05)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted_start)
+    with pytest.raises(KeyboardInterrupt), Workers(2) as workers:
+        workers.map(done.append, [1, 2])
+    started[0].join()
+    assert not done
+
+
 def test_a_failure_cancels_the_other_workers():
     started, finished = threading.Event(), []
 
