@@ -15,6 +15,8 @@ import numpy as np
 from numpy.testing import assert_allclose
 from numpy.typing import NDArray
 
+from sknce._kernels.window import MAX_BLOCK_INPUTS, MAX_GROUP
+
 ROOT = Path(__file__).resolve().parent.parent
 KERNELS = ROOT / "sknce" / "_kernels"
 CROSS_COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
@@ -45,7 +47,8 @@ def check_against_twin(arrays: Arrays) -> int:
         tokens = arrays[f"tokens/{run}"].astype(int)
         rows = arrays[f"before/{run}"].reshape(2, n_words, -1).copy()
         noise = np.full(n_words, 2**31), np.arange(n_words) // 2
-        twin = make_twin(*rows, *noise, k, window, 4, 16, is_cbow, offset_rate=0.125)
+        sizes = k, window, MAX_GROUP, MAX_BLOCK_INPUTS
+        twin = make_twin(*rows, *noise, *sizes, is_cbow, offset_rate=0.125)
         totals = twin.train((tokens, [0, 23, len(tokens)], 0, len(tokens)), 0.01, 7)
         assert_allclose(arrays[f"after/{run}"], rows.ravel(), **TOLERANCE)
         assert_allclose(arrays[f"totals/{run}"], [*totals, twin.offset], **TOLERANCE)
