@@ -8,6 +8,7 @@ from sknce._kernels.window import MAX_BLOCK_INPUTS, MAX_GROUP
 
 _STABLE_STEP = 2.4  # The most that the rates of one update's pairs may add up to.
 _SKIPGRAM_GROUP = 2  # More windows are a little faster, but their vectors noisier.
+_PAIRS_PER_INPUT = 4  # One for each window of a group, and a margin.
 _FULL_RATE_VISITS = 1000
 _FULL_RATE_FREQUENCY = 5e-4
 _PRIVATE_ROWS = 2048  # Of each matrix, for each thread.
@@ -29,7 +30,7 @@ def stable_sizes(
     group_size = int(np.clip(n_pairs / 8, 1, most))
     if windows.window is not None and 2 * windows.window * group_size <= n_pairs:
         return group_size, MAX_BLOCK_INPUTS
-    return group_size, int(np.clip(n_pairs / 4, 1, MAX_BLOCK_INPUTS))
+    return group_size, int(np.clip(n_pairs / _PAIRS_PER_INPUT, 1, MAX_BLOCK_INPUTS))
 
 
 def token_rates(visits: NDArray[np.float64]) -> NDArray[np.float32]:
