@@ -13,9 +13,9 @@ from _common import peak_megabytes, report, run, timed
 from sklearn.model_selection import KFold
 
 from sknce._embedding.word2vec import read_word2vec, write_word2vec
-from sknce._files import open_decompressed
+from sknce._utils.files import open_decompressed
 from sknce.text import LineCorpus
-from sknce.text._encoding import encode
+from sknce.text.encoding import encode
 
 
 def encode_in_python(path):

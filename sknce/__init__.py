@@ -9,8 +9,8 @@ from sknce._density import NCEDensityEstimator
 from sknce._embedding import NegativeSamplingEmbedder
 from sknce._language import NCELanguageModel
 from sknce._persistence import load, save
-from sknce._show_versions import show_versions
-from sknce._version import __version__
+from sknce._utils.release import __version__
+from sknce._utils.versions import show_versions
 
 __all__ = [
     "InfoNCEEncoder",

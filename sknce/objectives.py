@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sknce._kernels import losses
-from sknce._validation import check_option
+from sknce._utils.validation import check_option
 
 __all__ = [
     "BinaryNCE",
@@ -274,7 +274,7 @@ _BY_NAME = {
 }
 
 
-def _make_objective(name: Any, allowed: Collection[str] = _BY_NAME) -> Any:
+def make_objective(name: Any, allowed: Collection[str] = _BY_NAME) -> Any:
     """Return the objective called `name`, which must be among `allowed`."""
     return _BY_NAME[check_option("objective", name, allowed)]()
 

@@ -39,7 +39,9 @@ class DecayTuner:
     ) -> None:
         self.task, self.n_steps = task, task.n_steps
         n = task.n_samples
-        self.rows = task.rng.permutation(n)[: min(n // 10, _MOST_HELD_BACK)]
+        self.rows = task.streams.hold_out.permutation(n)[
+            : min(n // 10, _MOST_HELD_BACK)
+        ]
         self.weights = task.weights[self.rows]
         last = int(_PROBING_SHARE * n_epochs * task.n_steps) if len(self.rows) else 0
         self.probes = {last * i // _N_PROBES for i in range(_N_PROBES + 1)} - {0}
@@ -71,7 +73,7 @@ class DecayTuner:
         task = self.task
         task.optimizer.settle()
         hidden = task.network.body.predict(task.inputs[self.rows])
-        targets, seed = task.targets[self.rows], task.rng.integers(2**32)
+        targets, seed = task.targets[self.rows], task.streams.hold_out.integers(2**32)
 
         def slope(scale: float) -> float:
             rng = np.random.default_rng(seed)

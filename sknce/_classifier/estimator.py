@@ -20,22 +20,22 @@ from sknce._classifier.targets import (
     scorable,
 )
 from sknce._classifier.task import ClassifierTask, Examples
-from sknce._columns import ColumnScaler
-from sknce._labels import check_labels, find_labels
-from sknce._memory import check_memory
 from sknce._nn import MLP, OutputLoss
-from sknce._nn.parameters import Floats
-from sknce._tables import check_table
-from sknce._training import EarlyStopping, Workers, run_epochs
-from sknce._validation import (
+from sknce._tables.checking import check_table
+from sknce._tables.labels import check_labels, find_labels
+from sknce._tables.scaling import ColumnScaler
+from sknce._training import EarlyStopping, Streams, Workers, run_epochs
+from sknce._utils.memory import check_memory
+from sknce._utils.typing import Floats
+from sknce._utils.validation import (
     check_int,
     check_layer_sizes,
     check_shared_params,
     is_auto,
     make_rng,
 )
-from sknce.noise._discrete import fit_discrete_noise
-from sknce.objectives import _make_objective
+from sknce.noise.discrete import fit_discrete_noise
+from sknce.objectives import make_objective
 
 
 class NCEClassifier(ClassifierMixin, BaseNCE):
@@ -400,7 +400,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
 
     def _check_params(self) -> None:
         check_shared_params(self, auto=("max_iter", "batch_size", "alpha"))
-        _make_objective(self.objective)
+        make_objective(self.objective)
 
     def _check_X(self, X: Any, reset: bool = False) -> Any:
         dtype: Any = [np.float64, np.float32]
@@ -466,7 +466,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
 
     def _make_task(self, examples: Examples, workers: Workers) -> ClassifierTask:
         network = self._network
-        objective = _make_objective(self.objective)
+        objective = make_objective(self.objective)
         return ClassifierTask(
             network,
             OutputLoss(network.output, objective, self.noise_.probabilities_, self.k),
@@ -474,7 +474,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
             dropout=self.dropout,
             batch_size=self._batch_size(len(examples.targets)),
             alpha=self.alpha_,
-            rng=self._rng,
+            streams=Streams.from_seed(self._rng),
             workers=workers,
         )
 

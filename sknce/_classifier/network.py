@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._columns import ColumnScaler
 from sknce._nn import MLP, Parameter, SampledOutput
-from sknce._nn.parameters import Floats
+from sknce._tables.scaling import ColumnScaler
 from sknce._training import Workers, blocks
+from sknce._utils.typing import Floats
 
 _ROWS_AT_ONCE = 512
 _ROW_SIZE = 2.0

@@ -6,7 +6,7 @@ import numpy as np
 
 from sknce._classifier.estimator import NCEClassifier
 from sknce._classifier.targets import scorable
-from sknce._wrappers import unwrap
+from sknce._utils.wrappers import unwrap
 
 
 def log_likelihood_scorer(

@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._labels import check_labels, check_one_per_row, find_labels, index_labels
-from sknce._tables import check_weights
-from sknce._validation import check_option
+from sknce._tables.checking import check_weights
+from sknce._tables.labels import (
+    check_labels,
+    check_one_per_row,
+    find_labels,
+    index_labels,
+)
+from sknce._utils.validation import check_option
 
 
 def check_targets(

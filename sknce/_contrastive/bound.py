@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
 from sknce._contrastive.critics import Critic
-from sknce._contrastive.pairs import Indices, Pairs
+from sknce._contrastive.pairs import Pairs
 from sknce._contrastive.passes import predicting
 from sknce._kernels import losses
-from sknce._nn.parameters import Floats
 from sknce._training import blocks
+from sknce._utils.typing import Floats, Indices
 
 N_CANDIDATES = 128
 _SCORES_AT_ONCE = 2**20

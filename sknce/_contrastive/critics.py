@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from sknce._columns import ColumnScaler
 from sknce._contrastive.passes import Pass, predicting
 from sknce._nn import MLP, Gradients, Parameter
-from sknce._nn.parameters import Floats
+from sknce._tables.scaling import ColumnScaler
+from sknce._utils.typing import Floats
 
 
 class Contrasts(NamedTuple):

@@ -12,7 +12,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE, atomic_fit, clear_fitted
-from sknce._columns import ColumnScaler
 from sknce._contrastive.bound import N_CANDIDATES, bound_terms, margins
 from sknce._contrastive.critics import FutureCritic, TowerCritic
 from sknce._contrastive.holdout import Holdout
@@ -20,7 +19,6 @@ from sknce._contrastive.pairs import (
     AlignedPairs,
     AugmentedPairs,
     FuturePairs,
-    Indices,
     Pairs,
     ResampledPairs,
     Sequences,
@@ -29,12 +27,14 @@ from sknce._contrastive.pairs import (
 from sknce._contrastive.passes import Training
 from sknce._contrastive.sides import FLOATS, check_side, column_names
 from sknce._contrastive.task import ContrastTask
-from sknce._labels import check_one_per_row
-from sknce._memory import check_memory
 from sknce._nn import MLP
-from sknce._tables import check_table, check_weights
+from sknce._tables.checking import check_table, check_weights
+from sknce._tables.labels import check_one_per_row
+from sknce._tables.scaling import ColumnScaler
 from sknce._training import EarlyStopping, Workers, blocks, run_epochs
-from sknce._validation import (
+from sknce._utils.memory import check_memory
+from sknce._utils.typing import Indices
+from sknce._utils.validation import (
     ParameterError,
     check_flag,
     check_int,

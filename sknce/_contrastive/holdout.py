@@ -6,8 +6,8 @@ import numpy as np
 
 from sknce._contrastive.bound import N_CANDIDATES, best_scale, bound_terms, margins
 from sknce._contrastive.critics import Critic
-from sknce._contrastive.pairs import Indices, Pairs
-from sknce._nn.parameters import Floats
+from sknce._contrastive.pairs import Pairs
+from sknce._utils.typing import Floats, Indices
 
 # More pairs than this would cost time and hardly change either choice.
 MOST_HELD_OUT = 10_000

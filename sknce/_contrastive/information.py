@@ -11,19 +11,20 @@ from scipy import sparse
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from sknce._columns import ColumnScaler, is_mostly_zero
 from sknce._contrastive.bound import N_CANDIDATES, bound_terms, margins
 from sknce._contrastive.holdout import Holdout
-from sknce._contrastive.pairs import AlignedPairs, Indices
+from sknce._contrastive.pairs import AlignedPairs
 from sknce._contrastive.passes import Training
 from sknce._contrastive.ratio_critic import RatioCritic
 from sknce._contrastive.sides import check_side
 from sknce._contrastive.task import ContrastTask
-from sknce._labels import check_labels, check_one_per_row, index_labels
-from sknce._memory import check_memory
 from sknce._nn import MLP
+from sknce._tables.labels import check_labels, check_one_per_row, index_labels
+from sknce._tables.scaling import ColumnScaler, is_mostly_zero
 from sknce._training import EarlyStopping, Workers, run_epochs
-from sknce._validation import (
+from sknce._utils.memory import check_memory
+from sknce._utils.typing import Indices
+from sknce._utils.validation import (
     check_flag,
     check_int,
     check_layer_sizes,

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from sknce._columns import ColumnScaler
-from sknce._labels import check_labels, check_one_per_row, index_labels
-from sknce._tables import check_table
-
-Indices = NDArray[np.integer[Any]]
+from sknce._tables.checking import check_table
+from sknce._tables.labels import check_labels, check_one_per_row, index_labels
+from sknce._tables.scaling import ColumnScaler
+from sknce._utils.typing import Indices
 
 
 class Pairs(Protocol):

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from sknce._nn import MLP, Gradients
-from sknce._nn.parameters import Floats
 from sknce._training import Workers, blocks
+from sknce._utils.typing import Floats
 
 #: Takes the gradient by an output, appends the parameters' gradients to the list, and
 #: returns the gradient by the input.

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from sknce._columns import ColumnScaler
 from sknce._contrastive.critics import Contrasts
 from sknce._contrastive.passes import Backward, Pass
 from sknce._nn import MLP, Gradients, Parameter
-from sknce._nn.parameters import Floats
+from sknce._tables.scaling import ColumnScaler
+from sknce._utils.typing import Floats
 
 
 class RatioCritic:

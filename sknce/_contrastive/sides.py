@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sknce._tables import check_table
+from sknce._tables.checking import check_table
 
 FLOATS: Any = [np.float64, np.float32]
 

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sknce._contrastive.critics import Critic
-from sknce._contrastive.pairs import Indices, Pairs
+from sknce._contrastive.pairs import Pairs
 from sknce._contrastive.passes import Training
 from sknce._nn import Gradients, GradientTask
-from sknce._nn.parameters import Floats
-from sknce._training import DivergenceError, Workers, blocks, checkpoint
-from sknce._validation import is_auto
+from sknce._training import DivergenceError, Streams, Workers, blocks, checkpoint
+from sknce._utils.typing import Floats, Indices
+from sknce._utils.validation import is_auto
 from sknce.objectives import Softmax
 
 # Small batches share a step, so that k changes the negatives and not the optimization.
@@ -51,7 +51,7 @@ class ContrastTask(GradientTask):
             n_samples=-(-len(members) // self.step_size),
             batch_size=1,
             alpha=alpha,
-            rng=run.rng,
+            streams=Streams.from_seed(run.rng),
             workers=run.workers,
         )
 
@@ -63,7 +63,7 @@ class ContrastTask(GradientTask):
 
     def batches(self) -> Iterator[NDArray[np.int64]]:
         """Go through the pairs in a new order, filling the last step from the first."""
-        order = self.rng.permutation(self.members)
+        order = self.streams.order.permutation(self.members)
         steps = np.resize(order, (self.n_steps, self.step_size))
         for (step,) in super().batches():
             yield steps[step]

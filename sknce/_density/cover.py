@@ -9,8 +9,10 @@ import math
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from sknce._spaces import Binary, Box, Space, Sphere
-from sknce._statistics import Floats, Whitener, some_rows
+from sknce._tables.spaces import Binary, Box, Space, Sphere
+from sknce._tables.statistics import Whitener
+from sknce._training import some_rows
+from sknce._utils.typing import Floats
 
 
 class StudentCover:

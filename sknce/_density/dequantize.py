@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from sknce._spaces import Box
-from sknce._statistics import VARIANCE_FLOOR, Floats, location_scale
+from sknce._tables.spaces import Box
+from sknce._tables.statistics import VARIANCE_FLOOR, location_scale
+from sknce._utils.typing import Floats
 
 # How far off a grid, in steps, single precision or a text file may have left a value.
 _OFF_GRID = 0.02

@@ -19,13 +19,14 @@ from sknce._density.parametric import fit_offset, fit_parametric
 from sknce._density.partition import MIN_EFFECTIVE_SIZE, Importance, estimate_partition
 from sknce._density.problem import Fit, Problem
 from sknce._density.sampling import sample
-from sknce._memory import check_memory
 from sknce._nn import MLP
-from sknce._spaces import Box, Space
-from sknce._statistics import Floats, hold_out, some_rows, weighted_quantile
-from sknce._tables import check_table
-from sknce._training import Workers
-from sknce._validation import (
+from sknce._tables.checking import check_table
+from sknce._tables.spaces import Box, Space
+from sknce._tables.statistics import weighted_quantile
+from sknce._training import Workers, group_copies, hold_out, some_rows
+from sknce._utils.memory import check_memory
+from sknce._utils.typing import Floats
+from sknce._utils.validation import (
     check_flag,
     check_int,
     check_option,
@@ -35,11 +36,11 @@ from sknce._validation import (
     make_rng,
 )
 from sknce.energy import GaussianEnergy, ICAEnergy, MLPEnergy
-from sknce.energy._base import Energy
+from sknce.energy.base import Energy
 from sknce.noise import MixtureNoise
-from sknce.noise._base import RowNoise, weighted_rows
-from sknce.noise._continuous import fit_noise, log_density, sample_space
-from sknce.objectives import _make_objective
+from sknce.noise.base import RowNoise, weighted_rows
+from sknce.noise.continuous import fit_noise, log_density, sample_space
+from sknce.objectives import make_objective
 
 _ENERGY_BY_NAME = {"mlp": MLPEnergy, "gaussian": GaussianEnergy, "ica": ICAEnergy}
 _OBJECTIVES = ("binary", "ranking", "importance")
@@ -225,7 +226,7 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
             The fitted estimator.
         """
         self._check_params()
-        objective = _make_objective(self.objective, _OBJECTIVES)
+        objective = make_objective(self.objective, _OBJECTIVES)
         energy = self._make_energy()
         previous = self._previous_energy(energy)
         if previous is not None:
@@ -372,7 +373,9 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         held_out = np.zeros(n_rows, dtype=bool)
         if self.early_stopping:
             count = min(round(self.validation_fraction * n_rows), _MAX_HELD_OUT)
-            held_out = hold_out(problem.X, np.clip(count, 2, n_rows - 2), problem.rng)
+            held_out = hold_out(
+                group_copies(problem.X), np.clip(count, 2, n_rows - 2), problem.rng
+            )
         is_withheld = previous is None and self._noise_may_overfit(problem.X)
         if previous is None:
             self._fit_noise(problem, ~held_out if is_withheld else slice(None))

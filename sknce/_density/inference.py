@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sknce._density.loss import FixedNoiseLoss, scaled_eigh
-from sknce._statistics import Floats
+from sknce._utils.typing import Floats
 
 #: The work grows with the rows times the square of the number of parameters.
 MAX_PARAMETERS = 3000

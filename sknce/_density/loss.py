@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sknce._density.problem import Problem, best_offset, contrast
-from sknce._memory import check_memory
-from sknce._statistics import Floats
 from sknce._training import blocks
-from sknce.energy._base import Model
-from sknce.noise._continuous import log_density
+from sknce._utils.memory import check_memory
+from sknce._utils.typing import Floats
+from sknce.energy.base import Model
+from sknce.noise.continuous import log_density
 from sknce.objectives import BinaryNCE
 
 _BLOCK_POINTS = 8192

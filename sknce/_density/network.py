@@ -9,9 +9,9 @@ from scipy.special import logsumexp, stdtrit
 
 from sknce._density.problem import Fit, Problem, best_offset, contrast
 from sknce._nn import Gradients, GradientTask, Parameter
-from sknce._statistics import Floats
-from sknce._training import DivergenceError, EarlyStopping, blocks, run_epochs
-from sknce.energy._mlp import MLPEnergy, bounded
+from sknce._training import DivergenceError, EarlyStopping, Streams, blocks, run_epochs
+from sknce._utils.typing import Floats
+from sknce.energy.mlp import MLPEnergy, bounded
 
 # Noise is drawn for several batches at once, about this many rows at a time.
 _POOL_SIZE = 16_384
@@ -52,7 +52,7 @@ class _TiltTask(GradientTask):
             n_samples=len(rows),
             batch_size=batch_size,
             alpha=alpha,
-            rng=problem.rng,
+            streams=Streams.from_seed(problem.rng),
             workers=problem.workers,
         )
 

@@ -8,8 +8,8 @@ from sknce._density.inference import standard_errors
 from sknce._density.loss import FixedNoiseLoss
 from sknce._density.problem import Fit, Problem, best_offset, contrast
 from sknce._density.solver import solve
-from sknce.energy._base import Energy, ParametricEnergy, Training
-from sknce.noise._continuous import log_density
+from sknce.energy.base import Energy, ParametricEnergy, Training
+from sknce.noise.continuous import log_density
 
 
 def fit_parametric(

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import logsumexp
 
 from sknce._density.cover import Cover, StudentCover
-from sknce._spaces import Binary, Box
-from sknce._statistics import Floats
+from sknce._tables.spaces import Binary, Box
 from sknce._training import Workers, blocks
-from sknce.energy._base import Energy
-from sknce.energy._mlp import MLPEnergy
-from sknce.noise._continuous import draw, log_density
+from sknce._utils.typing import Floats
+from sknce.energy.base import Energy
+from sknce.energy.mlp import MLPEnergy
+from sknce.noise.continuous import draw, log_density
 
 #: Binary vectors of up to this many bits are enumerated.
 MAX_BITS = 18

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 
-from sknce._spaces import Space
-from sknce._statistics import Floats
+from sknce._tables.spaces import Space
 from sknce._training import Workers
-from sknce.noise._continuous import draw, log_density
+from sknce._utils.typing import Floats
+from sknce.noise.continuous import draw, log_density
 from sknce.objectives import BinaryNCE, ImportanceSampling, LossGradient
 
 # Stands for the log of zero, which the losses' arithmetic would turn into NaN.

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import softmax
 
 from sknce._density.partition import ROUND_SIZE, Importance, enumerate_states
-from sknce._spaces import Binary, Space
-from sknce._statistics import Floats
+from sknce._tables.spaces import Binary, Space
 from sknce._training import Workers, blocks
+from sknce._utils.typing import Floats
 
 # Rejection sampling that would keep a smaller share of its draws is given up.
 _LEAST_ACCEPTANCE = 1e-4

@@ -18,9 +18,7 @@ from sknce._embedding.scoring import Conditional
 from sknce._embedding.spans import SpanPlan, Windows, plan_spans
 from sknce._embedding.training import WindowTask
 from sknce._embedding.word2vec import read_word2vec, write_word2vec
-from sknce._files import PathLike
 from sknce._kernels.documents import Sieve
-from sknce._memory import check_memory
 from sknce._training import (
     DivergenceError,
     EarlyStopping,
@@ -28,7 +26,9 @@ from sknce._training import (
     Workers,
     run_epochs,
 )
-from sknce._validation import (
+from sknce._utils.files import PathLike
+from sknce._utils.memory import check_memory
+from sknce._utils.validation import (
     check_flag,
     check_int,
     check_option,
@@ -37,9 +37,9 @@ from sknce._validation import (
     is_auto,
     make_rng,
 )
-from sknce.noise._discrete import fit_discrete_noise
-from sknce.text._encoding import Corpus, encode
-from sknce.text._vocabulary import extend_vocabulary, select_vocabulary
+from sknce.noise.discrete import fit_discrete_noise
+from sknce.text.encoding import Corpus, encode
+from sknce.text.vocabulary import extend_vocabulary, select_vocabulary
 
 _AUTO_LEARNING_RATES = {"skipgram": 0.025, "cbow": 0.05}
 

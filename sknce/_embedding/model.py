@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sknce._kernels.window import aligned_zeros, padded_width
-from sknce._memory import check_memory
 from sknce._training import blocks
+from sknce._utils.memory import check_memory
 
 Vectors = NDArray[np.float32]
 

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from sknce._embedding.model import Vectors
 from sknce._kernels.documents import pool
-from sknce._memory import check_memory
-from sknce.text._encoding import Corpus
+from sknce._utils.memory import check_memory
+from sknce.text.encoding import Corpus
 
 _TOKENS_AT_ONCE = 2**20  # Between them, Ctrl-C is heard.
 

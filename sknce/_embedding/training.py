@@ -13,7 +13,7 @@ from sknce._embedding.step_sizes import merge_scales, stable_sizes, token_rates
 from sknce._kernels.documents import Sieve
 from sknce._kernels.window import Rows, WindowKernel
 from sknce._training import Workers, blocks, checkpoint
-from sknce.noise._discrete import AliasTable
+from sknce.noise.discrete import AliasTable
 
 _SPANS_PER_STEP = 8  # For each thread.
 _MIN_STEPS = 200  # Over all epochs, so that the learning rate falls smoothly.

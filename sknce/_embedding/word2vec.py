@@ -9,18 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sknce._embedding.word2vec_parser import VectorParser
-from sknce._files import (
+from sknce._kernels.tokenizer import Tokenizer, TooManyTokens
+from sknce._utils.files import (
     PathLike,
     check_path,
     compress_by_name,
     open_decompressed,
     write_atomically,
 )
-from sknce._kernels.tokenizer import Tokenizer, TooManyTokens
-from sknce._limits import DIMENSIONS, DISTINCT_TOKENS, TOKEN_LENGTH
-from sknce._memory import check_memory
-from sknce._validation import check_flag
-from sknce.text._decoding import check_encoding
+from sknce._utils.limits import DIMENSIONS, DISTINCT_TOKENS, TOKEN_LENGTH
+from sknce._utils.memory import check_memory
+from sknce._utils.validation import check_flag
+from sknce.text.decoding import check_encoding
 
 _VALUES_PER_WRITE = 2**16
 

@@ -11,8 +11,8 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._limits import DIMENSIONS, TOKEN_LENGTH
-from sknce.text._decoding import marked_encoding
+from sknce._utils.limits import DIMENSIONS, TOKEN_LENGTH
+from sknce.text.decoding import marked_encoding
 
 BLOCK_SIZE = 2**20
 

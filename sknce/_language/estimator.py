@@ -11,7 +11,6 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseTextNCE, atomic_fit
-from sknce._files import PathLike
 from sknce._language.contexts import Batch, Text
 from sknce._language.generation import generate
 from sknce._language.network import Architecture, Network
@@ -19,11 +18,12 @@ from sknce._language.normalizer import Normalizer
 from sknce._language.plan import Plan, make_plan
 from sknce._language.training import LanguageTask
 from sknce._language.vocabulary import END, UNKNOWN, UnknownWords, choose_tokens
-from sknce._memory import check_memory
 from sknce._nn import OutputLoss
-from sknce._nn.parameters import Floats
 from sknce._training import EarlyStopping, Workers, run_epochs
-from sknce._validation import (
+from sknce._utils.files import PathLike
+from sknce._utils.memory import check_memory
+from sknce._utils.typing import Floats
+from sknce._utils.validation import (
     check_flag,
     check_int,
     check_layer_sizes,
@@ -33,10 +33,10 @@ from sknce._validation import (
     is_auto,
     make_rng,
 )
-from sknce.noise._discrete import fit_discrete_noise
-from sknce.objectives import _make_objective
-from sknce.text._encoding import Corpus, encode
-from sknce.text._vocabulary import Counts, Tokens
+from sknce.noise.discrete import fit_discrete_noise
+from sknce.objectives import make_objective
+from sknce.text.encoding import Corpus, encode
+from sknce.text.vocabulary import Counts, Tokens
 
 _AUTOMATIC = ("max_iter", "batch_size", "alpha", "dropout", "early_stopping")
 _WARMUP = 0.02
@@ -499,7 +499,7 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
 
     def _fit(self, X: Any, is_partial: bool) -> Self:
         architecture = self._check_params()
-        objective = _make_objective(self.objective)
+        objective = make_objective(self.objective)
         resumes = (is_partial or self.warm_start) and hasattr(self, "tokens_")
         corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
         text = self._fit_vocabulary(corpus, resumes, adds_counts=is_partial)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from sknce._language.contexts import Batch, Positions, Text
 from sknce._language.normalizer import Normalizer
 from sknce._nn import MLP, OutputLoss, SampledOutput
-from sknce._nn.parameters import Floats
 from sknce._training import Workers, blocks
+from sknce._utils.typing import Floats
 
 _STARTING_LENGTH = 0.6
 _ROWS_AT_ONCE = 512

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sknce._nn import Gradients, Parameter, RowGradient, SparseRows
-from sknce._nn.parameters import Floats
-from sknce._statistics import hash_rows
+from sknce._tables.statistics import hash_rows
+from sknce._utils.typing import Floats
 
 
 class Normalizer:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sknce._language.network import Architecture
-from sknce._validation import is_auto
+from sknce._utils.validation import is_auto
 
 # Each rule runs through these points on logarithmic axes, and is level beyond them.
 # The first two go by the number of tokens, the others by tokens per weight.

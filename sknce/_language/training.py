@@ -6,8 +6,8 @@ from sknce._language.contexts import Positions, Text
 from sknce._language.network import Network
 from sknce._language.plan import Plan
 from sknce._nn import Gradients, GradientTask, OutputLoss, RowGradient
-from sknce._statistics import hash_rows
-from sknce._training import Workers, blocks
+from sknce._tables.statistics import hash_rows
+from sknce._training import Streams, Workers, blocks
 
 _HELD_OUT_RUNS = 20
 _CALIBRATION_CONTEXTS = 2_000
@@ -68,7 +68,7 @@ class LanguageTask(GradientTask):
             n_samples=self.split.n_training,
             batch_size=plan.batch_size,
             alpha=plan.alpha,
-            rng=rng,
+            streams=Streams.from_seed(rng),
             workers=workers,
         )
 
@@ -110,7 +110,9 @@ class LanguageTask(GradientTask):
     def mean_log_partition(self) -> float:
         """Return the mean exact log Z of a sample of the training contexts."""
         n, network = self.n_samples, self.network
-        rows = self.rng.choice(n, min(n, _CALIBRATION_CONTEXTS), replace=False)
+        rows = self.streams.partition.choice(
+            n, min(n, _CALIBRATION_CONTEXTS), replace=False
+        )
         values = network.evaluate(
             lambda _, hidden: network.output.log_partition(hidden),
             self.text,

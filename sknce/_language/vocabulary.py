@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce.text._encoding import Corpus
-from sknce.text._vocabulary import Counts, Tokens, extend_vocabulary, select_vocabulary
+from sknce.text.encoding import Corpus
+from sknce.text.vocabulary import Counts, Tokens, extend_vocabulary, select_vocabulary
 
 UNKNOWN = "<unk>"
 END = "</s>"

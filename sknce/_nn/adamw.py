@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from sknce._kernels import adamw
-from sknce._nn.parameters import Floats, Gradients, Parameter, RowGradient
+from sknce._nn.parameters import Gradients, Parameter, RowGradient
 from sknce._training import Workers
+from sknce._utils.typing import Floats
 
 _BETA1 = 0.9
 _EPSILON = 1e-8

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from sknce._kernels import layers
-from sknce._nn.parameters import Floats, Gradients, Parameter, RowGradient, SparseRows
+from sknce._nn.parameters import Gradients, Parameter, RowGradient, SparseRows
+from sknce._utils.typing import Floats
 
 
 class Tape(NamedTuple):

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sknce._kernels import losses
-from sknce._nn.parameters import Floats, Parameter
+from sknce._nn.parameters import Parameter
 from sknce._training import blocks, checkpoint
-from sknce.noise._discrete import at_least_once
+from sknce._utils.typing import Floats
+from sknce.noise.discrete import at_least_once
 
 _OUTCOMES_AT_ONCE = 1024
 

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sknce._nn.output import SampledOutput
-from sknce._nn.parameters import Floats, Gradients, RowGradient, SparseRows
+from sknce._nn.parameters import Gradients, RowGradient, SparseRows
 from sknce._training import blocks, checkpoint
-from sknce.noise._discrete import AliasTable
+from sknce._utils.typing import Floats
+from sknce.noise.discrete import AliasTable
 from sknce.objectives import Softmax
 
 _SOFTMAX_SCORES_AT_ONCE = 2**23

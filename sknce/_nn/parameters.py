@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sknce._kernels import layers
-
-Floats = NDArray[np.floating[Any]]
+from sknce._utils.typing import Floats
 
 
 class Parameter:

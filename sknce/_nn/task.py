@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from sknce._kernels.shuffle import shuffled
 from sknce._nn.adamw import AdamW
-from sknce._nn.parameters import Floats, Gradients, Parameter
-from sknce._training import DivergenceError, Workers
+from sknce._nn.parameters import Gradients, Parameter
+from sknce._training import DivergenceError, Streams, Workers
+from sknce._utils.typing import Floats
 
 
 class GradientTask(ABC):
@@ -31,12 +32,12 @@ class GradientTask(ABC):
         n_samples: int,
         batch_size: int,
         alpha: float,
-        rng: np.random.Generator,
+        streams: Streams,
         workers: Workers,
     ) -> None:
         self.n_samples = n_samples
         self.n_steps = -(-n_samples // batch_size)
-        self.rng = rng
+        self.streams = streams
         self.workers = workers
         self.optimizer = AdamW(parameters, alpha, workers)
         self._top_rate = 0.0
@@ -49,7 +50,7 @@ class GradientTask(ABC):
 
     def batches(self) -> Iterator[NDArray[np.int64]]:
         """Go through the observations in a new order, in batches of even size."""
-        n, seed = self.n_samples, int(self.rng.integers(2**63))
+        n, seed = self.n_samples, int(self.streams.order.integers(2**63))
         for i in range(self.n_steps):
             yield shuffled(n, seed, n * i // self.n_steps, n * (i + 1) // self.n_steps)
         self.optimizer.settle()
@@ -65,7 +66,7 @@ class GradientTask(ABC):
         self._top_rate = max(self._top_rate, learning_rate)
         n_threads = min(self.workers.n_threads, max(1, len(batch) // self.min_shard))
         n_shards = n_threads * -(-len(batch) // (n_threads * self.max_shard))
-        seeds = self.rng.integers(2**63, size=n_shards)
+        seeds = self.streams.draws.integers(2**63, size=n_shards)
         losses, counts, gradients = zip(
             *self.workers.map(
                 lambda job: self.loss_gradient(job[0], np.random.default_rng(job[1])),

@@ -5,12 +5,12 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from sknce._files import PathLike, check_path
-from sknce._limits import ARCHIVE_SIZE
 from sknce._persistence.archive import open_archive, write_archive
 from sknce._persistence.fields import Damaged
 from sknce._persistence.values import Decoder, Encoder
-from sknce._version import __version__
+from sknce._utils.files import PathLike, check_path
+from sknce._utils.limits import ARCHIVE_SIZE
+from sknce._utils.release import __version__
 
 FORMAT_VERSION = 1
 

@@ -11,10 +11,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._files import write_atomically
-from sknce._limits import ARCHIVE_SIZE
-from sknce._memory import check_memory
 from sknce._persistence.fields import Damaged
+from sknce._utils.files import write_atomically
+from sknce._utils.limits import ARCHIVE_SIZE
+from sknce._utils.memory import check_memory
 
 DOCUMENT = "model.json"
 ARRAY_KINDS = "biufUSMm"

@@ -4,9 +4,9 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from sknce._compat import pop_settings, restore_settings
 from sknce._persistence import layouts  # noqa: F401  (It fills the list of classes.)
 from sknce._persistence.fields import BY_NAME, Checker, Damaged
+from sknce._utils.compat import pop_settings, restore_settings
 
 
 def split_instance(instance: Any) -> dict[str, dict[str, Any]]:

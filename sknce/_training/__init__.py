@@ -1,5 +1,7 @@
-"""The epoch loop, and the threads that work for it."""
+"""The epoch loop and what it works with: threads, hold-outs and random streams."""
 
+from sknce._training.auto import Rule, or_auto
+from sknce._training.holdout import group_copies, hold_out, some_rows
 from sknce._training.loop import (
     DivergenceError,
     EarlyStopping,
@@ -8,16 +10,31 @@ from sknce._training.loop import (
     Task,
     run_epochs,
 )
+from sknce._training.streams import Streams
 from sknce._training.threads import Workers, blocks, checkpoint
+from sknce._training.warm_start import (
+    describe_params,
+    require_unchanged,
+    warn_if_changed,
+)
 
 __all__ = [
     "DivergenceError",
     "EarlyStopping",
     "History",
     "ProgressBar",
+    "Rule",
+    "Streams",
     "Task",
     "Workers",
     "blocks",
     "checkpoint",
+    "describe_params",
+    "group_copies",
+    "hold_out",
+    "or_auto",
+    "require_unchanged",
     "run_epochs",
+    "some_rows",
+    "warn_if_changed",
 ]

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -40,6 +40,28 @@ class Task(Protocol):
         """Train on a batch; return its summed loss and its count of observations."""
 
 
+class Restorable(Protocol):
+    """Weights that can go back to an earlier epoch."""
+
+    def snapshot(self) -> Any:
+        """Return a copy of the weights."""
+
+    def restore(self, snapshot: Any, /) -> None:
+        """Go back to the weights of a snapshot."""
+
+
+class Patience(Protocol):
+    """An estimator, or a plan, that says when early stopping gives up."""
+
+    @property
+    def n_iter_no_change(self) -> int:
+        """The number of epochs without a gain after which training stops."""
+
+    @property
+    def tol(self) -> float:
+        """The least rise of the held-out score that counts as a gain."""
+
+
 @dataclass
 class EarlyStopping:
     """Stop when a held-out score no longer rises, and go back to its best epoch."""
@@ -54,6 +76,19 @@ class EarlyStopping:
     #: Whether to warn if the score still rose in the last epoch. Not wanted where
     #: the epochs are a planned schedule, and the rule only a guard against overfitting.
     warn: bool = True
+
+    @classmethod
+    def watching(
+        cls,
+        model: Restorable,
+        score: Callable[[], float],
+        patience: Patience,
+        *,
+        warn: bool = True,
+    ) -> Self:
+        """Return the rule that keeps the epoch of `model` with the best `score`."""
+        n_epochs, tol = patience.n_iter_no_change, patience.tol
+        return cls(score, model.snapshot, model.restore, n_epochs, tol, warn=warn)
 
     def __post_init__(self) -> None:
         self.best_score = -math.inf

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
-from sknce._validation import check_int, check_real, make_rng
+from sknce._utils.validation import check_int, check_real, make_rng
 
 
 def make_correlated_gaussians(

@@ -8,8 +8,8 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import ortho_group
 from sklearn.utils import Bunch
 
-from sknce._spaces import Binary
-from sknce._validation import check_int, check_real, make_rng
+from sknce._tables.spaces import Binary
+from sknce._utils.validation import check_int, check_real, make_rng
 
 _MAX_SPINS = 16
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from sknce._validation import check_int, check_real, make_rng
+from sknce._utils.validation import check_int, check_real, make_rng
 
 
 def make_markov_text(

@@ -4,7 +4,7 @@ from sknce.energy._custom import CustomEnergy
 from sknce.energy._exponential import ExponentialFamily
 from sknce.energy._gaussian import GaussianEnergy
 from sknce.energy._ica import ICAEnergy
-from sknce.energy._mlp import MLPEnergy
+from sknce.energy.mlp import MLPEnergy
 
 __all__ = [
     "CustomEnergy",

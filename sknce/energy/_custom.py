@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sknce._statistics import Floats, some_rows
-from sknce.energy._base import Model, ParametricEnergy, Training
+from sknce._training import some_rows
+from sknce._utils.typing import Floats
+from sknce.energy.base import Model, ParametricEnergy, Training
 
 _Function = Callable[[Floats, Floats], ArrayLike]
 

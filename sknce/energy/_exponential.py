@@ -6,9 +6,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from sknce._memory import check_memory
-from sknce._statistics import Floats, Whitener, some_rows
-from sknce.energy._base import Model, ParametricEnergy, Training
+from sknce._tables.statistics import Whitener
+from sknce._training import some_rows
+from sknce._utils.memory import check_memory
+from sknce._utils.typing import Floats
+from sknce.energy.base import Model, ParametricEnergy, Training
 
 # A combination of standardized features with less variance than this is constant.
 _CONSTANT = 1e-13

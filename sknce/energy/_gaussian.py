@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from sknce._spaces import Box
-from sknce._statistics import Floats, Whitener
-from sknce._validation import check_real
-from sknce.energy._base import (
+from sknce._tables.spaces import Box
+from sknce._tables.statistics import Whitener
+from sknce._utils.typing import Floats
+from sknce._utils.validation import check_real
+from sknce.energy.base import (
     Model,
     ParametricEnergy,
     Training,

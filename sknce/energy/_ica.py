@@ -7,10 +7,12 @@ import numpy as np
 from scipy.special import k1
 from scipy.stats import geninvgauss
 
-from sknce._spaces import Box
-from sknce._statistics import Floats, Whitener, some_rows
-from sknce._validation import check_real
-from sknce.energy._base import (
+from sknce._tables.spaces import Box
+from sknce._tables.statistics import Whitener
+from sknce._training import some_rows
+from sknce._utils.typing import Floats
+from sknce._utils.validation import check_real
+from sknce.energy.base import (
     Model,
     ParametricEnergy,
     Training,

@@ -1,8 +1,8 @@
 """Noise distributions: the q that a model learns to tell its data from."""
 
-from sknce.noise._discrete import CategoricalNoise, UnigramNoise
-from sknce.noise._mixture import MixtureNoise
-from sknce.noise._simple import BernoulliNoise, GaussianNoise, SphereNoise, UniformNoise
+from sknce.noise.discrete import CategoricalNoise, UnigramNoise
+from sknce.noise.mixture.noise import MixtureNoise
+from sknce.noise.simple import BernoulliNoise, GaussianNoise, SphereNoise, UniformNoise
 
 __all__ = [
     "BernoulliNoise",

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sknce._statistics import Floats, location_scale
+from sknce._tables.statistics import location_scale
+from sknce._utils.typing import Floats
 
 _DEGREES = 3
 _LOG_PEAK = math.log(2 / (math.pi * math.sqrt(_DEGREES)))

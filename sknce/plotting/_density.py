@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
-from sknce._spaces import Box
-from sknce._statistics import Floats, some_rows
-from sknce._tables import check_table
-from sknce._training import Workers
-from sknce._validation import check_int, make_rng
+from sknce._tables.checking import check_table
+from sknce._tables.spaces import Box
+from sknce._training import Workers, some_rows
+from sknce._utils.typing import Floats
+from sknce._utils.validation import check_int, make_rng
 from sknce.plotting._canvas import AS_TYPED, Display, add_legend, pyplot
 from sknce.plotting._models import fitted_model, require
 

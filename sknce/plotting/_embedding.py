@@ -9,9 +9,9 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
-from sknce._statistics import Floats
-from sknce._tables import check_table
-from sknce._validation import check_int
+from sknce._tables.checking import check_table
+from sknce._utils.typing import Floats
+from sknce._utils.validation import check_int
 from sknce.plotting._canvas import AS_TYPED, Display, pyplot
 from sknce.plotting._models import fitted_model, require
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sknce._statistics import Floats
+from sknce._utils.typing import Floats
 from sknce.plotting._canvas import AS_TYPED, Display, add_legend, pyplot
 from sknce.plotting._models import fitted_model, require
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sknce._validation import check_flag
+from sknce._utils.validation import check_flag
 from sknce.plotting._canvas import Display, add_legend, pyplot
 from sknce.plotting._models import fitted_model, require
 

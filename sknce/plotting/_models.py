@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from sknce._wrappers import unwrap
+from sknce._utils.wrappers import unwrap
 
 
 def fitted_model(estimator: Any, X: Any = None) -> tuple[Any, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE
-from sknce._statistics import Floats
+from sknce._utils.typing import Floats
 from sknce.plotting._canvas import AS_TYPED, Display, add_legend, pyplot
 from sknce.plotting._models import require
 

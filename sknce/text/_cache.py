@@ -21,9 +21,9 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._files import PathLike, check_path, write_atomically
-from sknce.text._corpus import Corpus
+from sknce._utils.files import PathLike, check_path, write_atomically
 from sknce.text._line_corpus import LineCorpus
+from sknce.text.corpus import Corpus
 
 Index = tuple[NDArray[np.int64], NDArray[np.object_], NDArray[np.int64]]
 WriteIds = Callable[[IO[bytes]], Index]

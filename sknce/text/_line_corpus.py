@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._files import PathLike, check_path
-from sknce._limits import LINE_LENGTH
-from sknce._validation import check_flag
-from sknce.text._decoding import BLOCK_SIZE, Block, check_encoding, read_blocks
+from sknce._utils.files import PathLike, check_path
+from sknce._utils.limits import LINE_LENGTH
+from sknce._utils.validation import check_flag
+from sknce.text.decoding import BLOCK_SIZE, Block, check_encoding, read_blocks
 
 Lines = range | NDArray[np.integer]
 

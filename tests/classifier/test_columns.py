@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from sknce._columns import ColumnScaler
+from sknce._tables.scaling import ColumnScaler
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1.0, 1e200])

@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import log_softmax
 
-from sknce._columns import ColumnScaler
 from sknce._contrastive import bound, passes, task
 from sknce._contrastive.critics import Contrasts, FutureCritic, TowerCritic
 from sknce._contrastive.pairs import AlignedPairs, FuturePairs, ResampledPairs
 from sknce._contrastive.ratio_critic import RatioCritic
+from sknce._tables.scaling import ColumnScaler
 from sknce._training import Workers
 from sknce.datasets import make_correlated_gaussians
 from tests.core.test_nn import finite_differences, multiplied_out

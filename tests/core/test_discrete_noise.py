@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.frozen import FrozenEstimator
 
 from sknce.noise import CategoricalNoise, UnigramNoise
-from sknce.noise._discrete import AliasTable, fit_discrete_noise
+from sknce.noise.discrete import AliasTable, fit_discrete_noise
 
 WEIGHTS = st.lists(st.floats(1e-6, 1e6) | st.just(0.0), min_size=1, max_size=60)
 

@@ -14,7 +14,7 @@ from sknce._nn import (
     SampledOutput,
     SparseRows,
 )
-from sknce._training import Workers, run_epochs
+from sknce._training import Streams, Workers, run_epochs
 from sknce.objectives import _BY_NAME
 
 
@@ -148,7 +148,7 @@ class MeanTask(GradientTask):
         self.values, self.mean, self.seen = values, Parameter([0.0]), []
         options = {"n_samples": len(values), "batch_size": 700, "alpha": 0}
         super().__init__(
-            [self.mean], rng=np.random.default_rng(0), workers=workers, **options
+            [self.mean], streams=Streams.from_seed(0), workers=workers, **options
         )
 
     def loss_gradient(self, rows, rng):

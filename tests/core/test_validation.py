@@ -8,9 +8,9 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from sknce._memory import check_memory
-from sknce._tables import check_table, check_weights
-from sknce._validation import check_int, check_layer_sizes, check_real, make_rng
+from sknce._tables.checking import check_table, check_weights
+from sknce._utils.memory import check_memory
+from sknce._utils.validation import check_int, check_layer_sizes, check_real, make_rng
 
 DAY = datetime.date(2020, 1, 2)
 

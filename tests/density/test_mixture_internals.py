@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from sknce._training import Workers
-from sknce.noise._em import Gaussians, QuadraticForm, expect
-from sknce.noise._warp import Warp, WarpFit
+from sknce.noise.mixture.em import Gaussians, QuadraticForm, expect
+from sknce.noise.mixture.warp import Warp, WarpFit
 from tests.density.common import finite_differences
 
 # The first uses monomials, and the second the points themselves.

@@ -10,12 +10,12 @@ from sknce import NCEDensityEstimator
 from sknce._density.dequantize import dequantize, grid_step
 from sknce._density.network import _TiltTask
 from sknce._density.problem import Problem
-from sknce._spaces import Box
+from sknce._tables.spaces import Box
 from sknce._training import Workers
 from sknce.datasets import make_ising
 from sknce.energy import MLPEnergy
 from sknce.noise import BernoulliNoise, GaussianNoise, MixtureNoise
-from sknce.objectives import _make_objective
+from sknce.objectives import make_objective
 from tests.density.common import grid, small
 
 MOONS, _ = make_moons(3000, noise=0.12, random_state=0)
@@ -63,7 +63,7 @@ def test_the_networks_gradient(objective, rng):
     noise, energy = GaussianNoise().fit(X), MLPEnergy((5,))
     energy._initialize(X, weights, noise, rng)
     energy.network_.weights[-1].value += 1
-    box, loss = Box.from_bounds((-1.2, 2.2), 2), _make_objective(objective)
+    box, loss = Box.from_bounds((-1.2, 2.2), 2), make_objective(objective)
     problem = Problem(X, weights, np.arange(20), box, 3, loss, rng, Workers(), noise)
     task = _TiltTask(energy, problem, np.arange(20), 0.3, 20, 0.0)
     batch = next(task.batches())

@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
 from sknce._density import partition
 from sknce.datasets import make_ica, make_ising
 from sknce.energy import CustomEnergy, ExponentialFamily, GaussianEnergy, ICAEnergy
-from sknce.energy._base import Training
+from sknce.energy.base import Training
 from sknce.noise import BernoulliNoise, GaussianNoise, SphereNoise
 from tests.density.common import finite_differences, parametric
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sknce._embedding.model import PaddedMatrix
 from sknce._kernels.window import Rows, WindowKernel
-from sknce.noise._discrete import AliasTable
+from sknce.noise.discrete import AliasTable
 from tests.embedding.twin import Twin
 
 DEFAULTS = {"k": 5, "window": 5, "group_size": 3, "block_inputs": 16, "is_cbow": False}

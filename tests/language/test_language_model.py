@@ -251,7 +251,7 @@ def test_a_document_of_a_million_tokens(rng):
 
 def test_predict_proba_refuses_a_result_that_cannot_fit(monkeypatch):
     model = quick(n_components=2).fit([list(range(20_000))])
-    monkeypatch.setattr("sknce._memory.memory_limit", lambda: 10**9)
+    monkeypatch.setattr("sknce._utils.memory.memory_limit", lambda: 10**9)
     with pytest.raises(MemoryError, match=r"10,000 documents by 20,002 .* 1\.6 GB"):
         model.predict_proba([[]] * 10_000)
 

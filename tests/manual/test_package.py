@@ -1,7 +1,9 @@
+import ast
 import importlib
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -44,3 +46,19 @@ def test_show_versions_prints_the_level_in_use(level, capsys):
     sknce.show_versions()
     lines = capsys.readouterr().out.splitlines()
     assert lines[:2] == [f"sknce: {sknce.__version__}", f"vector level: {level}"]
+
+
+def test_no_package_imports_the_private_names_of_another():
+    root = Path(sknce.__file__).parent
+    trespasses = []
+    for path in root.rglob("*.py"):
+        own = path.relative_to(root).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("sknce."):
+                _, package, *inner = node.module.split(".")
+                trespasses += [
+                    (path.name, node.module, name)
+                    for name in [*inner, *(alias.name for alias in node.names)]
+                    if package != own and re.match("_[^_]", name)
+                ]
+    assert trespasses == []

@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sknce.text import LineCorpus, _encoding
-from sknce.text._encoding import encode
+from sknce.text import LineCorpus
+from sknce.text import encoding as _encoding
+from sknce.text.encoding import encode
 from tests.text.common import assert_encodes
 from tests.text.forms import DOCUMENTS, FILES, TOKENS, write_corpus
 

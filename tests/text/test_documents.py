@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from sknce.datasets import load_python_reference
-from sknce.text._encoding import encode
+from sknce.text.encoding import encode
 from tests.text.common import assert_encodes
 from tests.text.forms import FORMS, TOKENS, make_corpus
 

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from sknce._files import write_atomically
+from sknce._utils.files import write_atomically
 
 
 def write(path, data, error=None):

@@ -4,7 +4,7 @@ import pytest
 
 from sknce._embedding import word2vec_parser
 from sknce._embedding.word2vec import read_word2vec
-from sknce.text._encoding import encode
+from sknce.text.encoding import encode
 from tests.text.forms import write_corpus
 
 

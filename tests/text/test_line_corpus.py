@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold, train_test_split
 from sklearn.utils import _safe_indexing
 
 from sknce.text import LineCorpus
-from sknce.text._encoding import encode
+from sknce.text.encoding import encode
 from tests.text.common import assert_encodes
 from tests.text.forms import DOCUMENTS, FILES, write_corpus
 

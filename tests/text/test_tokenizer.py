@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sknce.text import LineCorpus, _decoding
-from sknce.text._encoding import encode
+from sknce.text import LineCorpus
+from sknce.text import decoding as _decoding
+from sknce.text.encoding import encode
 from tests.text.common import assert_encodes
 
 SPACES = [chr(code) for code in range(0x3100) if chr(code).isspace()]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from sknce.text._encoding import encode
-from sknce.text._vocabulary import extend_vocabulary, select_vocabulary
+from sknce.text.encoding import encode
+from sknce.text.vocabulary import extend_vocabulary, select_vocabulary
 
 DEFAULTS = {"min_count": 1, "max_vocab_size": None, "vocabulary": None}
 

@@ -7,8 +7,9 @@ from collections import Counter
 from harness import SCRATCH, check_refusal, instrumented, main
 
 with instrumented():
-    from sknce.text import LineCorpus, _decoding
-    from sknce.text._encoding import encode
+    from sknce.text import LineCorpus
+    from sknce.text import decoding as _decoding
+    from sknce.text.encoding import encode
 
 ENCODINGS = (None, "utf-8", "utf-16-le", "shift_jis")
 PACKED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"PK\x03\x04", b"(\xb5/\xfd")

@@ -4,7 +4,6 @@ import numpy as np
 
 from sknce._classifier import NCEClassifier
 from sknce._classifier.network import ClassifierNetwork
-from sknce._columns import ColumnScaler
 from sknce._contrastive import InfoNCEEncoder
 from sknce._contrastive.critics import FutureCritic, TowerCritic
 from sknce._nn import MLP, SampledOutput
@@ -15,6 +14,7 @@ from sknce._persistence.layouts.shared import (
     check_history,
     check_parameter,
 )
+from sknce._tables.scaling import ColumnScaler
 
 
 def _check_feeds(fields: Fields, name: str, scaler: ColumnScaler, network: MLP) -> None:

@@ -7,8 +7,8 @@ from sknce._density.cover import BinaryCover, SphereCover, StudentCover
 from sknce._nn import MLP
 from sknce._persistence.fields import Fields, stored
 from sknce._persistence.layouts.shared import check_features, check_history
-from sknce._spaces import Binary, Box, Sphere
-from sknce._statistics import Whitener
+from sknce._tables.spaces import Binary, Box, Sphere
+from sknce._tables.statistics import Whitener
 from sknce.energy import (
     CustomEnergy,
     ExponentialFamily,
@@ -16,8 +16,8 @@ from sknce.energy import (
     ICAEnergy,
     MLPEnergy,
 )
-from sknce.energy._base import Energy
-from sknce.energy._mlp import NetworkInputs
+from sknce.energy.base import Energy
+from sknce.energy.mlp import NetworkInputs
 from sknce.noise import (
     BernoulliNoise,
     GaussianNoise,
@@ -25,11 +25,11 @@ from sknce.noise import (
     SphereNoise,
     UniformNoise,
 )
-from sknce.noise._base import RowNoise
-from sknce.noise._em import Gaussians
-from sknce.noise._search import WarpedMixture
 from sknce.noise._tail import HeavyTail
-from sknce.noise._warp import Warp
+from sknce.noise.base import RowNoise
+from sknce.noise.mixture.em import Gaussians
+from sknce.noise.mixture.search import WarpedMixture
+from sknce.noise.mixture.warp import Warp
 
 
 def _check_noise(fields: Fields) -> None:

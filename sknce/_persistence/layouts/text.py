@@ -14,7 +14,7 @@ from sknce._persistence.layouts.shared import (
     check_history,
     check_parameter,
 )
-from sknce.text._vocabulary import RESERVED_TOKENS
+from sknce.text.vocabulary import RESERVED_TOKENS
 
 
 def _check_tokens(fields: Fields) -> set[str | int]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.neighbors import KernelDensity
 
-from sknce._statistics import Floats
 from sknce._training import blocks
-from sknce.noise._base import RowNoise
+from sknce._utils.typing import Floats
+from sknce.noise.base import RowNoise
 
 
 class ScipyNoise(RowNoise):

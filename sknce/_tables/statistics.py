@@ -1,13 +1,12 @@
 """Weighted summaries of a table, from which densities take their scale and shape."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-Floats = NDArray[Any]
+from sknce._utils.typing import Floats, Indices
 
 #: Added to the variance of standardized columns, so that no covariance is singular.
 VARIANCE_FLOOR = 1e-6
@@ -50,14 +49,7 @@ def normal_knots(columns: Floats, n_knots: int) -> tuple[Floats, Floats]:
     return knots, scores
 
 
-def some_rows(n_rows: int, limit: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Return the sorted indices of all rows, or of `limit` random ones."""
-    if n_rows <= limit:
-        return np.arange(n_rows)
-    return np.sort(rng.choice(n_rows, limit, replace=False))
-
-
-def hash_rows(rows: NDArray[np.integer[Any]]) -> NDArray[np.uint64]:
+def hash_rows(rows: Indices) -> NDArray[np.uint64]:
     """Return a 64-bit hash of each row. Saved language models hold such hashes."""
     keys = np.zeros(len(rows), dtype=np.uint64)
     for column in rows.T:
@@ -65,23 +57,6 @@ def hash_rows(rows: NDArray[np.integer[Any]]) -> NDArray[np.uint64]:
         keys *= np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> np.uint64(32)
     return keys
-
-
-def hold_out(X: Floats, count: int, rng: np.random.Generator) -> NDArray[np.bool_]:
-    """Choose about `count` random rows, but neither all nor none.
-
-    Copies of a row go together, or the held-out ones would reward memorizing it. A
-    row with very many copies is a real point mass, and they go separately.
-    """
-    n_rows = len(X)
-    keys = hash_rows(np.ascontiguousarray(X).view(np.uint64))
-    _, first, group, sizes = np.unique(
-        keys, return_index=True, return_inverse=True, return_counts=True
-    )
-    is_mass = sizes[group] > min(max(20, n_rows // 100), n_rows // 5)
-    order = rng.permutation(n_rows)[np.where(is_mass, np.arange(n_rows), first[group])]
-    held_out = order < np.partition(order, count)[count]
-    return held_out if held_out.any() else order == order.min()
 
 
 class Whitener:

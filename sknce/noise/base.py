@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import atomic_fit
-from sknce._statistics import Floats
-from sknce._tables import check_table, check_weights
+from sknce._tables.checking import check_table, check_weights
 from sknce._training import Workers, blocks
-from sknce._validation import check_int, make_rng
+from sknce._utils.typing import Floats
+from sknce._utils.validation import check_int, make_rng
 
 _BLOCK_VALUES = 2**17
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._statistics import Floats
+from sknce._utils.typing import Floats
 
 #: How far from 1 the length of a unit vector may be, to allow for rounded files.
 UNIT_TOLERANCE = 1e-3

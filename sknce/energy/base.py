@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from sknce._spaces import Space
-from sknce._statistics import Floats
-from sknce._tables import check_table
+from sknce._tables.checking import check_table
+from sknce._tables.spaces import Space
 from sknce._training import Workers, blocks
+from sknce._utils.typing import Floats
 
 _BLOCK_ROWS = 4096
 

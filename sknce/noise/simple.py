@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from sknce._spaces import Binary, Box, Sphere
-from sknce._statistics import Floats, Whitener, location_scale
-from sknce._validation import check_real
-from sknce.noise._base import RowNoise
+from sknce._tables.spaces import Binary, Box, Sphere
+from sknce._tables.statistics import Whitener, location_scale
+from sknce._utils.typing import Floats
+from sknce._utils.validation import check_real
 from sknce.noise._tail import HeavyTail
+from sknce.noise.base import RowNoise
 
 
 class GaussianNoise(RowNoise):

@@ -12,8 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
-from sknce._statistics import VARIANCE_FLOOR, Floats
+from sknce._tables.statistics import VARIANCE_FLOOR
 from sknce._training import Workers, blocks
+from sknce._utils.typing import Floats
 
 # A block of monomials or responsibilities of this many values stays in the cache.
 _BLOCK_VALUES = 2**16

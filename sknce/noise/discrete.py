@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._kernels import alias
-from sknce._validation import check_int, check_option, check_real, make_rng
+from sknce._utils.validation import check_int, check_option, check_real, make_rng
 
 _EXPONENT_BY_NAME = {"uniform": 0.0, "unigram": 1.0, "flattened": 0.75}
 _Outcomes = Sequence[Any] | NDArray[Any]

@@ -8,14 +8,14 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._files import PathLike
 from sknce._kernels.tokenizer import NotAToken, Tokenizer, TokenTooLong, TooManyTokens
-from sknce._limits import DISTINCT_TOKENS, TOKEN_LENGTH
+from sknce._utils.files import PathLike
+from sknce._utils.limits import DISTINCT_TOKENS, TOKEN_LENGTH
 from sknce.text import _cache
-from sknce.text._corpus import Corpus
 from sknce.text._documents import document_tokens, iter_documents, not_a_token
 from sknce.text._line_corpus import LineCorpus
-from sknce.text._vocabulary import RESERVED_TOKENS
+from sknce.text.corpus import Corpus
+from sknce.text.vocabulary import RESERVED_TOKENS
 
 __all__ = ["Corpus", "encode"]
 

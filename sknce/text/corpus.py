@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce.text._vocabulary import check_same_kind
+from sknce.text.vocabulary import check_same_kind
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from sknce._validation import check_int
+from sknce._utils.validation import check_int
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._validation import check_int
+from sknce._utils.validation import check_int
 
 # The language model's own tokens, which may stand among integer tokens too.
 RESERVED_TOKENS = frozenset({"<unk>", "</s>"})

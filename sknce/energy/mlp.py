@@ -8,11 +8,12 @@ import numpy as np
 from scipy.special import expit
 
 from sknce._nn import MLP
-from sknce._statistics import Floats, Whitener, normal_knots, some_rows
-from sknce._training import blocks
-from sknce._validation import check_layer_sizes
-from sknce.energy._base import Energy
-from sknce.noise._continuous import draw, log_density
+from sknce._tables.statistics import Whitener, normal_knots
+from sknce._training import blocks, some_rows
+from sknce._utils.typing import Floats
+from sknce._utils.validation import check_layer_sizes
+from sknce.energy.base import Energy
+from sknce.noise.continuous import draw, log_density
 
 #: The tilt stays below this. Rejection sampling costs about its exponential in draws.
 CEILING = 3.0

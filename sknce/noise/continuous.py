@@ -9,14 +9,14 @@ from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from sknce._spaces import Binary, Box, Space, Sphere
-from sknce._statistics import Floats
-from sknce._validation import check_option
-from sknce.noise._adapters import EstimatorNoise, ScipyNoise
-from sknce.noise._base import RowNoise, row_blocks
-from sknce.noise._discrete import CategoricalNoise, UnigramNoise
-from sknce.noise._mixture import MixtureNoise
-from sknce.noise._simple import BernoulliNoise, GaussianNoise, SphereNoise, UniformNoise
+from sknce._tables.spaces import Binary, Box, Space, Sphere
+from sknce._utils.typing import Floats
+from sknce._utils.validation import check_option
+from sknce.noise.adapters import EstimatorNoise, ScipyNoise
+from sknce.noise.base import RowNoise, row_blocks
+from sknce.noise.discrete import CategoricalNoise, UnigramNoise
+from sknce.noise.mixture.noise import MixtureNoise
+from sknce.noise.simple import BernoulliNoise, GaussianNoise, SphereNoise, UniformNoise
 
 _BY_NAME = {
     "auto": MixtureNoise(warp=True),

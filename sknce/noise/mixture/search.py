@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._statistics import Floats, some_rows
-from sknce._training import Workers
-from sknce.noise._em import Gaussians, run_em, start
-from sknce.noise._warp import Warp, WarpFit
+from sknce._training import Workers, some_rows
+from sknce._utils.typing import Floats
+from sknce.noise.mixture.em import Gaussians, run_em, start
+from sknce.noise.mixture.warp import Warp, WarpFit
 
 _SHRINKAGES = (0.0, 0.003, 0.03, 0.1, 0.3, 0.6, 0.9)
 # Doubling the size goes on while it gains this much held-out log-likelihood.

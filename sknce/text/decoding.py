@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._files import open_decompressed
-from sknce._limits import LINE_LENGTH
+from sknce._utils.files import open_decompressed
+from sknce._utils.limits import LINE_LENGTH
 
 BLOCK_SIZE = 2**18
 

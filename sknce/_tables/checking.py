@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from sknce._compat import with_visible_names
+from sknce._utils.compat import with_visible_names
 
 _ENCODE_OR_DROP = "Drop it, or turn it into numbers first, as a ColumnTransformer can."
 

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from sknce._utils.typing import Seed
+
 
 class ParameterError(ValueError, TypeError):
     """A parameter has the wrong type or value."""
@@ -122,7 +124,7 @@ def check_shared_params(estimator: Any, auto: Collection[str] = ()) -> None:
             _SHARED[name](name, value)
 
 
-def make_rng(random_state: Any) -> np.random.Generator:
+def make_rng(random_state: Seed) -> np.random.Generator:
     """Return a new generator, seeded from None, an integer or another generator."""
     if isinstance(random_state, np.random.Generator):
         return np.random.default_rng(random_state.integers(2**32, size=4))

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from sknce._memory import check_memory
 from sknce._training import blocks
+from sknce._utils.memory import check_memory
 
 _Vector = NDArray[np.float64]
 

@@ -11,8 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from sknce._statistics import VARIANCE_FLOOR, Floats, normal_knots
-from sknce.noise._em import Gaussians, QuadraticForm, make_prior, maximize, share_out
+from sknce._tables.statistics import VARIANCE_FLOOR, normal_knots
+from sknce._utils.typing import Floats
+from sknce.noise.mixture.em import (
+    Gaussians,
+    QuadraticForm,
+    make_prior,
+    maximize,
+    share_out,
+)
 
 # The penalty, in nats for the whole table, on second differences of the log-slopes.
 _SMOOTHNESS = 2.0

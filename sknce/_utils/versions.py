@@ -7,7 +7,7 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_info
 
 from sknce._kernels import simd
-from sknce._version import __version__
+from sknce._utils.release import __version__
 
 _PACKAGES = (
     "numpy",

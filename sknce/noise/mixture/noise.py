@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._memory import check_memory
-from sknce._spaces import Box
-from sknce._statistics import Floats, hold_out, some_rows
-from sknce._training import Workers
-from sknce._validation import (
+from sknce._tables.spaces import Box
+from sknce._training import Workers, group_copies, hold_out, some_rows
+from sknce._utils.memory import check_memory
+from sknce._utils.typing import Floats
+from sknce._utils.validation import (
     check_flag,
     check_int,
     check_shared_params,
     is_auto,
     make_rng,
 )
-from sknce.noise._base import RowNoise
-from sknce.noise._search import Fitter, fit_size, search_sizes
 from sknce.noise._tail import HeavyTail
+from sknce.noise.base import RowNoise
+from sknce.noise.mixture.search import Fitter, fit_size, search_sizes
 
 # Beyond this many standard deviations only the heavy tail has any density.
 _OUT_OF_REACH = 1e50
@@ -114,7 +114,7 @@ class MixtureNoise(RowNoise):
         self.scale_ = self.tail_.scale
         # The warp can magnify a crowded region, which the median keeps near zero.
         self.location_ = np.median(X, axis=0) if self.warp else self.tail_.location
-        held_out = hold_out(X, min(max(1, len(X) // 5), 5000), rng)
+        held_out = hold_out(group_copies(X), min(max(1, len(X) // 5), 5000), rng)
 
         X, origin = _mirror(X, box, self.scale_)
         # Rounding makes the fit take the same path in whatever units X comes.

@@ -1,0 +1,1 @@
+"""Tables: checking them, their sample spaces, their scaling, and their labels."""

@@ -1,0 +1,1 @@
+"""Parameter checks, limits, memory, files and versions: help for every package."""
