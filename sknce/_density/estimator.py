@@ -37,9 +37,8 @@ from sknce._utils.validation import (
 )
 from sknce.energy import GaussianEnergy, ICAEnergy, MLPEnergy
 from sknce.energy.base import Energy
-from sknce.noise import MixtureNoise
-from sknce.noise.base import RowNoise, weighted_rows
-from sknce.noise.continuous import fit_noise, log_density, sample_space
+from sknce.noise.base import weighted_rows
+from sknce.noise.rows import fit_noise, log_density, noise_traits, sample_space
 from sknce.objectives import make_objective
 
 _ENERGY_BY_NAME = {"mlp": MLPEnergy, "gaussian": GaussianEnergy, "ica": ICAEnergy}
@@ -345,11 +344,14 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
     def _fit_noise(self, problem: Problem, rows: Any = slice(None)) -> None:
         X, weights = problem.X[rows], problem.weights[rows]
         problem.noise = fit_noise(
-            self.noise, X, weights, problem.rng, bounds=self.bounds, n_jobs=self.n_jobs
+            self.noise,
+            X,
+            weights,
+            problem.rng,
+            feature_names=getattr(self, "feature_names_in_", None),
+            bounds=self.bounds,
+            n_jobs=self.n_jobs,
         )
-        is_ours = isinstance(problem.noise, RowNoise)
-        if is_ours and not isinstance(self.noise, FrozenEstimator):
-            self._share_names(problem.noise)
 
     def _share_names(self, part: Any) -> None:
         if hasattr(self, "feature_names_in_"):
@@ -381,7 +383,7 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
             self._fit_noise(problem, ~held_out if is_withheld else slice(None))
         else:
             problem.noise = previous.noise_
-        if not isinstance(problem.noise, MixtureNoise):  # That is slow, and never zero.
+        if not noise_traits(problem.noise).is_positive:
             problem.checked_log_q()
         X, weights = problem.X[~held_out], problem.weights[~held_out]
         energy._initialize(X, weights, problem.noise, problem.rng)
@@ -414,10 +416,8 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         A mixture knows the rows of a small table too well. Sharpening it would look
         like a gain on them, and be a loss on new rows.
         """
-        is_mixture = isinstance(self.noise, MixtureNoise) or (
-            isinstance(self.noise, str) and self.noise in ("auto", "mixture")
-        )
-        return self.early_stopping and is_mixture and len(X) < 200 + 50 * X.shape[1]
+        is_small = len(X) < 200 + 50 * X.shape[1]
+        return self.early_stopping and is_small and noise_traits(self.noise).may_overfit
 
     def _record(self, energy: Energy, fit: Fit) -> None:
         self.energy_ = energy

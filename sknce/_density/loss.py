@@ -11,7 +11,7 @@ from sknce._training import blocks
 from sknce._utils.memory import check_memory
 from sknce._utils.typing import Floats
 from sknce.energy.base import Model
-from sknce.noise.continuous import log_density
+from sknce.noise.rows import log_density
 from sknce.objectives import BinaryNCE
 
 _BLOCK_POINTS = 8192

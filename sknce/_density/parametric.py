@@ -9,7 +9,7 @@ from sknce._density.loss import FixedNoiseLoss
 from sknce._density.problem import Fit, Problem, best_offset, contrast
 from sknce._density.solver import solve
 from sknce.energy.base import Energy, ParametricEnergy, Training
-from sknce.noise.continuous import log_density
+from sknce.noise.rows import log_density
 
 
 def fit_parametric(

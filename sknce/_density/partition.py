@@ -13,7 +13,7 @@ from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats
 from sknce.energy.base import Energy
 from sknce.energy.mlp import MLPEnergy
-from sknce.noise.continuous import draw, log_density
+from sknce.noise.rows import draw, log_density
 
 #: Binary vectors of up to this many bits are enumerated.
 MAX_BITS = 18

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from sknce._tables.spaces import Space
 from sknce._training import Workers
 from sknce._utils.typing import Floats
-from sknce.noise.continuous import draw, log_density
+from sknce.noise.rows import draw, log_density
 from sknce.objectives import BinaryNCE, ImportanceSampling, LossGradient
 
 # Stands for the log of zero, which the losses' arithmetic would turn into NaN.

@@ -13,7 +13,7 @@ from sknce._training import blocks, some_rows
 from sknce._utils.typing import Floats
 from sknce._utils.validation import check_layer_sizes
 from sknce.energy.base import Energy
-from sknce.noise.continuous import draw, log_density
+from sknce.noise.rows import draw, log_density
 
 #: The tilt stays below this. Rejection sampling costs about its exponential in draws.
 CEILING = 3.0

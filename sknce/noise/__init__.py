@@ -2,6 +2,7 @@
 
 from sknce.noise.discrete import CategoricalNoise, UnigramNoise
 from sknce.noise.mixture.noise import MixtureNoise
+from sknce.noise.protocols import OutcomeNoise, RowNoise
 from sknce.noise.simple import BernoulliNoise, GaussianNoise, SphereNoise, UniformNoise
 
 __all__ = [
@@ -9,6 +10,8 @@ __all__ = [
     "CategoricalNoise",
     "GaussianNoise",
     "MixtureNoise",
+    "OutcomeNoise",
+    "RowNoise",
     "SphereNoise",
     "UniformNoise",
     "UnigramNoise",

@@ -4,24 +4,55 @@ from copy import copy
 from typing import Any
 
 import numpy as np
+from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
 
 from sknce._training import blocks
 from sknce._utils.typing import Floats
-from sknce.noise.base import RowNoise
+from sknce.noise.base import BaseRowNoise
+from sknce.noise.protocols import RowNoise, SpaceName
 
 
-class ScipyNoise(RowNoise):
-    """A continuous SciPy distribution. A univariate one serves each column."""
+def is_scipy_distribution(noise: object) -> bool:
+    """Tell whether `noise` scores and draws as the distributions of SciPy do."""
+    scores = hasattr(noise, "logpdf") or hasattr(noise, "logpmf")
+    return scores and (hasattr(noise, "rvs") or hasattr(noise, "icdf"))
+
+
+def adapt_fitted(noise: RowNoise, X: Floats) -> RowNoise:
+    """Return a fitted noise, wrapped if it is one of scikit-learn's densities."""
+    if isinstance(noise, GaussianMixture | KernelDensity):
+        return EstimatorNoise(noise).fit(X[:1])
+    return noise
+
+
+class ScipyNoise(BaseRowNoise):
+    """A SciPy distribution, never fitted. A univariate one serves each column."""
 
     def __init__(self, distribution: Any) -> None:
         self.distribution = distribution
+
+    @property
+    def sample_space(self) -> SpaceName:
+        """The integers for a discrete distribution, and otherwise the reals."""
+        given = self.distribution
+        if hasattr(given, "logpdf") and hasattr(given, "logpmf"):
+            # SciPy's newer classes have both methods, whichever kind they are.
+            is_discrete = np.any(given.logpmf(given.median()) > -np.inf)
+        else:
+            is_discrete = hasattr(given, "logpmf")
+        return "integer" if is_discrete else "real"
+
+    def _log_terms(self, X: Floats | float) -> Floats:
+        if self.sample_space == "integer":
+            return self.distribution.logpmf(X)
+        return self.distribution.logpdf(X)
 
     def _fit(self, X: Floats, weights: Floats) -> None:
         # Of SciPy's distributions, the univariate ones have an inverse CDF.
         self.univariate_ = any(hasattr(self.distribution, f) for f in ("ppf", "icdf"))
         if self.univariate_:
-            shape = np.shape(self.distribution.logpdf(0.0))
+            shape = np.shape(self._log_terms(0.0))
         else:
             shape = np.shape(self.distribution.rvs(size=2, random_state=0))[1:]
         if shape not in ((), X.shape[1:]) or (
@@ -44,10 +75,10 @@ class ScipyNoise(RowNoise):
 
     def _log_density(self, X: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return np.reshape(self.distribution.logpdf(X), (len(X), -1)).sum(axis=1)
+            return np.reshape(self._log_terms(X), (len(X), -1)).sum(axis=1)
 
 
-class EstimatorNoise(RowNoise):
+class EstimatorNoise(BaseRowNoise):
     """A fitted GaussianMixture or KernelDensity, whose fitted attributes it shows."""
 
     def __init__(self, estimator: Any) -> None:

@@ -33,7 +33,7 @@ def weighted_rows(
     return X, weights / weights.mean(), row_numbers
 
 
-class RowNoise(DensityMixin, BaseEstimator):
+class BaseRowNoise(DensityMixin, BaseEstimator):
     """Checks input, and leaves `_fit`, `_sample` and `_log_density` to subclasses."""
 
     @atomic_fit

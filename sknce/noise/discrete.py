@@ -1,19 +1,24 @@
 """Noise over a finite set of outcomes: tokens or classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, DensityMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._kernels import alias
+from sknce._utils.typing import Floats, Seed
 from sknce._utils.validation import check_int, check_option, check_real, make_rng
+from sknce.noise.protocols import OutcomeNoise, Outcomes, missing_methods
 
 _EXPONENT_BY_NAME = {"uniform": 0.0, "unigram": 1.0, "flattened": 0.75}
-_Outcomes = Sequence[Any] | NDArray[Any]
+
+
+class OutcomeIndexError(IndexError, ValueError):
+    """An index belongs to no outcome."""
 
 
 class AliasTable:
@@ -31,10 +36,10 @@ class AliasTable:
         return draws
 
 
-class _DiscreteNoise(BaseEstimator):
+class BaseOutcomeNoise(BaseEstimator):
     """A distribution over the indices of an estimator's tokens or classes."""
 
-    def fit(self, counts: ArrayLike, outcomes: _Outcomes | None = None) -> Self:
+    def fit(self, counts: ArrayLike, outcomes: Outcomes | None = None) -> Self:
         """Compute the probability of each outcome.
 
         Parameters
@@ -62,7 +67,9 @@ class _DiscreteNoise(BaseEstimator):
         self.outcomes_ = outcomes
         return self
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> NDArray[np.int32]:
+    def sample(
+        self, n_samples: int = 1, random_state: Seed = None
+    ) -> NDArray[np.int32]:
         """Draw outcomes, with replacement.
 
         Parameters
@@ -87,7 +94,7 @@ class _DiscreteNoise(BaseEstimator):
         Parameters
         ----------
         indices : array-like of int
-            Indices into `outcomes_`.
+            Indices into `outcomes_`. Negative ones are refused.
 
         Returns
         -------
@@ -95,16 +102,26 @@ class _DiscreteNoise(BaseEstimator):
             The normalized log-probabilities, in the shape of `indices`.
         """
         check_is_fitted(self)
+        ids, n_outcomes = np.asarray(indices), len(self.probabilities_)
+        if ids.dtype.kind in "iu":
+            wrong = ids[(ids < 0) | (ids >= n_outcomes)]
+        else:
+            wrong = ids.ravel()
+        if wrong.size:
+            raise OutcomeIndexError(
+                f"{wrong[:1].tolist()[0]!r} is not the index of an outcome. Use "
+                f"integers from 0 to {n_outcomes - 1}, the positions in outcomes_."
+            )
         with np.errstate(divide="ignore"):
-            return np.log(self.probabilities_[np.asarray(indices)])
+            return np.log(self.probabilities_[ids.astype(np.intp)])
 
     def _weights(
-        self, counts: NDArray[np.float64], outcomes: _Outcomes
+        self, counts: NDArray[np.float64], outcomes: Outcomes
     ) -> NDArray[np.float64]:
         raise NotImplementedError
 
 
-class UnigramNoise(_DiscreteNoise):
+class UnigramNoise(BaseOutcomeNoise):
     """Noise in proportion to a power of each outcome's count.
 
     Parameters
@@ -131,14 +148,14 @@ class UnigramNoise(_DiscreteNoise):
         self.exponent = exponent
 
     def _weights(
-        self, counts: NDArray[np.float64], outcomes: _Outcomes
+        self, counts: NDArray[np.float64], outcomes: Outcomes
     ) -> NDArray[np.float64]:
         exponent = check_real("exponent", self.exponent)
         log_weights = exponent * np.log(at_least_once(counts))
         return np.exp(log_weights - log_weights.max())
 
 
-class CategoricalNoise(_DiscreteNoise):
+class CategoricalNoise(BaseOutcomeNoise):
     """Noise with a weight of your choice for each outcome.
 
     Parameters
@@ -167,7 +184,7 @@ class CategoricalNoise(_DiscreteNoise):
         self.weights = weights
 
     def _weights(
-        self, counts: NDArray[np.float64], outcomes: _Outcomes
+        self, counts: NDArray[np.float64], outcomes: Outcomes
     ) -> NDArray[np.float64]:
         if not hasattr(self.weights, "items"):
             raise TypeError(
@@ -192,24 +209,52 @@ def at_least_once(counts: ArrayLike) -> NDArray[np.float64]:
     return np.where(np.greater(counts, 0), counts, 1.0).astype(np.float64)
 
 
-def fit_discrete_noise(noise: Any, counts: ArrayLike, outcomes: _Outcomes) -> Any:
+def fit_discrete_noise(noise: Any, counts: ArrayLike, outcomes: Outcomes) -> Any:
     """Return a fitted copy of `noise`, whose `probabilities_` follow `outcomes`."""
     if isinstance(noise, str):
         name = check_option("noise", noise, _EXPONENT_BY_NAME)
         noise = UnigramNoise(_EXPONENT_BY_NAME[name])
-    if isinstance(noise, FrozenEstimator) and hasattr(noise, "outcomes_"):
-        # Its fit is kept, and only put in the order of these outcomes.
-        weights = dict(zip(noise.outcomes_, noise.probabilities_, strict=True))
-        noise = CategoricalNoise(weights)
-    if not isinstance(noise, _DiscreteNoise):
+    is_frozen = isinstance(noise, FrozenEstimator)
+    noise = noise.estimator if is_frozen else noise
+    if isinstance(noise, type | DensityMixin) or missing_methods(noise):
         raise TypeError(
             f"noise={noise!r} is not a noise over tokens or classes. Use 'uniform', "
-            "'unigram', 'flattened', UnigramNoise(exponent) or "
-            "CategoricalNoise(weights)."
+            "'unigram', 'flattened', UnigramNoise(exponent), CategoricalNoise(weights) "
+            "or an object with the methods of sknce.noise.OutcomeNoise."
         )
-    fitted = clone(noise, safe=False).fit(counts, outcomes)
+    fitted = _as_weights(noise) if is_frozen else clone(noise, safe=False)
+    fitted.fit(np.array(counts, dtype=np.float64), outcomes)
+    if not isinstance(fitted, BaseOutcomeNoise):
+        vars(fitted)["probabilities_"] = _read_probabilities(fitted, len(outcomes))
     _check_support(fitted.probabilities_, np.asarray(counts), outcomes)
     return fitted
+
+
+def _as_weights(frozen: OutcomeNoise) -> CategoricalNoise:
+    """Keep a frozen noise's probabilities, for outcomes in any order."""
+    outcomes = getattr(frozen, "outcomes_", None)
+    if outcomes is None:
+        raise ValueError(
+            f"The frozen noise {frozen!r} has no outcomes_, the tokens or classes that "
+            "its indices stand for. Fit it first, and have its fit record them."
+        )
+    probabilities = _read_probabilities(frozen, len(outcomes))
+    return CategoricalNoise(dict(zip(outcomes, probabilities, strict=True)))
+
+
+def _read_probabilities(noise: OutcomeNoise, n_outcomes: int) -> Floats:
+    """Return the probability of each outcome; raise unless they sum to 1."""
+    log_q = np.asarray(noise.score_samples(np.arange(n_outcomes)), dtype=np.float64)
+    with np.errstate(over="ignore"):
+        probabilities = np.exp(log_q)
+    total = probabilities.sum()
+    if log_q.shape != (n_outcomes,) or not abs(total - 1) < 1e-3:
+        raise ValueError(
+            f"noise.score_samples returned shape {log_q.shape} for {n_outcomes} "
+            f"outcomes, with probabilities that sum to {total:.4g}. It must return "
+            "one normalized log-probability for each index."
+        )
+    return probabilities / total
 
 
 def _are_weights(values: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -217,7 +262,7 @@ def _are_weights(values: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 
 def _check_support(
-    weights: NDArray[np.float64], counts: NDArray[Any], outcomes: _Outcomes
+    weights: NDArray[np.float64], counts: NDArray[Any], outcomes: Outcomes
 ) -> None:
     missed = np.flatnonzero((weights == 0) & ((counts > 0) | ~weights.any()))
     if missed.size:

@@ -10,10 +10,10 @@ from sknce._tables.statistics import Whitener, location_scale
 from sknce._utils.typing import Floats
 from sknce._utils.validation import check_real
 from sknce.noise._tail import HeavyTail
-from sknce.noise.base import RowNoise
+from sknce.noise.base import BaseRowNoise
 
 
-class GaussianNoise(RowNoise):
+class GaussianNoise(BaseRowNoise):
     """A Gaussian with the data's mean and a multiple of its covariance.
 
     Parameters
@@ -62,7 +62,7 @@ class GaussianNoise(RowNoise):
         return -squares / 2 - self.whitener_.log_volume
 
 
-class UniformNoise(RowNoise):
+class UniformNoise(BaseRowNoise):
     """A uniform distribution over a box.
 
     Where a side of the box is open, it ends a little beyond the data, and 1% of a
@@ -119,7 +119,7 @@ class UniformNoise(RowNoise):
         return body if self.tail_ is None else self.tail_.mix_log_density(X, body)
 
 
-class BernoulliNoise(RowNoise):
+class BernoulliNoise(BaseRowNoise):
     """Independent bits. It makes the sample space the vectors of 0 and 1.
 
     Parameters
@@ -139,6 +139,8 @@ class BernoulliNoise(RowNoise):
     >>> BernoulliNoise().fit([[0, 1], [1, 1]]).probabilities_
     array([0.5 , 0.75])
     """
+
+    sample_space = "binary"
 
     def __init__(self, p: Any = None) -> None:
         self.p = p
@@ -168,7 +170,7 @@ class BernoulliNoise(RowNoise):
         return np.where(Binary().contains(X), log_mass, -np.inf)
 
 
-class SphereNoise(RowNoise):
+class SphereNoise(BaseRowNoise):
     """Uniform directions. It makes the sample space the vectors of length one.
 
     Densities are then with respect to the sphere's surface area.
@@ -186,6 +188,8 @@ class SphereNoise(RowNoise):
     >>> np.exp(-noise.score_samples([[0.0, 1.0]])) / np.pi
     array([2.])
     """
+
+    sample_space = "sphere"
 
     def _fit(self, X: Floats, weights: Floats) -> None:
         Sphere().check(X)

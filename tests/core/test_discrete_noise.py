@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.frozen import FrozenEstimator
 
-from sknce.noise import CategoricalNoise, UnigramNoise
+from sknce.noise import CategoricalNoise, OutcomeNoise, UnigramNoise
 from sknce.noise.discrete import AliasTable, fit_discrete_noise
 
 WEIGHTS = st.lists(st.floats(1e-6, 1e6) | st.just(0.0), min_size=1, max_size=60)
@@ -63,3 +63,45 @@ def test_probabilities_follow_the_outcomes(noise, weights):
 def test_bad_noise_is_named(noise, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fit_discrete_noise(noise, [100, 1], ["a", "b"])
+
+
+@pytest.mark.parametrize("index", [-1, 3, 2**40, 0.5, "a", True])
+def test_an_index_of_no_outcome_is_named(index):
+    noise = UnigramNoise().fit([5, 3, 2])
+    with pytest.raises(IndexError, match=f"^{index!r} is not the index") as caught:
+        noise.score_samples([index])
+    assert isinstance(caught.value, ValueError)
+
+
+class Zipf:
+    """A user's noise, with no base class: probability falls as one over the rank."""
+
+    total = 1
+
+    def fit(self, counts, outcomes):
+        self.outcomes_ = outcomes
+        weights = 1 / stats.rankdata(-counts, method="ordinal")
+        self.shares = self.total * weights / weights.sum()
+
+    def sample(self, n_samples, random_state):
+        rng = np.random.default_rng(random_state)
+        return rng.choice(len(self.shares), n_samples, p=self.shares)
+
+    def score_samples(self, indices):
+        return np.log(self.shares[indices])
+
+
+def test_any_object_with_the_protocol_serves():
+    assert isinstance(Zipf(), OutcomeNoise)
+    fitted = fit_discrete_noise(Zipf(), [1, 9, 4], ["a", "b", "c"])
+    assert isinstance(fitted, Zipf)
+    assert_allclose(fitted.probabilities_, np.array([2, 6, 3]) / 11)
+    frozen = fit_discrete_noise(FrozenEstimator(fitted), [1, 1], ["c", "b"])
+    assert_allclose(frozen.probabilities_, [1 / 3, 2 / 3])
+
+
+def test_a_noise_that_does_not_sum_to_one_is_refused():
+    noise = Zipf()
+    noise.total = 2
+    with pytest.raises(ValueError, match="probabilities that sum to 2"):
+        fit_discrete_noise(noise, [1, 9], ["a", "b"])

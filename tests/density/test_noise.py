@@ -14,7 +14,7 @@ from sknce.noise import (
     UniformNoise,
     UnigramNoise,
 )
-from sknce.noise.continuous import fit_noise
+from sknce.noise.rows import fit_noise
 from tests.density.common import grid, parametric
 
 _rng = np.random.default_rng(0)

@@ -26,14 +26,14 @@ from sknce.noise import (
     UniformNoise,
 )
 from sknce.noise._tail import HeavyTail
-from sknce.noise.base import RowNoise
+from sknce.noise.base import BaseRowNoise
 from sknce.noise.mixture.em import Gaussians
 from sknce.noise.mixture.search import WarpedMixture
 from sknce.noise.mixture.warp import Warp
 
 
 def _check_noise(fields: Fields) -> None:
-    fields.part("noise_", RowNoise, NCEDensityEstimator, d="d")
+    fields.part("noise_", BaseRowNoise, NCEDensityEstimator, d="d")
 
 
 def _check_energy(fields: Fields) -> None:

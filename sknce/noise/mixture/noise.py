@@ -1,30 +1,31 @@
 """The mixture noise, which is the density estimator's default."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from sknce._base import atomic_fit
+from sknce._tables.checking import check_table
 from sknce._tables.spaces import Box
-from sknce._training import Workers, group_copies, hold_out, some_rows
+from sknce._training import Streams, Workers, group_copies, hold_out, some_rows
 from sknce._utils.memory import check_memory
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Indices
 from sknce._utils.validation import (
     check_flag,
     check_int,
     check_shared_params,
     is_auto,
-    make_rng,
 )
 from sknce.noise._tail import HeavyTail
-from sknce.noise.base import RowNoise
+from sknce.noise.base import BaseRowNoise, weighted_rows
 from sknce.noise.mixture.search import Fitter, fit_size, search_sizes
 
 # Beyond this many standard deviations only the heavy tail has any density.
 _OUT_OF_REACH = 1e50
 
 
-class MixtureNoise(RowNoise):
+class MixtureNoise(BaseRowNoise):
     """A mixture of Gaussians with full covariances, optionally of warped columns.
 
     A weight of about one row goes to a heavy tail, so that every finite row has a
@@ -66,6 +67,9 @@ class MixtureNoise(RowNoise):
     -1.4
     """
 
+    is_positive = True
+    may_overfit = True
+
     def __init__(
         self,
         n_components: int | str = "auto",
@@ -103,25 +107,70 @@ class MixtureNoise(RowNoise):
             "Use a smaller n_components, or fewer columns.",
         )
 
-    def _fit(self, X: Floats, weights: Floats) -> None:
+    @atomic_fit
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the mixture to a table.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The observations.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' relative weights.
+        groups : array-like of shape (n_samples,), default=None
+            A label for each row, which copies of one observation share. They are
+            held out together when the size is chosen. By default, equal rows are
+            copies. Give `groups` if you have added jitter to the rows.
+
+        Returns
+        -------
+        self : object
+            The fitted noise.
+        """
+        table = check_table(self, X, reset=True)
+        rows, weights, kept = weighted_rows(table, sample_weight)
+        if groups is not None and np.shape(groups) != (len(table),):
+            raise ValueError(
+                f"groups has shape {np.shape(groups)}, and there are {len(table)} "
+                "rows. Give one label for each row."
+            )
+        with Workers():
+            self._fit(
+                rows, weights, None if groups is None else np.asarray(groups)[kept]
+            )
+        return self
+
+    def _fit(self, X: Floats, weights: Floats, groups: Indices | None = None) -> None:
         self._check_params(*X.shape)
         box = Box.from_bounds(self.bounds, X.shape[1])
         box.check(X)
-        rng = make_rng(self.random_state)
-        rows = some_rows(len(X), self.max_samples, rng)
+        streams = Streams.from_seed(self.random_state)
+        rows = some_rows(len(X), self.max_samples, streams.hold_out)
         X, weights = X[rows], weights[rows] / weights[rows].mean()
         self.tail_ = HeavyTail(X, weights, min(0.01, 1 / len(X)))
         self.scale_ = self.tail_.scale
         # The warp can magnify a crowded region, which the median keeps near zero.
         self.location_ = np.median(X, axis=0) if self.warp else self.tail_.location
-        held_out = hold_out(group_copies(X), min(max(1, len(X) // 5), 5000), rng)
+        labels = group_copies(X) if groups is None else groups[rows]
+        groups = np.unique(labels, return_inverse=True)[1]
+        groups = groups if groups.any() else np.arange(len(X))
+        held_out = hold_out(groups, min(max(1, len(X) // 5), 5000), streams.hold_out)
 
         X, origin = _mirror(X, box, self.scale_)
         # Rounding makes the fit take the same path in whatever units X comes.
         U = self._standardize(X).astype(np.float32).astype(np.float64, order="C")
         held_out = held_out[origin]
         with Workers(self.n_jobs) as workers:
-            fitter = Fitter(U, weights[origin], rng, workers)
+            fitter = Fitter(U, weights[origin], streams.weights, workers)
             if is_auto(self.n_components):
                 floor = self.tail_.mix_log_density(X[held_out], np.array(-np.inf))
                 floor += np.log(self.scale_).sum()

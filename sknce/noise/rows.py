@@ -1,0 +1,184 @@
+"""From a density estimator's `noise` parameter to a fitted noise, used with checks."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from sknce._tables.spaces import Binary, Box, Space, Sphere
+from sknce._utils.typing import Floats, Indices, Rng
+from sknce._utils.validation import check_option
+from sknce.noise.adapters import ScipyNoise, adapt_fitted, is_scipy_distribution
+from sknce.noise.base import BaseRowNoise, row_blocks
+from sknce.noise.discrete import BaseOutcomeNoise
+from sknce.noise.mixture.noise import MixtureNoise
+from sknce.noise.protocols import RowNoise, Traits, missing_methods
+from sknce.noise.simple import GaussianNoise, UniformNoise
+
+_BY_NAME = {
+    "auto": MixtureNoise(warp=True),
+    "gaussian": GaussianNoise(),
+    "mixture": MixtureNoise(),
+    "uniform": UniformNoise(),
+}
+
+
+def resolve_noise(noise: Any) -> RowNoise:
+    """Return the object that the parameter `noise` stands for, without copying it.
+
+    Raise if it is no noise over rows.
+    """
+    if isinstance(noise, str):
+        return _BY_NAME[check_option("noise", noise, _BY_NAME)]
+    noise = noise.estimator if isinstance(noise, FrozenEstimator) else noise
+    if isinstance(noise, type):
+        problem = f"is a class, where an object such as {noise.__name__}() belongs"
+    elif is_scipy_distribution(noise):
+        return ScipyNoise(noise)
+    elif isinstance(noise, BaseOutcomeNoise):
+        problem = "is discrete, and a density needs a noise over rows of numbers"
+    elif missing := missing_methods(noise):
+        problem = f"has no method {' or '.join(missing)}"
+    else:
+        return noise
+    raise TypeError(
+        f"noise={noise!r} {problem}. Use one of {', '.join(map(repr, _BY_NAME))}, "
+        "BernoulliNoise() for binary data, a scipy.stats distribution, or an object "
+        "with fit(X), sample(n_samples, random_state) and score_samples(X)."
+    )
+
+
+def noise_traits(noise: Any) -> Traits:
+    """Return what a fitted noise, or the parameter `noise`, says about itself."""
+    resolved = resolve_noise(noise)
+    said = [name for name in Traits._fields if hasattr(resolved, name)]
+    traits = Traits(**{name: getattr(resolved, name) for name in said})
+    spaces = ("real", "integer", "binary", "sphere")
+    check_option("noise.sample_space", traits.sample_space, spaces)
+    if isinstance(noise, FrozenEstimator):
+        return traits._replace(may_overfit=False)
+    return traits
+
+
+def sample_space(noise: Any, bounds: Any, n_features: int) -> Space:
+    """Return the sample space that the parameters `noise` and `bounds` choose."""
+    name = noise_traits(noise).sample_space
+    if name == "real":
+        return Box.from_bounds(bounds, n_features)
+    if name == "integer":
+        raise TypeError(f"noise={noise!r} is discrete. Use a continuous noise.")
+    if bounds is not None:
+        raise ValueError(
+            f"{type(resolve_noise(noise)).__name__} sets the sample space, so "
+            f"bounds={bounds!r} cannot apply. Use bounds=None."
+        )
+    return Binary() if name == "binary" else Sphere()
+
+
+def fit_noise(
+    noise: Any,
+    X: Floats,
+    weights: Floats,
+    rng: Rng,
+    *,
+    groups: Indices | None = None,
+    feature_names: NDArray[np.object_] | None = None,
+    bounds: Any = None,
+    n_jobs: int | None = None,
+) -> RowNoise:
+    """Return a fitted copy of the parameter `noise`, or the noise itself if frozen.
+
+    Copies of a row share a number in `groups`, which must be computed before any
+    jitter is added to `X`. The noises of this package record `feature_names`, and take
+    `bounds` and `n_jobs` where their own are None.
+    """
+    seed = int(rng.integers(2**31))
+    is_frozen, noise = isinstance(noise, FrozenEstimator), resolve_noise(noise)
+    if is_frozen and not isinstance(noise, ScipyNoise):
+        _check_frozen(noise, X.shape[1])
+        return adapt_fitted(noise, X)
+    noise = clone(noise, safe=False)
+    is_ours = isinstance(noise, BaseRowNoise)
+    inherited = {"bounds": bounds, "n_jobs": n_jobs} if is_ours else {}
+    _fill_in(noise, random_state=seed, **inherited)
+    # Another library's fit may change its input.
+    _fit_weighted(noise, X if is_ours else X.copy(), weights, groups, rng)
+    noise = adapt_fitted(noise, X)
+    if isinstance(noise, BaseRowNoise) and feature_names is not None:
+        noise.feature_names_in_ = feature_names
+    return noise
+
+
+def _check_frozen(noise: RowNoise, n_features: int) -> None:
+    if isinstance(noise, BaseEstimator):
+        check_is_fitted(noise)
+    n_fitted = getattr(noise, "n_features_in_", n_features)
+    if n_fitted != n_features:
+        raise ValueError(
+            f"The frozen noise was fitted on {n_fitted} columns, and X has "
+            f"{n_features}. Fit it on the same columns."
+        )
+
+
+def _fill_in(noise: RowNoise, **values: object) -> None:
+    """Set those of the noise's parameters that are None and have a value here."""
+    if isinstance(noise, BaseEstimator):
+        unset = [name for name, value in noise.get_params().items() if value is None]
+        noise.set_params(**{name: values[name] for name in unset if name in values})
+
+
+def _fit_weighted(
+    noise: RowNoise, X: Floats, weights: Floats, groups: Indices | None, rng: Rng
+) -> None:
+    """Call `fit` with what it takes. Resample the rows if it takes no weights."""
+    extras = {}
+    rows: slice | Indices = slice(None)
+    if np.ptp(weights) > 0:
+        if has_fit_parameter(noise, "sample_weight"):
+            extras["sample_weight"] = weights
+        else:
+            rows = rng.choice(len(X), len(X), p=weights / weights.sum())
+    if groups is not None and has_fit_parameter(noise, "groups"):
+        extras["groups"] = groups[rows]
+    noise.fit(X[rows], **extras)
+
+
+def draw(noise: RowNoise, shape: tuple[int, int], rng: Rng) -> Floats:
+    """Return fresh, finite rows from a fitted noise."""
+    seed = int(rng.integers(2**31))
+    draws = noise.sample(shape[0], random_state=seed)
+    if isinstance(draws, tuple) or np.shape(draws) != shape:
+        got = "a tuple" if isinstance(draws, tuple) else f"shape {np.shape(draws)}"
+        raise ValueError(
+            f"noise.sample({shape[0]}) returned {got}. It must return one array of "
+            f"shape {shape}."
+        )
+    draws = np.asarray(draws, dtype=np.float64)
+    if not np.isfinite(draws).all():
+        raise ValueError("noise.sample returned NaN or infinity. Draws must be finite.")
+    return draws
+
+
+def log_density(noise: RowNoise, X: Floats) -> Floats:
+    """Return a fitted noise's log-density of rows that are known to be valid."""
+    score = (
+        noise._log_density if isinstance(noise, BaseRowNoise) else noise.score_samples
+    )
+    result = np.empty(len(X))
+    for rows in row_blocks(X):
+        values = np.asarray(score(X[rows].astype(np.float64)), dtype=np.float64)
+        if values.shape != result[rows].shape:
+            raise ValueError(
+                f"noise.score_samples returned shape {values.shape}. It must return "
+                f"one log-density for each row, of shape {result[rows].shape}."
+            )
+        result[rows] = values
+    if np.isnan(result).any():
+        raise ValueError(
+            f"noise.score_samples returned NaN at {X[np.isnan(result).argmax()]}. "
+            "It must return a log-density, or -inf where the density is zero."
+        )
+    return result
