@@ -91,7 +91,7 @@ class LineCorpus:
 
     def __iter__(self) -> Iterator[str]:
         for line in _split_lines(self._blocks()):
-            text = line.decode("utf-8", "surrogatepass")
+            text = line.decode()
             if not self.skip_blank or text.strip():
                 yield text
 
@@ -148,7 +148,7 @@ class LineCorpus:
         if not self.skip_blank:
             return range(sum(len(block.line_ends) for block in self._read()))
         lines = _split_lines(self._blocks())
-        has_text = (bool(x.decode("utf-8", "surrogatepass").strip()) for x in lines)
+        has_text = (bool(x.decode().strip()) for x in lines)
         return np.flatnonzero(np.fromiter(has_text, dtype=bool))
 
     def _read(self) -> Iterator[Block]:

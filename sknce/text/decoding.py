@@ -22,6 +22,10 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 
+# An undecodable byte becomes a lone surrogate, which keeps its place in the text, so
+# an error can name its line. Python's "surrogateescape" does not do so for UTF-16.
+codecs.register_error("sknce.mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+
 
 class Block(NamedTuple):
     """Whole characters of UTF-8, in which every line end is one line feed."""
@@ -31,11 +35,11 @@ class Block(NamedTuple):
     line_ends: NDArray[np.intp]  # the position after each line feed
 
 
-def check_encoding(encoding: object) -> str:
+def check_encoding(encoding: str) -> str:
     """Return the standard name of a text encoding."""
     try:
-        "".encode(encoding)  # type: ignore[arg-type]
-        return codecs.lookup(encoding).name  # type: ignore[arg-type]
+        "".encode(encoding)
+        return codecs.lookup(encoding).name
     except (LookupError, TypeError, ValueError):
         raise ValueError(
             f"encoding must name a text encoding, got {encoding!r}. Use one such as "
@@ -55,10 +59,9 @@ def read_blocks(
     line = line_length = 0
     try:
         for text in _decode(path, encoding):
-            data = text.encode("utf-8", "surrogatepass")
+            data = text.encode()
             ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
-            bounds = np.concatenate([[-line_length], ends, [len(data) + 1]])
-            lengths = bounds[1:] - bounds[:-1] - 1
+            lengths = np.diff(ends, prepend=-line_length, append=len(data) + 1) - 1
             if lengths.max() > max_line_length:
                 line += int(np.argmax(lengths > max_line_length))
                 raise LINE_LENGTH.exceeded(
@@ -68,9 +71,14 @@ def read_blocks(
             line += len(ends)
             line_length = int(lengths[-1])
     except UnicodeError as error:
+        cause = str(error)
+        if isinstance(error, UnicodeEncodeError):
+            before = error.object[: error.start].split("\n")
+            line += len(before) - 1
+            cause = f"it has bytes that cannot be read after {before[-1][-20:]!r}"
         raise ValueError(
-            f"Line {line + 1} of {path!r} is not valid {encoding or 'Unicode'} text "
-            f"({_describe(error)}). Pass the file's encoding, for example "
+            f"Line {line + 1} of {path!r} is not valid {encoding or 'Unicode'} text: "
+            f"{cause}. Pass the file's encoding, for example "
             "LineCorpus(path, encoding='cp1252') or encoding='utf-16-le'."
         ) from None
     if line_length:
@@ -78,65 +86,18 @@ def read_blocks(
 
 
 def _decode(path: str, encoding: str | None) -> Iterator[str]:
-    """Yield all the text before the first undecodable byte, and then raise."""
+    """Yield a file's text in blocks, without its byte-order mark."""
     with open_decompressed(path) as file:
-        raw = file.read(max(BLOCK_SIZE, 4))
-        decoder = codecs.getincrementaldecoder(_choose_encoding(encoding, raw))()
-        newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        mark = "\ufeff"
-        while True:
-            text, error = _decode_valid_part(decoder, raw)
-            if text:
-                text, mark = text.removeprefix(mark), ""
-            yield newlines.decode(text, final=not raw or error is not None)
-            if error:
-                raise error
-            if not raw:
-                return
-            raw = file.read(BLOCK_SIZE)
-
-
-def _decode_valid_part(
-    decoder: codecs.IncrementalDecoder, raw: bytes
-) -> tuple[str, UnicodeError | None]:
-    state = decoder.getstate()
-    try:
-        return decoder.decode(raw, final=not raw), None
-    except UnicodeError as error:
-        decoder.setstate(state)
-        characters = []
-        try:
-            for position in range(len(raw)):
-                characters.append(decoder.decode(raw[position : position + 1]))
-        except UnicodeError:
-            pass
-        return "".join(characters), error
-
-
-def _choose_encoding(encoding: str | None, head: bytes) -> str:
-    """Return the encoding to use, refusing one that would misread without an error."""
-    marked = marked_encoding(head)
-    if encoding is not None:
-        if marked and not check_encoding(encoding).startswith("utf"):
+        head = file.peek(1024)[:1024]  # type: ignore[attr-defined]
+        marked = marked_encoding(head)
+        if marked and encoding and not check_encoding(encoding).startswith("utf"):
             raise UnicodeError(f"its byte-order mark says {marked}")
-        return encoding
-    if marked is None and _looks_wide(head[:1024]):
-        raise UnicodeError("it looks like UTF-16 or UTF-32 with no byte-order mark")
-    return marked or "utf-8"
-
-
-def _looks_wide(sample: bytes) -> bool:
-    """Tell whether zero bytes fall as they do when every character has 2 or 4."""
-    n_spaces = max(sample.count(b" \0") + sample.count(b"\n\0"), sample.count(b"\0 "))
-    for width in (2, 4):
-        n_units = len(sample) // width
-        zeros = sorted(sample[i::width].count(0) for i in range(width))
-        if zeros[0] == 0 and (n_spaces >= 4 or zeros[1] > max(3, 0.75 * n_units)):
-            return True
-    return False
-
-
-def _describe(error: UnicodeError) -> str:
-    if isinstance(error, UnicodeDecodeError):
-        return f"{error.encoding} cannot read {error.object[error.start : error.end]!r}"
-    return str(error)
+        # Such a file is often valid UTF-8 too, and would be misread without an error.
+        if not (marked or encoding) and head.count(0) > 3 + len(head) // 32:
+            raise UnicodeError("its zero bytes suggest UTF-16 or UTF-32 with no mark")
+        with io.TextIOWrapper(
+            file, encoding or marked or "utf-8", "sknce.mark"
+        ) as text:
+            yield text.read(BLOCK_SIZE).removeprefix("\ufeff")
+            while block := text.read(BLOCK_SIZE):
+                yield block

@@ -94,7 +94,7 @@ def test_it_follows_a_changed_file(tmp_path):
 @pytest.mark.parametrize("n_before", [0, 2, 70_000])
 def test_other_encoding_names_the_line(tmp_path, end, n_before):
     data = (b"tea" + end) * n_before + b"\xe9clair" + end
-    with pytest.raises(ValueError, match=rf"Line {n_before + 1} of .*\\xe9.*encoding="):
+    with pytest.raises(ValueError, match=rf"Line {n_before + 1} of .*encoding="):
         encode(write_corpus(data, tmp_path))
     assert "\xe9clair" in encode(write_corpus(data, tmp_path, encoding="cp1252")).tokens
 
