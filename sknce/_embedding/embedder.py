@@ -1,12 +1,14 @@
 """The word2vec estimator."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseTextNCE, atomic_fit, clear_fitted
@@ -15,7 +17,7 @@ from sknce._embedding.model import Model, Vectors
 from sknce._embedding.neighbours import find_rows, is_one_token, nearest
 from sknce._embedding.pooling import pool_documents
 from sknce._embedding.scoring import Conditional
-from sknce._embedding.spans import SpanPlan, Windows, plan_spans
+from sknce._embedding.spans import Windows, plan_spans
 from sknce._embedding.training import WindowTask
 from sknce._embedding.word2vec import read_word2vec, write_word2vec
 from sknce._kernels.documents import Sieve
@@ -23,23 +25,29 @@ from sknce._training import (
     DivergenceError,
     EarlyStopping,
     History,
+    Streams,
     Workers,
+    describe_params,
+    hold_out,
+    or_auto,
+    require_unchanged,
     run_epochs,
+    warn_if_changed,
 )
 from sknce._utils.files import PathLike
 from sknce._utils.memory import check_memory
+from sknce._utils.typing import Auto, Rng, Seed
 from sknce._utils.validation import (
     check_flag,
     check_int,
     check_option,
     check_real,
     check_shared_params,
-    is_auto,
     make_rng,
 )
 from sknce.noise.discrete import fit_discrete_noise
-from sknce.text.encoding import Corpus, encode
-from sknce.text.vocabulary import extend_vocabulary, select_vocabulary
+from sknce.text.encoding import Corpus, Splitter, encode
+from sknce.text.vocabulary import Token, Tokens, extend_vocabulary, select_vocabulary
 
 _AUTO_LEARNING_RATES = {"skipgram": 0.025, "cbow": 0.05}
 
@@ -144,7 +152,7 @@ class NegativeSamplingEmbedder(
     loss_curve_ : list of float
         The mean training loss of each epoch, for a pair (skip-gram) or a token (CBOW).
     validation_scores_ : list of float
-        The held-out score after each epoch. Only with `early_stopping`.
+        The held-out score after each epoch; empty without `early_stopping`.
     n_iter_ : int
         The number of epochs of the last :meth:`fit`, and of :meth:`partial_fit` since.
 
@@ -176,19 +184,19 @@ class NegativeSamplingEmbedder(
         subsample: float = 1e-3,
         min_count: int = 5,
         max_vocab_size: int | None = None,
-        vocabulary: Iterable[Any] | None = None,
-        tokenizer: Callable[[str], Any] | None = None,
+        vocabulary: Iterable[Token] | None = None,
+        tokenizer: Splitter | None = None,
         pooling: str = "mean",
         pooling_smoothing: float = 1e-3,
         max_iter: int = 5,
-        learning_rate: float | str = "auto",
+        learning_rate: float | Auto = "auto",
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 2,
         tol: float = 1e-4,
         warm_start: bool = False,
         cache_dir: PathLike | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -277,12 +285,12 @@ class NegativeSamplingEmbedder(
         self._check_params(resume)
         corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
         earlier_losses = getattr(self, "loss_curve_", [])
-        # A seeded model must not repeat its draws in every call.
-        seed = int(make_rng(self.random_state).integers(2**63))
-        rng = np.random.default_rng([seed, len(earlier_losses)])
-        model = self._start(corpus, rng, resume=resume, extend=resume)
-        history = self._train(model, corpus, rng, n_epochs=1, early_stopping=False)
-        self._finish(model, earlier_losses + history.loss_curve)
+        # The count of epochs enters the seed, so that each call makes new draws.
+        seed = int(make_rng(self.random_state).integers(2**62))
+        streams = Streams.from_seed(seed + len(earlier_losses))
+        model = self._start(corpus, streams.weights, resume=resume, extend=resume)
+        history = self._train(model, corpus, streams, n_epochs=1, early_stopping=False)
+        self._finish(model, History(earlier_losses + history.loss_curve))
         return self
 
     def transform(self, X: Any) -> Vectors:
@@ -302,7 +310,7 @@ class NegativeSamplingEmbedder(
         self._check_params()
         return self._pool(encode(X, tokenizer=self.tokenizer), self.pooling)
 
-    def predict(self, X: Any) -> NDArray[np.object_]:
+    def predict(self, X: Any) -> Tokens:
         """Return the likeliest token, given each document's mean vector as context.
 
         Parameters
@@ -367,7 +375,7 @@ class NegativeSamplingEmbedder(
 
     def most_similar(
         self, positive: Any, negative: Any = (), n: int = 10
-    ) -> list[tuple[Any, float]]:
+    ) -> list[tuple[Token, float]]:
         """Find the tokens nearest to a token, or to a sum and difference of tokens.
 
         ``most_similar(["king", "woman"], ["man"])`` completes an analogy. The query
@@ -463,7 +471,7 @@ class NegativeSamplingEmbedder(
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "embeddings_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
         return tags
@@ -488,12 +496,10 @@ class NegativeSamplingEmbedder(
             f"n_components={self.n_components},",
             "Lower k or n_components.",
         )
-        if resume and self.n_components != self._n_features_out:
-            raise ValueError(
-                f"n_components={self.n_components} differs from the "
-                f"{self._n_features_out} of the vectors to continue from. Set it back, "
-                "or call fit with warm_start=False."
-            )
+        if resume:
+            fitted = {"n_components": self._n_features_out}
+            require_unchanged(fitted, {"n_components": self.n_components})
+            warn_if_changed(self, getattr(self, "_started_with", {}))
 
     def _windows(self) -> Windows:
         window = None if self.window is None else int(self.window)
@@ -502,11 +508,9 @@ class NegativeSamplingEmbedder(
         )
 
     def _first_step(self) -> float:
-        if is_auto(self.learning_rate):
-            return _AUTO_LEARNING_RATES[self.model]
-        return float(self.learning_rate)
+        return or_auto(self.learning_rate, _AUTO_LEARNING_RATES[self.model])
 
-    def _set_tokens(self, tokens: NDArray[np.object_]) -> None:
+    def _set_tokens(self, tokens: Tokens) -> None:
         self.tokens_ = tokens
         self.vocabulary_ = {token: row for row, token in enumerate(tokens)}
 
@@ -516,12 +520,12 @@ class NegativeSamplingEmbedder(
         )
         self._check_params(resume)
         corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
-        rng = make_rng(self.random_state)
-        model = self._start(corpus, rng, resume=resume, extend=False)
-        history = self._train(model, corpus, rng, self.max_iter, self.early_stopping)
-        self._finish(model, history.loss_curve)
-        if self.early_stopping:
-            self.validation_scores_ = history.validation_scores
+        streams = Streams.from_seed(self.random_state)
+        model = self._start(corpus, streams.weights, resume=resume, extend=False)
+        history = self._train(
+            model, corpus, streams, self.max_iter, self.early_stopping
+        )
+        self._finish(model, history)
         if not any(history.loss_curve):
             warnings.warn(
                 "Nothing was learned: no document had two tokens left after min_count "
@@ -531,9 +535,7 @@ class NegativeSamplingEmbedder(
             )
         return corpus
 
-    def _start(
-        self, corpus: Corpus, rng: np.random.Generator, *, resume: bool, extend: bool
-    ) -> Model:
+    def _start(self, corpus: Corpus, rng: Rng, *, resume: bool, extend: bool) -> Model:
         """Replace the fit by a vocabulary and its noise; return the starting model."""
         old = dict(vars(self)) if resume else {}
         rules: dict[str, Any] = {
@@ -549,6 +551,9 @@ class NegativeSamplingEmbedder(
         else:
             tokens, counts = select_vocabulary(corpus.tokens, corpus.counts, **rules)
         clear_fitted(self)
+        # A continued fit follows a change of any other parameter in full.
+        started_with = describe_params(self, ["model", "tokenizer"])
+        self._started_with = old.get("_started_with", started_with)
         self._set_tokens(tokens)
         self.token_counts_ = counts
         self.noise_ = fit_discrete_noise(self.noise, counts, tokens)
@@ -568,7 +573,7 @@ class NegativeSamplingEmbedder(
         self,
         model: Model,
         corpus: Corpus,
-        rng: np.random.Generator,
+        streams: Streams,
         n_epochs: int,
         early_stopping: bool,
     ) -> History:
@@ -578,8 +583,22 @@ class NegativeSamplingEmbedder(
         with Workers(self.n_jobs) as workers:
             stopping = None
             if early_stopping:
-                plan, held_out = plan.split(self.validation_fraction, rng)
-                stopping = self._make_stopping(model, corpus, held_out, workers)
+                if len(plan.spans) < 2:
+                    raise ValueError(
+                        f"A corpus of {plan.n_tokens} tokens is too short to hold some "
+                        "out. Pass more text, or use early_stopping=False."
+                    )
+                count = round(self.validation_fraction * len(plan.spans))
+                is_held = hold_out(np.arange(len(plan.spans)), count, streams.hold_out)
+                held_out = plan.spans[is_held].tolist()
+                plan = replace(plan, spans=plan.spans[~is_held])
+
+                def score() -> float:
+                    inputs, outputs = model.inputs.padded, model.outputs.padded
+                    conditional = Conditional(inputs, outputs, self._output_bias())
+                    return self._score(conditional, corpus, held_out, workers)
+
+                stopping = EarlyStopping.watching(model, score, self)
             task = WindowTask(
                 model,
                 sieve,
@@ -589,7 +608,7 @@ class NegativeSamplingEmbedder(
                 learning_rate=self._first_step(),
                 n_epochs=n_epochs,
                 workers=workers,
-                rng=rng,
+                streams=streams,
             )
             return run_epochs(
                 task,
@@ -599,27 +618,15 @@ class NegativeSamplingEmbedder(
                 verbose=self.verbose,
             )
 
-    def _make_stopping(
-        self, model: Model, corpus: Corpus, held_out: SpanPlan, workers: Workers
-    ) -> EarlyStopping:
-        def score() -> float:
-            inputs, outputs = model.inputs.padded, model.outputs.padded
-            conditional = Conditional(inputs, outputs, self._output_bias())
-            return self._score(conditional, corpus, held_out.spans.tolist(), workers)
-
-        return EarlyStopping(
-            score, model.snapshot, model.restore, self.n_iter_no_change, self.tol
-        )
-
-    def _finish(self, model: Model, loss_curve: list[float]) -> None:
+    def _finish(self, model: Model, history: History) -> None:
         if not (model.inputs.is_finite() and model.outputs.is_finite()):
             raise DivergenceError.at(self._first_step(), "the vectors are not finite")
         self.embeddings_: Vectors = model.inputs.compact()
         self.context_embeddings_ = model.outputs.compact()
         if model.log_partition is not None:
             self.log_partition_ = model.log_partition
-        self.loss_curve_ = loss_curve
-        self.n_iter_ = len(loss_curve)
+        self.loss_curve_, self.n_iter_ = history.loss_curve, history.n_iter
+        self.validation_scores_ = history.validation_scores
 
     def _output_bias(self) -> NDArray[np.float64]:
         """Return log q - log keep, which undoes the noise and the subsampling."""

@@ -1,4 +1,4 @@
-"""The two ways in which a token counts for less the commoner it is."""
+"""Weights that make common tokens count for less, in training and in pooling."""
 
 import numpy as np
 from numpy.typing import NDArray

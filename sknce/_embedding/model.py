@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from sknce._kernels.window import aligned_zeros, padded_width
 from sknce._training import blocks
 from sknce._utils.memory import check_memory
+from sknce._utils.typing import Indices, Rng
 
 Vectors = NDArray[np.float32]
 
@@ -13,20 +14,23 @@ _FLOATS_AT_ONCE = 2**20
 
 
 class PaddedMatrix:
-    """Starts as zeros. The padding has no gradient, so training leaves it zero."""
+    """A matrix of zeros whose rows are padded to whole vector registers.
+
+    The padding has no gradient, so training leaves it zero.
+    """
 
     def __init__(self, n_rows: int, n_components: int) -> None:
         self.padded = aligned_zeros(n_rows, padded_width(n_components))
         self.values = self.padded[:, :n_components]
         self._blocks = blocks(n_rows, max(1, _FLOATS_AT_ONCE // n_components))
 
-    def randomize(self, rng: np.random.Generator, bound: float) -> None:
+    def randomize(self, rng: Rng, bound: float) -> None:
         """Fill with numbers drawn uniformly between `-bound` and `bound`."""
         for rows in self._blocks:
             draws = rng.random(self.values[rows].shape, dtype=np.float32)
             self.values[rows] = (2 * draws - 1) * bound
 
-    def copy_rows(self, source: Vectors, origins: NDArray[np.integer]) -> None:
+    def copy_rows(self, source: Vectors, origins: Indices) -> None:
         """Set row i to ``source[origins[i]]``, unless that index is negative."""
         for rows in self._blocks:
             found = origins[rows] >= 0
@@ -37,7 +41,7 @@ class PaddedMatrix:
         return all(np.isfinite(self.padded[rows]).all() for rows in self._blocks)
 
     def compact(self) -> Vectors:
-        """Close the gaps in place, which ends training, and return the matrix."""
+        """Remove the padding in place, and return the matrix. Training cannot go on."""
         result = self.padded.reshape(-1)[: self.values.size].reshape(self.values.shape)
         if self.values.size < self.padded.size:
             for rows in self._blocks:
@@ -49,14 +53,12 @@ _Snapshot = tuple[Vectors, Vectors, float | None]
 
 
 class Model:
-    """Small random input vectors and zero output vectors, to start from.
+    """The input vectors, which start small and random, and the output vectors, at zero.
 
     `log_partition` stays None under negative sampling.
     """
 
-    def __init__(
-        self, n_tokens: int, n_components: int, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, n_tokens: int, n_components: int, rng: Rng) -> None:
         check_memory(
             2 * 4 * n_tokens * padded_width(n_components),
             f"The vectors of {n_tokens:,} tokens, with n_components={n_components},",

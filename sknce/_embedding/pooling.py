@@ -8,7 +8,8 @@ from sknce._kernels.documents import pool
 from sknce._utils.memory import check_memory
 from sknce.text.encoding import Corpus
 
-_TOKENS_AT_ONCE = 2**20  # Between them, Ctrl-C is heard.
+# Work in blocks, so that Python can handle Ctrl-C between kernel calls.
+_TOKENS_AT_ONCE = 2**20
 
 
 def pool_documents(

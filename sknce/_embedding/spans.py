@@ -1,16 +1,16 @@
 """Cutting a corpus into spans of equal work, whatever the lengths of its documents."""
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-# Work is counted in multiplications of an input value by an output value. This much
-# takes some tens of milliseconds: 50,000 tokens of CBOW with the default settings.
+# The work of one span, counted in multiplications of an input value by an output
+# value. It takes some tens of milliseconds, and is 50,000 tokens of default CBOW.
 SPAN_WORK = 1.3e8
-_ROW_OVERHEAD = 32  # What handling a row costs, in components.
-_MIN_SPANS = 64  # Enough to shuffle, to share out and to hold some out.
+_ROW_OVERHEAD = 32  # Fetching a row costs as much as this many more components.
+_USUAL_K = 5
+_MIN_SPANS = 64  # Even a small corpus is shuffled, and has spans to hold out.
 _MAX_SPANS = 2**20
 _MIN_SPAN_TOKENS = 16
 
@@ -20,7 +20,7 @@ Span = tuple[NDArray[np.int32], NDArray[np.int64], int, int]
 
 @dataclass(frozen=True)
 class Windows:
-    """The shape of the problem in each window."""
+    """The settings that decide the work of training on one window."""
 
     is_cbow: bool
     window: int | None
@@ -55,32 +55,22 @@ class SpanPlan:
     mean_work: float
     work_of_heaviest_token: float
 
-    def split(self, fraction: float, rng: np.random.Generator) -> tuple[Self, Self]:
-        """Return a plan to train on, and one with a random `fraction` of the spans."""
-        if len(self.spans) < 2:
-            raise ValueError(
-                f"A corpus of {self.n_tokens} tokens is too short to hold some out. "
-                "Pass more text, or use early_stopping=False."
-            )
-        n_held = min(max(round(fraction * len(self.spans)), 1), len(self.spans) - 1)
-        held, rest = np.split(rng.permutation(self.spans), [n_held])
-        return replace(self, spans=rest), replace(self, spans=held)
-
 
 def plan_spans(offsets: NDArray[np.int64], windows: Windows) -> SpanPlan:
-    """Cut the documents that `offsets` mark into spans."""
-    n_tokens = int(offsets[-1])
-    lengths = np.diff(offsets)
-    work = windows.work_per_token(lengths)
-    heaviest = float(work.max())
-    work *= lengths
+    """Cut the documents that `offsets` mark into spans.
+
+    The cuts ignore `k`, so that it changes neither the hold-out nor the order.
+    """
+    n_tokens, lengths = int(offsets[-1]), np.diff(offsets)
+    real = windows.work_per_token(lengths)
+    total, heaviest = float((real * lengths).sum()), float(real.max())
+    work = replace(windows, k=_USUAL_K).work_per_token(lengths) * lengths
     work = np.cumsum(np.concatenate([[0], work]))
 
     at_least = min(_MIN_SPANS, n_tokens // _MIN_SPAN_TOKENS)
     wanted = max(np.ceil(work[-1] / SPAN_WORK), at_least)
     n_spans = int(max(1, min(wanted, n_tokens, _MAX_SPANS)))
-    mean_work = float(work[-1] / n_spans)
-    cuts = np.interp(np.arange(1, n_spans) * mean_work, work, offsets)
-    bounds = np.concatenate([[0], cuts.astype(np.int64), [n_tokens]])
+    cuts = np.interp(np.arange(1, n_spans) * (work[-1] / n_spans), work, offsets)
+    bounds = np.unique(np.concatenate([[0], cuts.astype(np.int64), [n_tokens]]))
     spans = np.column_stack([bounds[:-1], bounds[1:]])
-    return SpanPlan(windows, spans[np.diff(bounds) > 0], n_tokens, mean_work, heaviest)
+    return SpanPlan(windows, spans, n_tokens, total / n_spans, heaviest)

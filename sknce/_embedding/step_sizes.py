@@ -6,12 +6,15 @@ from numpy.typing import NDArray
 from sknce._embedding.spans import SpanPlan, Windows
 from sknce._kernels.window import MAX_BLOCK_INPUTS, MAX_GROUP
 
-_STABLE_STEP = 2.4  # The most that the rates of one update's pairs may add up to.
-_SKIPGRAM_GROUP = 2  # More windows are a little faster, but their vectors noisier.
-_PAIRS_PER_INPUT = 4  # One for each window of a group, and a margin.
+# An update overshoots when the learning rates of its pairs add up to more than this.
+_STABLE_STEP = 2.4
+# Sharing noise among more skip-gram windows is a little faster, but the vectors worse.
+_SKIPGRAM_GROUP = 2
+# A context word makes one pair with each window of a group; this leaves a margin.
+_PAIRS_PER_INPUT = 4
 _FULL_RATE_VISITS = 1000
 _FULL_RATE_FREQUENCY = 5e-4
-_PRIVATE_ROWS = 2048  # Of each matrix, for each thread.
+_PRIVATE_ROWS = 2048  # Each thread copies this many rows of each matrix.
 _PRIVATE_FLOATS = 2**20
 _SETTLING_VISITS = 1000
 

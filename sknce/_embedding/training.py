@@ -12,12 +12,13 @@ from sknce._embedding.spans import SPAN_WORK, SpanPlan
 from sknce._embedding.step_sizes import merge_scales, stable_sizes, token_rates
 from sknce._kernels.documents import Sieve
 from sknce._kernels.window import Rows, WindowKernel
-from sknce._training import Workers, blocks, checkpoint
+from sknce._training import Streams, Workers, blocks, checkpoint
 from sknce.noise.discrete import AliasTable
 
-_SPANS_PER_STEP = 8  # For each thread.
-_MIN_STEPS = 200  # Over all epochs, so that the learning rate falls smoothly.
-_LOG_PARTITION_RATE = 0.05  # Relative to the vectors' rate: every pair moves log Z.
+_SPANS_PER_STEP = 8  # Each thread trains about this many at one learning rate.
+_MIN_STEPS = 200  # A fit has at least this many, so the learning rate falls smoothly.
+# Every pair moves log Z, so it takes only this share of the vectors' learning rate.
+_LOG_PARTITION_RATE = 0.05
 _SHUFFLE_TOKENS = 2**19
 
 _Totals = tuple[float, float]
@@ -27,10 +28,10 @@ _Batch = tuple[NDArray[np.int64], int]
 class WindowTask:
     """Trains on the spans of a plan.
 
-    They are shuffled within runs of half a million tokens, so a large corpus is read
-    nearly in order. Each thread takes the next span when it is free and updates the
-    model without locks. It may change the commonest rows, which threads fight over,
-    in a copy of its own, and merge that after each span.
+    The spans are shuffled only within runs of half a million tokens, so a large corpus
+    is read nearly in order. Each thread takes the next span when it is free, and
+    updates the model without locks. Threads that write to the same rows slow each other
+    down, so each changes the commonest rows in a copy, which it merges after each span.
     """
 
     def __init__(
@@ -44,18 +45,18 @@ class WindowTask:
         learning_rate: float,
         n_epochs: int,
         workers: Workers,
-        rng: np.random.Generator,
+        streams: Streams,
     ) -> None:
         self.model, self.sieve, self.plan = model, sieve, plan
         windows, n_spans = plan.windows, len(plan.spans)
-        self.workers, self.rng = workers, rng
+        self.workers, self.streams = workers, streams
         self.reach = windows.reach(plan.n_tokens)
         self.log_k = math.log(windows.k)
 
         worth_a_thread = int(n_spans * plan.mean_work / (2 * SPAN_WORK))
         n_threads = max(1, min(workers.n_threads, worth_a_thread))
         size = min(max(n_spans * n_epochs // _MIN_STEPS, 1), _SPANS_PER_STEP)
-        if n_threads > 1:  # A step ends with threads waiting for the last span.
+        if n_threads > 1:  # Longer steps spend less time waiting for their last span.
             size = n_threads * max(size, _SPANS_PER_STEP // 2)
         self.steps = blocks(n_spans, size)
 
@@ -88,8 +89,8 @@ class WindowTask:
     def batches(self) -> Iterator[_Batch]:
         """Yield the spans of each step, with the epoch's seed."""
         runs = self.plan.spans[:, 0] // _SHUFFLE_TOKENS
-        order = np.argsort(runs + self.rng.random(len(runs)))
-        seed = int(self.rng.integers(2**62))
+        order = np.argsort(runs + self.streams.order.random(len(runs)))
+        seed = int(self.streams.draws.integers(2**62))
         for step in self.steps:
             yield self.plan.spans[order[step]], seed
 

@@ -3,7 +3,6 @@
 import io
 import reprlib
 import warnings
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +20,7 @@ from sknce._utils.limits import DIMENSIONS, DISTINCT_TOKENS, TOKEN_LENGTH
 from sknce._utils.memory import check_memory
 from sknce._utils.validation import check_flag
 from sknce.text.decoding import check_encoding
+from sknce.text.vocabulary import Token, Tokens
 
 _VALUES_PER_WRITE = 2**16
 
@@ -33,7 +33,7 @@ def read_word2vec(
     max_dimensions: int | None = None,
     max_distinct_tokens: int | None = None,
     max_token_length: int | None = None,
-) -> tuple[NDArray[np.object_], NDArray[np.float32]]:
+) -> tuple[Tokens, NDArray[np.float32]]:
     """Return a file's tokens and their vectors, keeping the first of a repeated token.
 
     The dialect is detected, unless ``binary`` is given. Memory grows with what the
@@ -85,7 +85,7 @@ def read_word2vec(
 
 
 def write_word2vec(
-    path: PathLike, tokens: Any, vectors: NDArray[np.floating], binary: bool = False
+    path: PathLike, tokens: Tokens, vectors: NDArray[np.floating], binary: bool = False
 ) -> None:
     """Write UTF-8 tokens and their exact float32 vectors, all or nothing.
 
@@ -116,7 +116,7 @@ def write_word2vec(
             file.write(b"".join([b"%b %b\n" % entry for entry in entries]))
 
 
-def _encode_token(token: Any) -> bytes:
+def _encode_token(token: Token) -> bytes:
     text = str(token)
     if not text:
         reason = "is empty"

@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sknce.text.vocabulary import Token
+
+#: Turns a string into its tokens.
+Splitter = Callable[[str], Iterable[Token]]
+
 _BYTES = bytes | bytearray | memoryview
 _DOCUMENT = "A document is a string, or a list of str or int tokens."
 
 
-def iter_documents(X: Any) -> Iterator[Any]:
+def iter_documents(X: Any) -> Iterator[object]:
     """Return an iterator over the documents of anything that is a corpus."""
     if isinstance(X, np.ndarray) and X.ndim == 0:
         X = X.item()
@@ -46,9 +51,10 @@ def iter_documents(X: Any) -> Iterator[Any]:
 
 
 def document_tokens(
-    document: Any, position: int, tokenizer: Callable[[str], Any] | None
-) -> Iterable[Any]:
+    document: object, position: int, tokenizer: Splitter | None
+) -> Iterable[object]:
     """Return the tokens of a sequence, or of a string that has a tokenizer."""
+    tokens: Any
     if tokenizer is not None and isinstance(document, str):
         tokens = tokenizer(document)
         if not _is_token_sequence(tokens):
@@ -63,7 +69,7 @@ def document_tokens(
     return tokens.tolist() if isinstance(tokens, np.ndarray) else tokens
 
 
-def not_a_token(token: Any, position: int) -> Exception:
+def not_a_token(token: object, position: int) -> Exception:
     """Return the error for something in a document that cannot be a token."""
     if _is_missing(token):
         return ValueError(
@@ -89,7 +95,7 @@ def _table_documents(X: Any, shape: tuple[int, ...]) -> Any:
     return np.asarray(X)[:, 0]
 
 
-def _is_token_sequence(value: Any) -> bool:
+def _is_token_sequence(value: object) -> bool:
     if type(value) in (list, tuple):
         return True
     return (
@@ -99,20 +105,20 @@ def _is_token_sequence(value: Any) -> bool:
     )
 
 
-def _is_missing(value: Any) -> bool:
+def _is_missing(value: object) -> bool:
     if isinstance(value, float | np.floating):
         return bool(np.isnan(value))
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
-def _not_a_corpus(X: Any) -> TypeError:
+def _not_a_corpus(X: object) -> TypeError:
     return TypeError(
         "X must be a list, array, Series or iterable of documents, or a "
         f"sknce.text.LineCorpus, got {type(X).__name__}. {_DOCUMENT}"
     )
 
 
-def _not_a_document(document: Any, position: int) -> Exception:
+def _not_a_document(document: object, position: int) -> Exception:
     if _is_missing(document):
         return ValueError(
             f"The document at position {position} is missing ({document!r}). Drop it, "

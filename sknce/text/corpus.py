@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce.text.vocabulary import check_same_kind
+from sknce.text.vocabulary import Counts, Token, Tokens, check_same_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,15 +20,15 @@ class Corpus:
 
     ids: NDArray[np.int32]
     offsets: NDArray[np.int64]
-    tokens: NDArray[np.object_]
-    counts: NDArray[np.int64]
+    tokens: Tokens
+    counts: Counts
 
     @property
     def n_documents(self) -> int:
         return len(self.offsets) - 1
 
     def lookup(
-        self, vocabulary: Mapping[Any, int], unknown: int = -1
+        self, vocabulary: Mapping[Token, int], unknown: int = -1
     ) -> NDArray[np.int32]:
         """Return a model's index for each id of this corpus."""
         check_same_kind(vocabulary, self.tokens)

@@ -1,7 +1,6 @@
 """Read any corpus once, into an array of token ids."""
 
 import io
-from collections.abc import Callable
 from functools import partial
 from typing import IO, Any
 
@@ -12,12 +11,12 @@ from sknce._kernels.tokenizer import NotAToken, Tokenizer, TokenTooLong, TooMany
 from sknce._utils.files import PathLike
 from sknce._utils.limits import DISTINCT_TOKENS, TOKEN_LENGTH
 from sknce.text import _cache
-from sknce.text._documents import document_tokens, iter_documents, not_a_token
+from sknce.text._documents import Splitter, document_tokens, iter_documents, not_a_token
 from sknce.text._line_corpus import LineCorpus
 from sknce.text.corpus import Corpus
 from sknce.text.vocabulary import RESERVED_TOKENS
 
-__all__ = ["Corpus", "encode"]
+__all__ = ["Corpus", "Splitter", "encode"]
 
 _CHUNK_BYTES = 2**18
 
@@ -25,7 +24,7 @@ _CHUNK_BYTES = 2**18
 def encode(
     X: Any,
     *,
-    tokenizer: Callable[[str], Any] | None = None,
+    tokenizer: Splitter | None = None,
     cache_dir: PathLike | None = None,
 ) -> Corpus:
     """Encode a corpus, keeping its ids in memory or in a file under ``cache_dir``."""
@@ -47,9 +46,7 @@ def encode(
     return corpus
 
 
-def _write_ids(
-    X: Any, tokenizer: Callable[[str], Any] | None, stream: IO[bytes]
-) -> _cache.Index:
+def _write_ids(X: Any, tokenizer: Splitter | None, stream: IO[bytes]) -> _cache.Index:
     """Write the ids to an empty stream, and return the rest of the corpus."""
     max_length, max_distinct = TOKEN_LENGTH.get(), DISTINCT_TOKENS.get()
     kernel = Tokenizer(stream.write, max_length, max_distinct)
@@ -88,9 +85,7 @@ def _write_ids(
     return offsets, kernel.tokens()[order], counts[order]
 
 
-def _add_documents(
-    kernel: Tokenizer, X: Any, tokenizer: Callable[[str], Any] | None
-) -> None:
+def _add_documents(kernel: Tokenizer, X: Any, tokenizer: Splitter | None) -> None:
     documents = iter(X) if isinstance(X, LineCorpus) else iter_documents(X)
     for position, document in enumerate(documents):
         if tokenizer is None and isinstance(document, str):

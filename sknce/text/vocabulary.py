@@ -4,7 +4,6 @@ import os
 import reprlib
 from collections.abc import Iterable, KeysView, Set
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from sknce._utils.validation import check_int
 # The language model's own tokens, which may stand among integer tokens too.
 RESERVED_TOKENS = frozenset({"<unk>", "</s>"})
 
+Token = str | int
 Tokens = NDArray[np.object_]
 Counts = NDArray[np.int64]
 
@@ -24,7 +24,7 @@ def select_vocabulary(
     *,
     min_count: int,
     max_vocab_size: int | None,
-    vocabulary: Iterable[Any] | None,
+    vocabulary: Iterable[Token] | None,
 ) -> tuple[Tokens, Counts]:
     """Return the tokens to model and their counts, by falling count.
 
@@ -68,7 +68,7 @@ def extend_vocabulary(
     *,
     min_count: int,
     max_vocab_size: int | None,
-    vocabulary: Iterable[Any] | None,
+    vocabulary: Iterable[Token] | None,
 ) -> tuple[Tokens, Counts]:
     """Add a corpus's counts to the old tokens, and append the new ones that qualify.
 
@@ -101,7 +101,7 @@ def extend_vocabulary(
     )
 
 
-def check_same_kind(known: Iterable[Any], tokens: Iterable[Any]) -> None:
+def check_same_kind(known: Iterable[Token], tokens: Iterable[Token]) -> None:
     """Refuse int tokens for a vocabulary of strings, and the reverse."""
     old, new = (
         next((token for token in group if token not in RESERVED_TOKENS), None)
@@ -123,7 +123,7 @@ def _positions(tokens: Tokens, among: Tokens) -> NDArray[np.intp]:
     return np.fromiter(map(index.get, tokens, repeat(-1)), np.intp, len(tokens))
 
 
-def _check_vocabulary(vocabulary: Any) -> Tokens:
+def _check_vocabulary(vocabulary: object) -> Tokens:
     """Return the distinct tokens of the parameter, in a reproducible order."""
     if (
         isinstance(vocabulary, str | bytes | os.PathLike)

@@ -94,6 +94,7 @@ def test_neighbours_share_a_topic(level, rng, model, window):
     fitted = embedder(13, model=model, window=window).fit(topics(rng))
     assert finds_topics(fitted)
     assert fitted.n_iter_ == len(fitted.loss_curve_) == 5
+    assert fitted.validation_scores_ == []
     assert fitted.loss_curve_[-1] < fitted.loss_curve_[0]
     for matrix in (fitted.embeddings_, fitted.context_embeddings_):
         assert (matrix.shape, matrix.dtype) == ((40, 13), np.float32)
@@ -235,8 +236,55 @@ def test_warm_start_carries_vectors_over_by_token(rng):
     model.set_params(learning_rate=1e-12).fit([[31, 31, 77, 5]])
     assert list(model.tokens_) == [31, 77, 5]
     assert_allclose(model.get_vectors([5, 31]), before)
-    with pytest.raises(ValueError, match="n_components=3 differs from the 8"):
+    with pytest.raises(ValueError, match=r"n_components=3.*has n_components=8"):
         model.set_params(n_components=3).fit([[1, 2]])
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("change", [{"model": "cbow"}, {"tokenizer": list}])
+def test_continued_fit_reports_a_change_it_cannot_follow(method, change):
+    model = embedder(warm_start=True).fit(["a b c"]).set_params(**change)
+    with pytest.warns(UserWarning, match=f"{next(iter(change))}=.*started with"):
+        getattr(model, method)(["a b c"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"window": 1},
+        {"k": 2},
+        {"noise": "uniform"},
+        {"objective": "binary"},
+        {"subsample": 0.001},
+        {"min_count": 15},
+        {"max_vocab_size": 9},
+        {"vocabulary": [1, 2]},
+        {"max_iter": 2},
+        {"learning_rate": 0.01},
+        {"random_state": 1},
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("error")
+def test_warm_start_follows_every_other_change(rng, change):
+    X = topics(rng, 50)
+    same, changed = (embedder(warm_start=True, max_iter=1).fit(X) for _ in range(2))
+    changed.set_params(**change).fit(X)
+    assert not np.array_equal(changed.embeddings_, same.fit(X).embeddings_)
+
+
+def test_k_changes_neither_the_hold_out_nor_the_order(rng, monkeypatch):
+    monkeypatch.setattr(spans, "SPAN_WORK", 1e4)
+    X, seen = topics(rng), {1: [], 20: []}
+
+    def record(task, batch, learning_rate):
+        seen[task.plan.windows.k].append(batch[0].tolist())
+        return 1.0, 1.0
+
+    monkeypatch.setattr(training.WindowTask, "step", record)
+    first, second = (embedder(k=k, early_stopping=True).fit(X) for k in seen)
+    assert seen[1] == seen[20] != []
+    assert_array_equal(first.embeddings_, second.embeddings_)
 
 
 @pytest.mark.parametrize(("model", "rate"), [("skipgram", 0.025), ("cbow", 0.05)])
