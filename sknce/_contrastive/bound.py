@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
 from sknce._contrastive.critics import Critic
@@ -42,21 +41,28 @@ def margins(
             yield scores - scores.diagonal(rows.start, 1, 2)[..., None]
 
 
-def bound_terms(block: Floats, scale: float) -> NDArray[np.float64]:
-    """Return log N minus the loss of each pair in a block of `margins`."""
+def bound_terms(block: Floats, scale: float, doubt: float = 0.0) -> Floats:
+    """Return log N minus the loss of each pair in a block of `margins`.
+
+    The share `doubt` of the probability is spread evenly over the candidates. The
+    result is still a lower bound, and no one pair can cost more than ``-log(doubt)``.
+    """
     n_rankings, _, n_candidates = block.shape
     loss = losses.logsumexp((block * scale).reshape(-1, n_candidates))
-    return math.log(n_candidates) - loss.reshape(n_rankings, -1).mean(axis=0)
+    terms = math.log(n_candidates) - loss.reshape(n_rankings, -1)
+    if doubt:
+        terms = np.logaddexp(terms + math.log1p(-doubt), math.log(doubt))
+    return terms.mean(axis=0)
 
 
-def best_scale(block: Floats, at_most: float) -> float:
+def best_scale(block: Floats, at_most: float, doubt: float = 0.0) -> float:
     """Return the factor on the scores that gives the highest bound.
 
     Training makes a critic surer than new pairs warrant. The factor is never raised,
     since a few pairs that are all ranked right would raise it without end.
     """
     result = minimize_scalar(
-        lambda shrink: -bound_terms(block, at_most * float(shrink)).mean(),
+        lambda shrink: -bound_terms(block, at_most * float(shrink), doubt).mean(),
         bounds=(_MOST_SHRINKAGE, 1),
         options={"xatol": 3e-3},
     )

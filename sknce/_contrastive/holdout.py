@@ -25,9 +25,10 @@ class Holdout:
         seed: int,
         *,
         learn_scale: bool,
+        doubt: float = 0.0,
     ) -> None:
         self.critic, self.pairs, self.seed = critic, pairs, seed
-        self.learn_scale = learn_scale
+        self.learn_scale, self.doubt = learn_scale, doubt
         n = len(members)
         if n < 4:
             raise ValueError(
@@ -44,7 +45,7 @@ class Holdout:
     def score(self) -> float:
         """Return the bound on the held-out pairs, at `scale`."""
         block = self._margins()
-        return float(bound_terms(block, self._scale(block)).mean())
+        return float(bound_terms(block, self._scale(block), self.doubt).mean())
 
     def scale(self) -> float:
         """Return the factor on the scores that suits the held-out pairs."""
@@ -57,4 +58,4 @@ class Holdout:
 
     def _scale(self, block: Floats) -> float:
         trained = math.exp(self.critic.log_scale.value[0])
-        return best_scale(block, trained) if self.learn_scale else trained
+        return best_scale(block, trained, self.doubt) if self.learn_scale else trained

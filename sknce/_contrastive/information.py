@@ -40,6 +40,8 @@ _N_ORDERS = 4
 _HEAVY_KURTOSIS = 8
 _VALIDATION_FRACTION = 0.15
 _ALPHA = 0.5
+# Keeps one wrong row from dragging the estimate down, at a cost of 0.001 nats.
+_DOUBT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -175,7 +177,13 @@ def mutual_information(
     )
     seed = int(rng.integers(2**32))
     holdout = Holdout(
-        critic, pairs, training, _VALIDATION_FRACTION, seed, learn_scale=True
+        critic,
+        pairs,
+        training,
+        _VALIDATION_FRACTION,
+        seed,
+        learn_scale=True,
+        doubt=_DOUBT,
     )
     with Workers(n_jobs) as workers:
         task = ContrastTask(
@@ -240,7 +248,9 @@ def _test_terms(
     for _ in range(_N_ORDERS):
         order = rng.permutation(len(test))
         parts = margins(critic, pairs, test[order], n_candidates, rng)
-        terms[order] += np.concatenate([bound_terms(part, scale) for part in parts])
+        terms[order] += np.concatenate(
+            [bound_terms(part, scale, _DOUBT) for part in parts]
+        )
     return terms / _N_ORDERS
 
 

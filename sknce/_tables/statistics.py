@@ -1,31 +1,67 @@
 """Weighted summaries of a table, from which densities take their scale and shape."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.special import ndtr, ndtri
 
-from sknce._utils.typing import Floats, Indices
+from sknce._tables.extremes import Extremes
+from sknce._utils.typing import Floats, Indices, Table
 
 #: Added to the variance of standardized columns, so that no covariance is singular.
 VARIANCE_FLOOR = 1e-6
 
 
-def location_scale(X: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def column_moments(X: Table, weights: Floats | None = None) -> tuple[Floats, Floats]:
     """Return each column's mean and standard deviation, without overflow.
 
-    A constant column's scale is its magnitude, or 1 if that is zero.
+    X is an array, or a CSR matrix in which no cell is stored twice.
     """
-    location, scale = np.empty((2, X.shape[1]))
-    shares = weights / weights.sum()
-    for j, column in enumerate(X.T):
-        peak = np.abs(column).max() or 1.0
-        unit = column / peak
-        mean = unit[0] + shares @ (unit - unit[0])
-        location[j] = mean * peak
-        scale[j] = (math.sqrt(shares @ (unit - mean) ** 2) or 1.0) * peak
-    return location, scale
+    n_rows, n_columns = X.shape
+    shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
+    if is_sparse := sparse.issparse(X):
+        cells, columns, peak = X.data, X.indices, np.zeros(n_columns)
+        np.maximum.at(peak, columns, np.abs(cells))
+        shares = np.repeat(shares, np.diff(X.indptr))
+        zero_share = 1 - np.bincount(columns, shares, n_columns)
+        zero_share[np.bincount(columns, minlength=n_columns) == n_rows] = 0
+    else:
+        cells, columns, peak = X, slice(None), np.abs(X).max(axis=0)
+    cells = cells / np.where(peak > 0, peak, 1)[columns]
+
+    def moment(centre: Floats, power: int) -> Floats:
+        terms = cells - centre[columns]
+        terms **= power
+        if not is_sparse:
+            return np.einsum("i,ij->j", shares, terms)
+        of_zeros = zero_share * (-centre) ** power
+        return np.bincount(columns, shares * terms, n_columns) + of_zeros
+
+    mean = moment(np.zeros(n_columns), 1)
+    mean += moment(mean, 1)  # Removes rounding, so a constant column has no variance.
+    return mean * peak, np.sqrt(np.maximum(moment(mean, 2), 0)) * peak
+
+
+def pull_in_wild(X: Floats) -> Floats:
+    """Return X with its wild cells (see `Extremes`) moved close to the other values.
+
+    A column is left alone if over a tenth of its cells would move, since a density
+    must give that many rows their due.
+    """
+    tamed = np.clip(X, *Extremes().including(X).bounds())
+    return np.where((tamed != X).sum(axis=0) <= max(1, len(X) // 10), tamed, X)
+
+
+def location_scale(
+    X: Floats, weights: Floats, *, robust: bool = False
+) -> tuple[Floats, Floats]:
+    """Return each column's mean and a positive standard deviation.
+
+    If `robust`, wild cells are pulled in first. A constant column's scale is its
+    magnitude, or 1 if that is zero.
+    """
+    mean, deviation = column_moments(pull_in_wild(X) if robust else X, weights)
+    return mean, np.where(deviation > 0, deviation, np.abs(mean) + (mean == 0))
 
 
 def weighted_quantile(values: Floats, weights: Floats, level: float) -> float:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Floats = NDArray[Any]
 #: Positions or counts, in any integer type.
 Indices = NDArray[np.integer[Any]]
+#: A checked table: a two-dimensional array or a CSR matrix. SciPy ships no types.
+Table = Any
 Mask = NDArray[np.bool_]
 Rng = np.random.Generator
 #: What a ``random_state`` parameter may be.

@@ -26,6 +26,9 @@ def _check_feeds(fields: Fields, name: str, scaler: ColumnScaler, network: MLP) 
 @stored(ColumnScaler=ColumnScaler)
 def _column_scaler(fields: Fields) -> None:
     fields.floats(mean="d", deviation="d", n_nonzero="d", offset="d", scale="d")
+    if "extremes" in fields:
+        fields.floats(low="d", high="d")
+        fields.of("extremes", tuple)
     fields.count("n_rows")
     fields.numbers("row_size")
     places = fields.array("places", np.int32, "d")

@@ -1,0 +1,98 @@
+"""Finding a table's wild values, such as a 999999 that stands for "missing".
+
+A value is wild if it is one of the few outermost distinct values of its column, and is
+cut off from the rest by a gap several times as wide as their whole range. How often a
+value occurs plays no part, so a rare indicator is never wild. A heavy tail seldom is,
+because it thins out gradually.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from sknce._utils.typing import Floats, Indices, Table
+
+# The number of distinct values that are remembered at each end of a column.
+_KEPT = 32
+# One in this many of the remembered values may be wild at each end.
+_ONE_IN = 6
+# A gap before a wild value is at least this many times the range of the rest.
+_WIDE = 4
+#: Values that differ by less than this share of their size differ only by rounding.
+ROUNDING = 1e-14
+
+
+class Extremes(NamedTuple):
+    """The lowest and highest distinct values of each column, sorted by column.
+
+    They come out the same however the rows are cut into batches.
+    """
+
+    columns: Indices = np.empty(0, dtype=np.intp)
+    values: Floats = np.empty(0)
+
+    def including(self, X: Table) -> Self:
+        """Return the extremes of the rows so far together with those of X."""
+        n_rows, n_columns = X.shape
+        if sparse.issparse(X):
+            X = X.tocsc()
+            counts = np.diff(X.indptr)
+            stored = _distinct(np.repeat(np.arange(n_columns), counts), X.data)
+            has_zero = np.flatnonzero(counts < n_rows)
+            parts = [stored, (has_zero, np.zeros(len(has_zero)))]
+        else:
+            columns = np.repeat(np.arange(n_columns), n_rows)
+            parts = [_outermost(columns, np.sort(X.T.copy()).ravel())]
+        columns, values = map(np.concatenate, zip(self, *parts, strict=True))
+        order = np.lexsort((values, columns))
+        return type(self)(*_outermost(columns[order], values[order]))
+
+    def bounds(self) -> tuple[Floats, Floats]:
+        """Return, for each column, the limits to which wild values are pulled in.
+
+        Where a column has wild values, the limit lies beyond the rest by a quarter of
+        their range. Where it has none, the limit is where a value would become wild.
+        """
+        mirrored = self.columns[-1] - self.columns[::-1], -self.values[::-1]
+        return -_upper_bounds(*mirrored)[::-1], _upper_bounds(*self)
+
+
+def _distinct(columns: Indices, values: Floats) -> tuple[Indices, Floats]:
+    """Drop each cell that repeats the one before it."""
+    is_new = np.ones(len(values), dtype=bool)
+    is_new[1:] = (values[1:] != values[:-1]) | (columns[1:] != columns[:-1])
+    return columns[is_new], values[is_new]
+
+
+def _ranks(columns: Indices) -> tuple[Indices, Indices]:
+    """Return how many cells of its column come before each cell, and how many after."""
+    counts = np.bincount(columns)
+    n_after = np.repeat(np.cumsum(counts), counts) - np.arange(1, len(columns) + 1)
+    return np.repeat(counts - 1, counts) - n_after, n_after
+
+
+def _outermost(columns: Indices, values: Floats) -> tuple[Indices, Floats]:
+    """Keep the distinct values at the ends of each column, given sorted cells."""
+    columns, values = _distinct(columns, values)
+    keep = np.minimum(*_ranks(columns)) < _KEPT
+    return columns[keep], values[keep]
+
+
+def _upper_bounds(columns: Indices, values: Floats) -> Floats:
+    n_below, n_above = _ranks(columns)
+    count = n_below + n_above + 1
+    most_wild = np.maximum(count // _ONE_IN, 1)
+    # The range leaves out the lowest values, which may be wild themselves.
+    lowest = np.arange(len(values)) - n_below + np.clip(count - 3, 0, most_wild)
+    # Among a handful of values, a wide gap often comes about by chance.
+    wide = np.maximum(_WIDE, 2 * _KEPT / count)
+    with np.errstate(over="ignore"):
+        spread = values - values[lowest]
+        fence = values + wide * spread
+        is_edge = (n_above <= most_wild) & (np.roll(values, -1) > fence)
+        limits = np.where(n_above == 0, fence, values + spread / 4)
+    applies = ((n_above == 0) | is_edge) & (spread > 100 * ROUNDING * np.abs(values))
+    bounds = np.full(columns[-1] + 1, np.inf)
+    np.minimum.at(bounds, columns[applies], limits[applies])
+    return bounds
