@@ -1,9 +1,13 @@
 """Choosing rows to leave out of training, so that they can judge it."""
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
 
 from sknce._tables.statistics import hash_rows
-from sknce._utils.typing import Floats, Indices, Mask, Rng
+from sknce._utils.typing import Indices, Mask, Rng, Table
+
+_CELLS_AT_ONCE = 2**21
 
 
 def hold_out(groups: Indices, count: int, rng: Rng) -> Mask:
@@ -26,18 +30,31 @@ def some_rows(n_rows: int, limit: int, rng: Rng) -> Indices:
     return np.sort(rng.choice(n_rows, limit, replace=False))
 
 
-def group_copies(X: Floats) -> Indices:
-    """Return groups for `hold_out` in which equal rows of `X` stay together.
+def group_copies(*tables: Table) -> Indices:
+    """Return groups for `hold_out` in which rows equal in all `tables` stay together.
 
     A held-out copy of a training row would reward memorizing it. But a row with very
     many copies is a real point mass, which new data will repeat, so each of its
     copies is a group of its own.
     """
-    n_rows = len(X)
-    # Adding zero turns -0.0 into 0.0, so that equal numbers have equal bits.
-    keys = hash_rows(np.add(X, 0.0, dtype=np.float64, order="C").view(np.uint64))
+    keys = hash_rows(np.column_stack([_hash_numbers(table) for table in tables]))
+    n_rows = len(keys)
     _, first, group, sizes = np.unique(
         keys, return_index=True, return_inverse=True, return_counts=True
     )
     is_mass = sizes[group] > min(max(20, n_rows // 100), n_rows // 5)
     return np.where(is_mass, np.arange(n_rows), first[group])
+
+
+def _hash_numbers(X: Table) -> NDArray[np.uint64]:
+    """Return a hash of each row of an array or a CSR matrix."""
+    if not sparse.issparse(X):
+        # Adding zero turns -0.0 into 0.0, so that equal numbers have equal bits.
+        parts = np.array_split(X, 1 + X.size // _CELLS_AT_ONCE)
+        bits = (np.add(x, 0.0, dtype=np.float64).view(np.uint64) for x in parts)
+        return np.concatenate([hash_rows(part) for part in bits])
+    values = X.data.astype(np.float64)
+    cells = hash_rows(np.column_stack([X.indices, values.view(np.int64), X.indices]))
+    # A row's hash is the sum over its non-zero cells, which may come in any order.
+    sums = np.cumsum(np.insert(cells * (values != 0), 0, 0))
+    return np.diff(sums[X.indptr])

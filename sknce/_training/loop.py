@@ -15,7 +15,7 @@ _BLOWN_UP = 10
 
 
 class DivergenceError(ValueError, FloatingPointError):
-    """Training blew up."""
+    """The loss or the weights grew without bound in training."""
 
     @classmethod
     def at(cls, learning_rate: float, symptom: str) -> "DivergenceError":
@@ -43,7 +43,7 @@ class Task(Protocol):
 class Restorable(Protocol):
     """Weights that can go back to an earlier epoch."""
 
-    def snapshot(self) -> Any:
+    def snapshot(self) -> object:
         """Return a copy of the weights."""
 
     def restore(self, snapshot: Any, /) -> None:
@@ -67,14 +67,14 @@ class EarlyStopping:
     """Stop when a held-out score no longer rises, and go back to its best epoch."""
 
     score: Callable[[], float]
-    snapshot: Callable[[], Any]
+    snapshot: Callable[[], object]
     restore: Callable[[Any], None]
     n_iter_no_change: int
     tol: float
     #: Whether the model as it stood before the first epoch may be the best.
     include_start: bool = False
-    #: Whether to warn if the score still rose in the last epoch. Not wanted where
-    #: the epochs are a planned schedule, and the rule only a guard against overfitting.
+    #: Whether to warn if the score still rose in the last epoch. Turn it off where all
+    #: epochs are meant to run, and the rule only guards against overfitting.
     warn: bool = True
 
     @classmethod
@@ -93,7 +93,7 @@ class EarlyStopping:
     def __post_init__(self) -> None:
         self.best_score = -math.inf
         self.n_stale = 0
-        self._best: Any = None
+        self._best: object = None
 
     def observe(self) -> float:
         """Score the model, and keep it if it is the best."""
@@ -125,7 +125,7 @@ class History:
 
 
 class ProgressBar(tqdm):
-    """What `verbose` shows."""
+    """The progress bar that `verbose` turns on."""
 
     monitor_interval = 0  # tqdm's monitor is a thread that would outlive the fit.
 

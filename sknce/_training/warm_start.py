@@ -1,8 +1,14 @@
 """Reporting the changes of parameters that a continued fit cannot follow."""
 
+import inspect
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Set
+from functools import partial
 from numbers import Number
+from os import PathLike
+from types import FunctionType
+from typing import Any
 
 import joblib
 import numpy as np
@@ -44,17 +50,39 @@ def _describe(value: object) -> str:
     """Return text that is the same for equal values, in any process."""
     if isinstance(value, np.generic):
         value = value.item()
-    if value is None or isinstance(value, str | bytes | Number):
+    if value is None or isinstance(value, str | bytes | Number | PathLike):
         return repr(value)
-    if isinstance(value, BaseEstimator):
-        params = describe_params(value, value.get_params(deep=False))
-        text = ", ".join(f"{name}={each}" for name, each in params.items())
-        return f"{type(value).__name__}({text})"
     if isinstance(value, Mapping):
         value = list(value.items())
-    if isinstance(value, list | tuple | range | np.ndarray | Set):
-        items = [_describe(x) for x in (value if np.iterable(value) else [value[()]])]
+    elif hasattr(value, "__array__") and not isinstance(value, type):
+        value = np.atleast_1d(np.asarray(value)).tolist()
+    if isinstance(value, list | tuple | range | Set):
+        items = [_describe(each) for each in value]
         text = ", ".join(sorted(items) if isinstance(value, Set) else items)
         is_short = len(text) < 60
         return f"[{text}]" if is_short else f"[{text[:40]}... {joblib.hash(text)[:8]}]"
-    return getattr(value, "__qualname__", type(value).__name__)
+    return _describe_object(value)
+
+
+def _describe_object(value: Any) -> str:
+    """Describe a function by its name, and another object by how it was made."""
+    name = getattr(value, "__qualname__", type(value).__name__)
+    if isinstance(value, FunctionType) and value.__name__ == "<lambda>":
+        constants = [x for x in value.__code__.co_consts if not inspect.iscode(x)]
+        return f"<lambda of {_describe([*value.__code__.co_names, *constants])}>"
+    if isinstance(value, type) or inspect.isroutine(value):
+        owner = getattr(value, "__self__", None)
+        return f"{owner!r}.{value.__name__}" if isinstance(owner, re.Pattern) else name
+    if isinstance(value, BaseEstimator):
+        arguments = value.get_params(deep=False)
+    elif isinstance(value, partial):
+        arguments = {"func": value.func, "args": value.args, **value.keywords}
+    elif hasattr(value, "dist") and hasattr(value, "kwds"):  # Frozen, from scipy.stats.
+        name, arguments = value.dist.name, {"args": value.args, **value.kwds}
+    elif " at 0x" not in repr(value):
+        return repr(value)
+    else:
+        names = inspect.signature(type(value).__init__).parameters
+        arguments = {key: getattr(value, key) for key in names if hasattr(value, key)}
+    text = ", ".join(f"{key}={_describe(each)}" for key, each in arguments.items())
+    return f"{name}({text})"

@@ -2,6 +2,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from sknce._training import (
     checkpoint,
     run_epochs,
 )
+from sknce._training.blas import BlasLimit
 
 
 class Scripted:
@@ -32,11 +34,17 @@ class Scripted:
         self.model += 1
         return 2 * self.losses[self.model - 1], 2
 
+    def snapshot(self):
+        return self.model
+
+    def restore(self, model):
+        self.model = model
+
     def stopping(self, scores, **options):
         return EarlyStopping(
             lambda: scores[self.model],
-            lambda: self.model,
-            lambda model: setattr(self, "model", model),
+            self.snapshot,
+            self.restore,
             n_iter_no_change=2,
             tol=0.1,
             **options,
@@ -86,6 +94,14 @@ def test_divergence_names_the_learning_rate(loss):
         run_epochs(Scripted([1, loss]), max_iter=2, learning_rate=5)
 
 
+def test_watching_takes_the_rule_from_an_estimator():
+    task = Scripted([1] * 9)
+    patience = SimpleNamespace(n_iter_no_change=1, tol=0.5)
+    scores = [0, 1, 2, 2.4, 9]
+    stopping = EarlyStopping.watching(task, lambda: scores[task.model], patience)
+    assert run_epochs(task, max_iter=9, learning_rate=1, stopping=stopping).n_iter == 3
+
+
 def test_overlapping_workers_leave_blas_as_it_was():
     with threadpool_limits(2):
         before = blas_threads()
@@ -96,11 +112,45 @@ def test_overlapping_workers_leave_blas_as_it_was():
         assert blas_threads() == before
 
 
+class MockBlas:
+    """Starts at 8 threads, and has one limit for the process or one for each thread."""
+
+    def __init__(self, is_per_thread):
+        self.state = threading.local() if is_per_thread else SimpleNamespace()
+
+    @property
+    def num_threads(self):
+        return getattr(self.state, "count", 8)
+
+    def set_num_threads(self, count):
+        self.state.count = count
+
+
+@pytest.mark.parametrize("first_ends_first", [True, False])
+def test_overlapping_calls_give_each_thread_its_limit_back(first_ends_first):
+    shared, own = libraries = [MockBlas(False), MockBlas(True)]
+    limit = BlasLimit(libraries)
+
+    def after(thread, action):
+        thread.submit(action).result()
+        return thread.submit(lambda: (shared.num_threads, own.num_threads)).result()
+
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        before = {first: 8, second: 3}
+        after(second, lambda: own.set_num_threads(3))
+        for thread in (first, second, first):
+            assert after(thread, limit.acquire) == (1, 1)
+        assert after(first, limit.release) == (1, 1)
+        early, late = (first, second) if first_ends_first else (second, first)
+        assert after(early, limit.release) == (1, before[early])
+        assert after(late, limit.release) == (8, before[late])
+
+
 def test_any_thread_can_limit_and_restore_blas():
     with threadpool_limits(2), ThreadPoolExecutor(1) as other_thread:
         before = blas_threads()
         theirs = other_thread.submit(Workers().__enter__).result()
-        assert blas_threads() <= {1}
+        assert other_thread.submit(blas_threads).result() <= {1}
         with Workers():
             other_thread.submit(theirs.__exit__).result()
             assert blas_threads() <= {1}
@@ -132,9 +182,12 @@ def test_ctrl_c_while_a_thread_starts_leaves_no_work_running(monkeypatch):
         time.sleep(0.05)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(threading.Thread, "start", interrupted_start)
-    with pytest.raises(KeyboardInterrupt), Workers(2) as workers:
+    def work(workers):
+        monkeypatch.setattr(threading.Thread, "start", interrupted_start)
         workers.map(done.append, [1, 2])
+
+    with pytest.raises(KeyboardInterrupt), Workers(2) as workers:
+        work(workers)
     started[0].join()
     assert not done
 
