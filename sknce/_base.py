@@ -4,8 +4,13 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
 
+import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
+
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -26,7 +31,7 @@ _OBJECT_FOR_NAME = {
 }
 
 
-class BaseNCE(BaseEstimator):
+class BaseNCE(Stored, BaseEstimator):
     """Base of the estimators, whose parts may be given as names or as objects."""
 
     def set_params(self, **params: Any) -> Self:
@@ -58,6 +63,12 @@ class BaseNCE(BaseEstimator):
 class BaseTextNCE(BaseNCE):
     """Base of the estimators whose input is a corpus."""
 
+    _schema = Schema(
+        None, derived=["vocabulary_"], tokens_=fields.array(np.object_, "n_outcomes")
+    )
+
+    tokens_: NDArray[np.object_]
+
     # Under metadata routing, Pipeline.score always passes sample_weight, if only None.
     __metadata_request__score: ClassVar = {"sample_weight": None}
 
@@ -66,6 +77,17 @@ class BaseTextNCE(BaseNCE):
         tags.input_tags.string = True
         tags.input_tags.two_d_array = False
         return tags
+
+    def _check_state(self, check: fields.Check) -> None:
+        types = set(map(type, self.tokens_))
+        check.require(types <= {str, int}, "tokens_", "str or int")
+        check.require(
+            len(set(self.tokens_)) == len(self.tokens_), "tokens_", "distinct"
+        )
+
+    def _derive(self) -> None:
+        if hasattr(self, "tokens_"):
+            self.vocabulary_ = {token: row for row, token in enumerate(self.tokens_)}
 
 
 def atomic_fit(method: _Method) -> _Method:

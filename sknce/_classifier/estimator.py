@@ -25,7 +25,9 @@ from sknce._tables.checking import check_table
 from sknce._tables.labels import check_labels, find_labels
 from sknce._tables.scaling import ColumnScaler
 from sknce._training import EarlyStopping, Streams, Workers, run_epochs
+from sknce._utils import fields
 from sknce._utils.memory import check_memory
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
 from sknce._utils.validation import (
     check_int,
@@ -34,7 +36,7 @@ from sknce._utils.validation import (
     is_auto,
     make_rng,
 )
-from sknce.noise.discrete import fit_discrete_noise
+from sknce.noise.discrete import NOISE_FIELD, fit_discrete_noise
 from sknce.objectives import make_objective
 
 
@@ -133,6 +135,20 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
     >>> model.predict_top(X[2500:], 3).shape
     (500, 3)
     """
+
+    _schema = Schema(
+        "NCEClassifier",
+        **fields.COLUMNS,
+        **fields.HISTORY,
+        classes_=fields.array(np.generic, "n_outcomes"),
+        class_count_=fields.array(np.float64, "n_outcomes", non_negative=True),
+        noise_=NOISE_FIELD,
+        alpha_=fields.NUMBER,
+        network=fields.part(ClassifierNetwork, d="d", n_outcomes="n_outcomes").at(
+            "_network"
+        ),
+        rng=fields.GENERATOR.at("_rng"),
+    )
 
     def __init__(
         self,

@@ -9,14 +9,27 @@ from numpy.typing import NDArray
 from sknce._nn import MLP, Parameter, SampledOutput
 from sknce._tables.scaling import ColumnScaler
 from sknce._training import Workers, blocks
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 
 _ROWS_AT_ONCE = 512
 _ROW_SIZE = 2.0
 
 
-class ClassifierNetwork:
+class ClassifierNetwork(Stored):
     """Scores ``s(class, x) = weights[class] . body(x) + bias[class]``."""
+
+    _schema = Schema(
+        "ClassifierNetwork",
+        scaler=fields.part(ColumnScaler, d="d"),
+        input_size=fields.NUMBER,
+        body=fields.part(MLP, n_outputs="width"),
+        output=fields.part(
+            SampledOutput, n_outcomes="n_outcomes", n_components="width"
+        ),
+        log_partition=Parameter.field("1"),
+    )
 
     def __init__(
         self,
@@ -25,7 +38,7 @@ class ClassifierNetwork:
         counts: NDArray[np.float64],
         rng: np.random.Generator,
     ) -> None:
-        self.scaler = scaler
+        self.scaler, self.input_size = scaler, _ROW_SIZE
         self.body = MLP(
             (scaler.width, *widths),
             rng,
@@ -61,7 +74,7 @@ class ClassifierNetwork:
         """Return what the first layer reads."""
         scaled = self.scaler.transform(X, dtype)
         # Adam moves every weight at one pace, so long rows would move the scores fast.
-        scaled *= (_ROW_SIZE / max(self.scaler.row_size, 1)) ** 0.5
+        scaled *= (self.input_size / max(self.scaler.row_size, 1)) ** 0.5
         return scaled
 
     def map_hidden(
@@ -85,3 +98,6 @@ class ClassifierNetwork:
 
         self.map_hidden(fill, X, workers)
         return result
+
+    def _check_state(self, check: fields.Check) -> None:
+        self.scaler.check_feeds(check, "body", self.body.input_form)

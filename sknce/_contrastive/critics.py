@@ -9,6 +9,8 @@ import numpy as np
 from sknce._contrastive.passes import Pass, predicting
 from sknce._nn import MLP, Gradients, Parameter
 from sknce._tables.scaling import ColumnScaler
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 
 
@@ -36,8 +38,14 @@ class Critic(Protocol):
         """Return the rankings for the two sides of a batch of pairs."""
 
 
-class TowerCritic:
+class TowerCritic(Stored):
     """A tower for each side, or one for both. Each side ranks the other."""
+
+    _schema = Schema(
+        "TowerCritic",
+        towers=fields.list_of(fields.part(MLP, n_outputs="width")),
+        log_scale=Parameter.field("1"),
+    )
 
     def __init__(
         self,
@@ -77,12 +85,21 @@ class TowerCritic:
         return Contrasts(vectors, vectors[::-1], backward)
 
 
-class FutureCritic:
+class FutureCritic(Stored):
     """Contrastive predictive coding (van den Oord et al. 2018), over a window.
 
     One tower encodes every row. A summary of the window's codes is the prediction of
     the next row's code, and a linear map of the summary that of each later row.
     """
+
+    _schema = Schema(
+        "FutureCritic",
+        context_size=fields.count(),
+        tower=fields.part(MLP, n_outputs="width"),
+        summary=MLP.field(n_inputs="n_inputs", n_outputs="width"),
+        heads=fields.list_of(MLP.field(n_inputs="width", n_outputs="width")),
+        log_scale=Parameter.field("1"),
+    )
 
     def __init__(
         self,
@@ -150,6 +167,9 @@ class FutureCritic:
             back_codes(d_windows.reshape(codes.shape), gradients)
 
         return summary, backward
+
+    def _check_state(self, check: fields.Check) -> None:
+        check.shape("summary", (self.context_size * check.sizes["width"],), "n_inputs")
 
 
 def _tower(

@@ -32,7 +32,9 @@ from sknce._tables.checking import check_table, check_weights
 from sknce._tables.labels import check_one_per_row
 from sknce._tables.scaling import ColumnScaler
 from sknce._training import EarlyStopping, Workers, blocks, run_epochs
+from sknce._utils import fields
 from sknce._utils.memory import check_memory
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Indices
 from sknce._utils.validation import (
     ParameterError,
@@ -164,6 +166,19 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
     True
     """
 
+    _schema = Schema(
+        "InfoNCEEncoder",
+        **fields.COLUMNS,
+        **fields.HISTORY,
+        temperature_=fields.NUMBER,
+        seed=fields.count().at("_seed"),
+        n_candidates=fields.count("n_candidates").at("_n_candidates"),
+        layout=fields.of(dict).at("_layout"),
+        critic=fields.part(TowerCritic, FutureCritic).at("_critic"),
+        scalers=fields.list_of(fields.part(ColumnScaler)).at("_scalers"),
+        y_names=fields.of(list).or_none().optional().at("_y_names"),
+    )
+
     __metadata_request__fit: ClassVar = {"groups": True}
     __metadata_request__transform: ClassVar = {"groups": True}
     __metadata_request__score: ClassVar = {"groups": True}
@@ -255,7 +270,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             clear_fitted(self)
             self._layout: dict[str, Any] = layout
             tables = self._check_tables(X, y, reset=True)
-            self._seed = int(rng.integers(2**32))
+            self._seed, self._n_candidates = int(rng.integers(2**32)), N_CANDIDATES
             self._scalers = self._fit_scalers(tables, rng)
             self._critic = None
         pairs = self._make_pairs(tables, groups, np.float32)
@@ -395,7 +410,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             rows = pairs.last_rows(order) if isinstance(pairs, FuturePairs) else order
             weights = check_weights(weights[rows], len(rows))
         with Workers():
-            parts = margins(self._critic, pairs, order, N_CANDIDATES, rng)
+            parts = margins(self._critic, pairs, order, self._n_candidates, rng)
             terms = [bound_terms(part, 1 / self.temperature_) for part in parts]
         return float(np.average(np.concatenate(terms), weights=weights))
 
@@ -614,3 +629,26 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         """Return the vectors that `encode` gives for each block of rows."""
         with Workers(self.n_jobs) as workers:
             return np.vstack(workers.map(encode, blocks(n_rows, _ROWS_AT_ONCE)))
+
+    def _check_state(self, check: fields.Check) -> None:
+        critic, scalers, pairs = self._critic, self._scalers, self._layout.get("pairs")
+        check.require(pairs in ("augment", "y", "future"), "layout", "of known pairs")
+        check.type("critic", critic, FutureCritic if pairs == "future" else TowerCritic)
+        check.require(pairs != "y" or hasattr(self, "_y_names"), "y_names", "present")
+        towers = [critic.tower] if pairs == "future" else critic.towers
+        n_sides = 1 + (pairs == "y")
+        check.require(len(scalers) == len(towers) == n_sides, "scalers", "one a side")
+        check.shape("scalers", scalers[0].mean.shape, "d")
+        for scaler, tower in zip(scalers, towers, strict=True):
+            scaler.check_feeds(check, "critic", tower.input_form)
+        *hidden, width = (len(bias.value) for bias in towers[0].biases)
+        layout = {
+            "pairs": pairs,
+            "n_components": width,
+            "hidden_layer_sizes": tuple(hidden),
+        }
+        if pairs == "future":
+            layout.update(
+                context_size=critic.context_size, horizon=len(critic.heads) + 1
+            )
+        check.require(self._layout == layout, "layout", str(layout))

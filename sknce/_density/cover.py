@@ -12,16 +12,19 @@ from scipy.optimize import minimize_scalar
 from sknce._tables.spaces import Binary, Box, Space, Sphere
 from sknce._tables.statistics import Whitener
 from sknce._training import some_rows
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 
 
-class StudentCover:
+class StudentCover(Stored):
     """Equal parts of two multivariate t: one hugs the data and one reaches far."""
 
-    degrees = (1.0, 8.0)
+    _schema = Schema("StudentCover", whitener=fields.part(Whitener, d="d"), degrees="2")
 
     def __init__(self, X: Floats, weights: Floats) -> None:
         self.whitener = Whitener(X, weights)
+        self.degrees = np.array([1.0, 8.0])
 
     def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
         """Return independent draws."""
@@ -46,12 +49,13 @@ class StudentCover:
         return X + _steps(X.shape, rng) @ self.whitener.root
 
 
-class BinaryCover:
+class BinaryCover(Stored):
     """Training rows with bits flipped at one of several rates."""
 
-    rates = (0.02, 0.1, 0.25, 0.5)
+    _schema = Schema("BinaryCover", centres="n_centres d", rates="n_rates")
 
     def __init__(self, X: Floats, weights: Floats, rng: np.random.Generator) -> None:
+        self.rates = np.array([0.02, 0.1, 0.25, 0.5])
         self.centres = X[rng.choice(len(X), 128, p=weights / weights.sum())]
 
     def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
@@ -61,7 +65,7 @@ class BinaryCover:
 
     def log_density(self, X: Floats) -> Floats:
         """Return the normalized log-probability of each row."""
-        d, rates = X.shape[1], np.array(self.rates)[:, None]
+        d, rates = X.shape[1], self.rates[:, None]
         flips = np.arange(d + 1)
         by_distance = np.logaddexp.reduce(
             flips * np.log(rates) + (d - flips) * np.log1p(-rates), axis=0
@@ -76,12 +80,14 @@ class BinaryCover:
         return np.abs(X - (rng.random(X.shape) < 1 / (X.shape[1] + 1)))
 
 
-class SphereCover:
+class SphereCover(Stored):
     """Equal parts of a spherical Cauchy and an angular Gaussian.
 
     The first (Kato and McCullagh 2020) suits data around one direction, the second
     data along axes or great circles.
     """
+
+    _schema = Schema("SphereCover", pole="d", factor="d d", log_area=fields.NUMBER)
 
     def __init__(self, X: Floats, weights: Floats) -> None:
         d, shares = X.shape[1], weights / weights.sum()

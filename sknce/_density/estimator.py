@@ -24,7 +24,9 @@ from sknce._tables.checking import check_table
 from sknce._tables.spaces import Box, Space
 from sknce._tables.statistics import weighted_quantile
 from sknce._training import Workers, group_copies, hold_out, some_rows
+from sknce._utils import fields
 from sknce._utils.memory import check_memory
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
 from sknce._utils.validation import (
     check_flag,
@@ -37,7 +39,7 @@ from sknce._utils.validation import (
 )
 from sknce.energy import GaussianEnergy, ICAEnergy, MLPEnergy
 from sknce.energy.base import Energy
-from sknce.noise.base import weighted_rows
+from sknce.noise.base import BaseRowNoise, weighted_rows
 from sknce.noise.rows import fit_noise, log_density, noise_traits, sample_space
 from sknce.objectives import make_objective
 
@@ -157,6 +159,23 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
     >>> model.predict([[0.0, 0.0], [5.0, 5.0]])
     array([ 1, -1])
     """
+
+    _schema = Schema(
+        "NCEDensityEstimator",
+        **fields.COLUMNS,
+        **fields.HISTORY,
+        noise_=fields.part(BaseRowNoise, "NCEDensityEstimator", d="d"),
+        energy_=fields.part(Energy, d="d"),
+        cover=fields.part("StudentCover", "BinaryCover", "SphereCover", d="d").at(
+            "_cover"
+        ),
+        log_partition_=fields.NUMBER,
+        log_partition_estimate_=fields.NUMBER,
+        log_partition_se_=fields.NUMBER,
+        effective_sample_size_=fields.NUMBER,
+        offset_=fields.NUMBER,
+        standard_errors_=fields.of(dict).optional(),
+    )
 
     def __init__(
         self,
@@ -388,7 +407,7 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         X, weights = problem.X[~held_out], problem.weights[~held_out]
         energy._initialize(X, weights, problem.noise, problem.rng)
         if previous is not None:
-            energy.inputs_ = previous.inputs_
+            energy.inputs_, energy._ceiling = previous.inputs_, previous._ceiling
             energy.network_ = deepcopy(previous.network_)
         is_planned = is_auto(self.max_iter)
         fit = fit_network(

@@ -11,7 +11,7 @@ from sknce._density.problem import Fit, Problem, best_offset, contrast
 from sknce._nn import Gradients, GradientTask, Parameter
 from sknce._training import DivergenceError, EarlyStopping, Streams, blocks, run_epochs
 from sknce._utils.typing import Floats
-from sknce.energy.mlp import MLPEnergy, bounded
+from sknce.energy.mlp import MLPEnergy
 
 # Noise is drawn for several batches at once, about this many rows at a time.
 _POOL_SIZE = 16_384
@@ -101,7 +101,7 @@ class _TiltTask(GradientTask):
         points = np.vstack([problem.X[data], *self.draws[places].swapaxes(0, 1)])
         inputs = self.energy.inputs_.transform(points).astype(np.float32)
         outputs, tape = network.forward(inputs)
-        tilt, slopes = bounded(outputs[:, 0])
+        tilt, slopes = self.energy._bounded(outputs[:, 0])
         noise_tilt = np.where(self.inside[places], tilt[n:].reshape(-1, n).T, -np.inf)
         weights = problem.weights[data]
         offset = self.offset.value[0]
@@ -145,7 +145,7 @@ class _Check:
             lambda rows: self.energy.network_.predict(self.inputs[rows])[:, 0],
             blocks(len(self.inputs), 1024),
         )
-        return bounded(np.concatenate(outputs).astype(np.float64))[0]
+        return self.energy._bounded(np.concatenate(outputs).astype(np.float64))[0]
 
     def gain(self) -> float:
         """Return the mean log-likelihood less the noise's.

@@ -34,8 +34,10 @@ from sknce._training import (
     run_epochs,
     warn_if_changed,
 )
+from sknce._utils import fields
 from sknce._utils.files import PathLike
 from sknce._utils.memory import check_memory
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Auto, Rng, Seed
 from sknce._utils.validation import (
     check_flag,
@@ -45,11 +47,20 @@ from sknce._utils.validation import (
     check_shared_params,
     make_rng,
 )
-from sknce.noise.discrete import fit_discrete_noise
+from sknce.noise.discrete import NOISE_FIELD, fit_discrete_noise
 from sknce.text.encoding import Corpus, Splitter, encode
 from sknce.text.vocabulary import Token, Tokens, extend_vocabulary, select_vocabulary
 
 _AUTO_LEARNING_RATES = {"skipgram": 0.025, "cbow": 0.05}
+# The stored fields that a model has unless it came from a vector file.
+_TRAINED_FIELDS: dict[str, Any] = {
+    "token_counts_": fields.array(np.int64, "n_outcomes", non_negative=True),
+    "context_embeddings_": fields.array(np.floating, "n_outcomes width"),
+    "keep_probabilities_": fields.array(np.floating, "n_outcomes", non_negative=True),
+    "noise_": NOISE_FIELD,
+    "n_iter_": fields.count(),
+    "loss_curve_": fields.CURVE,
+}
 
 
 class NegativeSamplingEmbedder(
@@ -171,6 +182,15 @@ class NegativeSamplingEmbedder(
     >>> model.transform(["hot tea", "cats"]).shape
     (2, 8)
     """
+
+    _schema = Schema(
+        "NegativeSamplingEmbedder",
+        embeddings_=fields.array(np.floating, "n_outcomes width"),
+        log_partition_=fields.NUMBER.optional(),
+        validation_scores_=fields.CURVE.optional(),
+        started_with=fields.of(dict).optional().at("_started_with"),
+        **{name: field.optional() for name, field in _TRAINED_FIELDS.items()},
+    )
 
     def __init__(
         self,
@@ -666,3 +686,10 @@ class NegativeSamplingEmbedder(
             weights = pooling_weights(counts, len(self.tokens_), self.pooling_smoothing)
             weights = weights[rows]
         return pool_documents(corpus, rows, weights, self.embeddings_)
+
+    def _check_state(self, check: fields.Check) -> None:
+        super()._check_state(check)
+        absent = _TRAINED_FIELDS.keys() - self.to_state()
+        check.require(
+            len(absent) in (0, len(_TRAINED_FIELDS)), min(absent, default=""), "present"
+        )

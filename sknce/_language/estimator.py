@@ -20,8 +20,10 @@ from sknce._language.training import LanguageTask
 from sknce._language.vocabulary import END, UNKNOWN, UnknownWords, choose_tokens
 from sknce._nn import OutputLoss
 from sknce._training import EarlyStopping, Workers, run_epochs
+from sknce._utils import fields
 from sknce._utils.files import PathLike
 from sknce._utils.memory import check_memory
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
 from sknce._utils.validation import (
     check_flag,
@@ -33,7 +35,7 @@ from sknce._utils.validation import (
     is_auto,
     make_rng,
 )
-from sknce.noise.discrete import fit_discrete_noise
+from sknce.noise.discrete import NOISE_FIELD, fit_discrete_noise
 from sknce.objectives import make_objective
 from sknce.text.encoding import Corpus, encode
 from sknce.text.vocabulary import Counts, Tokens
@@ -157,6 +159,17 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
     >>> model.perplexity(text) < 1.5
     True
     """
+
+    _schema = Schema(
+        "NCELanguageModel",
+        **fields.HISTORY,
+        token_counts_=fields.array(np.int64, "n_outcomes", non_negative=True),
+        noise_=NOISE_FIELD,
+        log_partition_=fields.NUMBER,
+        network=fields.part(Network, n_outcomes="n_outcomes").at("_network"),
+        unknown_words=fields.part(UnknownWords).at("_unknown_words"),
+        rng=fields.GENERATOR.at("_rng"),
+    )
 
     tokens_: Tokens
     token_counts_: Counts
@@ -632,3 +645,8 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         """Evaluate `function` on the prediction that follows each document."""
         with Workers(self.n_jobs) as workers:
             return self._network.evaluate(function, text, text.ends, workers, out)
+
+    def _check_state(self, check: fields.Check) -> None:
+        super()._check_state(check)
+        has_reserved = set(self.tokens_) >= {UNKNOWN, END}
+        check.require(has_reserved, "tokens_", "a list that has <unk> and </s>")

@@ -11,6 +11,8 @@ from sknce._language.contexts import Batch, Positions, Text
 from sknce._language.normalizer import Normalizer
 from sknce._nn import MLP, OutputLoss, SampledOutput
 from sknce._training import Workers, blocks
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 
 _STARTING_LENGTH = 0.6
@@ -52,8 +54,19 @@ class Architecture(NamedTuple):
         )
 
 
-class Network:
+class Network(Stored):
     """Word vectors, shared by input and output, with dense layers between."""
+
+    _schema = Schema(
+        "LanguageNetwork",
+        context_size=fields.count("context_size"),
+        history=fields.array(np.float32, "history_size?"),
+        layers=MLP.field(n_inputs="n_inputs", n_outputs="width"),
+        output=fields.part(
+            SampledOutput, n_outcomes="n_outcomes", n_components="width"
+        ),
+        normalizer=fields.part(Normalizer),
+    )
 
     def __init__(
         self, architecture: Architecture, counts: NDArray[Any], rng: np.random.Generator
@@ -113,3 +126,7 @@ class Network:
 
         workers.map(run, blocks(len(positions), _ROWS_AT_ONCE))
         return result
+
+    def _check_state(self, check: fields.Check) -> None:
+        n_slots = self.context_size + (len(self.history) > 0)
+        check.shape("layers", (n_slots * check.sizes["width"],), "n_inputs")

@@ -5,11 +5,20 @@ from numpy.typing import NDArray
 
 from sknce._nn import Gradients, Parameter, RowGradient, SparseRows
 from sknce._tables.statistics import hash_rows
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 
 
-class Normalizer:
+class Normalizer(Stored):
     """log Z for a context: `shared`, plus its offset if it is among `keys`."""
+
+    _schema = Schema(
+        "LanguageNormalizer",
+        shared=Parameter.field("1"),
+        keys=fields.array(np.uint64, "n_contexts?"),
+        offsets=Parameter.field("n_contexts? 1", table=True),
+    )
 
     def __init__(self) -> None:
         self.shared = Parameter([0.0], decay=0)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce.text.encoding import Corpus
 from sknce.text.vocabulary import Counts, Tokens, extend_vocabulary, select_vocabulary
 
@@ -13,11 +15,18 @@ UNKNOWN = "<unk>"
 END = "</s>"
 
 
-class UnknownWords:
+class UnknownWords(Stored):
     """What training folded into "<unk>", by which scoring shares out its mass.
 
     Without that, a model could raise its likelihood just by knowing fewer words.
     """
+
+    _schema = Schema(
+        "UnknownWords",
+        n_literal=fields.count(),
+        n_folded=fields.count(),
+        hashes=fields.array(np.uint64, "n_words?"),
+    )
 
     def __init__(self) -> None:
         self.n_literal = 0

@@ -9,6 +9,8 @@ from scipy import sparse
 
 from sknce._kernels import layers
 from sknce._nn.parameters import Gradients, Parameter, RowGradient, SparseRows
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 
 
@@ -20,7 +22,7 @@ class Tape(NamedTuple):
     slopes: list[Floats | None]
 
 
-class MLP:
+class MLP(Stored):
     """Dense layers with an activation between them, and none after the last.
 
     Parameters
@@ -37,6 +39,13 @@ class MLP:
     output_scale : float
         Multiplies the last layer's starting weights.
     """
+
+    _schema = Schema(
+        "MLP",
+        activation=fields.option("relu", "silu"),
+        weights=fields.list_of(fields.part(Parameter)),
+        biases=fields.list_of(fields.part(Parameter)),
+    )
 
     def __init__(
         self,
@@ -69,6 +78,11 @@ class MLP:
     def parameters(self) -> list[Parameter]:
         """Everything that is trained."""
         return [*self.weights, *self.biases]
+
+    @property
+    def input_form(self) -> tuple[int, bool]:
+        """The number of inputs, and whether they are sparse."""
+        return len(self.weights[0].value), self.weights[0].is_table
 
     def predict(self, X: Any) -> Floats:
         """Return the outputs for dense or CSR input, in the precision of `X`."""
@@ -145,6 +159,26 @@ class MLP:
         slopes = np.empty_like(values) if training else None
         layers.activate(values, bias, slopes, self.activation, dropout, seed)
         return values, slopes
+
+    def _check_state(self, check: fields.Check) -> None:
+        depth = len(self.weights)
+        check.require(len(self.biases) == depth > 0, "biases", "as many as the layers")
+        sizes = ["n_inputs", *(f"width_{i}" for i in range(1, depth)), "n_outputs"]
+        for i, (matrix, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            check.shape("weights", matrix.value.shape, f"{sizes[i]} {sizes[i + 1]}")
+            check.shape("biases", bias.value.shape, sizes[i + 1])
+        is_dense = not any(each.is_table for each in self.parameters[1:])
+        check.require(is_dense, "weights", "dense after the first")
+
+    @staticmethod
+    def field(**sizes: str) -> fields.Field:
+        """Return the stored field for an MLP of dense input, as `fields.part` does."""
+
+        def verify(check: fields.Check, name: str, network: MLP) -> None:
+            check.part(name, network, MLP, **sizes)
+            check.require(not network.weights[0].is_table, name, "dense")
+
+        return fields.Field(verify)
 
 
 def _product(a: Floats, b: Floats) -> Floats:

@@ -8,19 +8,26 @@ from numpy.typing import ArrayLike, NDArray
 from sknce._kernels import losses
 from sknce._nn.parameters import Parameter
 from sknce._training import blocks, checkpoint
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 from sknce.noise.discrete import at_least_once
 
 _OUTCOMES_AT_ONCE = 1024
 
 
-class SampledOutput:
+class SampledOutput(Stored):
     """Scores ``s(outcome) = weights[outcome] . hidden + bias[outcome]``.
 
     The bias starts at the log-frequencies given by `counts`. Results have the
     precision of `hidden`, of which a caller passes some hundreds of rows at a time.
     `OutputLoss` trains the layer.
     """
+
+    _schema = Schema(
+        "SampledOutput",
+        weights=Parameter.field("n_outcomes n_components", table=True),
+        bias=Parameter.field("n_outcomes 1", table=True),
+    )
 
     def __init__(
         self,

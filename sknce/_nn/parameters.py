@@ -6,16 +6,27 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sknce._kernels import layers
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 
 
-class Parameter:
+class Parameter(Stored):
     """A float32 array with its optimizer state.
 
     A `table` is a matrix of which a batch uses few rows. Its gradient is a
     `RowGradient`, and a step touches only those rows. `decay` multiplies the
     optimizer's weight decay.
     """
+
+    _schema = Schema(
+        "Parameter",
+        value=fields.array(np.float32, None),
+        square=fields.array(np.float32, None),
+        mean=fields.array(np.float32, None).or_none(),
+        decay=fields.NUMBER,
+        n_steps=fields.count(),
+    )
 
     def __init__(self, value: ArrayLike, *, decay: float = 1.0, table: bool = False):
         self.value = np.ascontiguousarray(value, dtype=np.float32)
@@ -34,6 +45,24 @@ class Parameter:
         new = np.asarray(rows, dtype=np.float32)
         self.value = np.concatenate([self.value, new])
         self.square = np.concatenate([self.square, np.zeros_like(new)])
+
+    @staticmethod
+    def field(shape: str, *, table: bool = False) -> fields.Field:
+        """Return the stored field for a parameter of this shape."""
+
+        def verify(check: fields.Check, name: str, parameter: Parameter) -> None:
+            check.part(name, parameter, Parameter)
+            check.shape(name, parameter.value.shape, shape)
+            check.require(parameter.is_table == table, name, f"of table={table}")
+
+        return fields.Field(verify)
+
+    def _check_state(self, check: fields.Check) -> None:
+        shape = self.value.shape
+        for name, array in self.to_state().items():
+            if isinstance(array, np.ndarray):
+                is_right = array.shape == shape and array.flags.c_contiguous
+                check.require(is_right, name, f"of shape {shape}, in C order")
 
 
 class SparseRows(NamedTuple):

@@ -1,22 +1,16 @@
 """The functions ``save`` and ``load``."""
 
-from collections.abc import Callable
 from typing import Any
 
 from sklearn.base import BaseEstimator
 
 from sknce._persistence.archive import open_archive, write_archive
-from sknce._persistence.fields import Damaged
 from sknce._persistence.values import Decoder, Encoder
+from sknce._utils.fields import Damaged
 from sknce._utils.files import PathLike, check_path
 from sknce._utils.limits import ARCHIVE_SIZE
 from sknce._utils.release import __version__
-
-FORMAT_VERSION = 1
-
-# When stored state changes, raise FORMAT_VERSION and add a step under the old number.
-# A step edits the document in place, from that version to the next.
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], None]] = {}
+from sknce._utils.stored import FORMAT_VERSION, check_version
 
 
 def save(estimator: Any, path: PathLike) -> None:
@@ -101,8 +95,8 @@ def load(path: PathLike, *, max_archive_size: int | None = None) -> BaseEstimato
     try:
         with open_archive(path, max_size) as archive:
             document = archive.read_document()
-            _migrate(document, path)
-            return Decoder(archive.read_array).build(document.get("objects"))
+            decoder = Decoder(archive.read_array, _format_version(document, path))
+            return decoder.build(document.get("objects"))
     except Damaged as error:
         raise ValueError(
             f"{path!r} is damaged, or was not written by sknce.save: {error}. Copy or "
@@ -110,18 +104,13 @@ def load(path: PathLike, *, max_archive_size: int | None = None) -> BaseEstimato
         ) from None
 
 
-def _migrate(document: Any, path: str) -> None:
+def _format_version(document: Any, path: str) -> int:
     if not isinstance(document, dict):
         raise Damaged("its JSON is not an object")
     version = document.get("format_version")
     if type(version) is not int or version < 1:
         raise Damaged("it has no format version")
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"{path!r} has format version {version}, which is newer than sknce "
-            f"{__version__} reads (up to {FORMAT_VERSION}). Upgrade sknce to open it."
-        )
+    check_version(version, repr(path))
     if document.get("format") != "sknce":
         raise Damaged("its JSON does not name the format")
-    for old in range(version, FORMAT_VERSION):
-        MIGRATIONS[old](document)
+    return version

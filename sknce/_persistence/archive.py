@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._persistence.fields import Damaged
+from sknce._utils.fields import Damaged
 from sknce._utils.files import write_atomically
 from sknce._utils.limits import ARCHIVE_SIZE
 from sknce._utils.memory import check_memory

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sknce._persistence.fields import Damaged
+from sknce._utils.fields import Damaged
 
 _BIT_GENERATORS = {
     "MT19937": np.random.MT19937,

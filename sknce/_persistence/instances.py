@@ -1,46 +1,45 @@
-"""Take an instance of a listed class apart, and put it together again."""
+"""Take an instance of a stored class apart, and put it together again."""
 
-from typing import Any
+import inspect
 
 from sklearn.base import BaseEstimator
 
-from sknce._persistence import layouts  # noqa: F401  (It fills the list of classes.)
-from sknce._persistence.fields import BY_NAME, Checker, Damaged
 from sknce._utils.compat import pop_settings, restore_settings
+from sknce._utils.fields import Check, Damaged
+from sknce._utils.stored import State, Stored, migrate
+
+#: The groups of values that an instance has in a file.
+GROUPS = ("params", "state", "extras", "settings")
 
 
-def split_instance(instance: Any) -> dict[str, dict[str, Any]]:
-    """Return the constructor's params, the fitted state and scikit-learn's settings."""
-    params = {}
-    if isinstance(instance, BaseEstimator):
-        params = instance.get_params(deep=False)
-    state = {key: value for key, value in vars(instance).items() if key not in params}
-    state.pop("vocabulary_", None)  # It follows from tokens_.
-    return {"params": params, "state": state, "settings": pop_settings(state)}
+def _parameter_names(cls: type) -> list[str]:
+    is_estimator = issubclass(cls, BaseEstimator)
+    return sorted(inspect.signature(cls).parameters) if is_estimator else []
+
+
+def split_instance(instance: Stored) -> dict[str, State]:
+    """Return the values of an instance, in its `GROUPS`."""
+    extras = instance._other_attributes()
+    params = {name: extras.pop(name) for name in _parameter_names(type(instance))}
+    groups = params, instance.to_state(), extras, pop_settings(extras)
+    return dict(zip(GROUPS, groups, strict=True))
 
 
 def join_instance(
-    name: str,
-    checker: Checker,
-    params: dict[str, Any],
-    state: dict[str, Any],
-    settings: dict[str, Any],
-) -> Any:
-    """Return an instance of the class stored as ``name``, if its state is sound."""
-    if name not in BY_NAME:
-        raise Damaged(f"it names the unknown class {name[:80]!r}")
-    cls = BY_NAME[name].cls
-    is_estimator = issubclass(cls, BaseEstimator)
-    # The constructor supplies the parameters that were added after the file was made.
-    instance = cls(**params) if is_estimator else object.__new__(cls)
-    for attribute in state:
-        if hasattr(cls, attribute) or attribute in vars(instance):
-            raise Damaged(f"{name}.{attribute} should not be set")
-    vars(instance).update(state)
-    if state or not is_estimator:
-        fields = checker.check(instance)
-        if "tokens_" in fields.seen:
-            tokens = instance.tokens_
-            instance.vocabulary_ = dict(zip(tokens, range(len(tokens)), strict=True))
-    restore_settings(instance, settings)
+    cls: type[Stored], groups: dict[str, State], version: int, checked: dict[int, Check]
+) -> Stored:
+    """Return the instance that had these groups in some format, if it is sound."""
+    name, parameters = cls._schema.name, _parameter_names(cls)
+    if unknown := groups["params"].keys() - parameters:
+        raise Damaged(f"{name} has no parameter {min(unknown)[:80]!r}")
+    fields, attributes = dict(groups["state"]), groups["extras"] | groups["params"]
+    migrate(name, fields, attributes, version)
+    # Today's default could change the model, so it never stands in for a parameter.
+    if missing := parameters - attributes.keys():
+        raise Damaged(f"the parameter {name}.{min(missing)} should be present")
+    for extra in attributes.keys() - parameters:
+        if hasattr(cls, extra) or extra in cls._schema.reserved:
+            raise Damaged(f"{name}.{extra} should not be set")
+    instance = cls.from_state(fields, attributes, checked)
+    restore_settings(instance, groups["settings"])
     return instance

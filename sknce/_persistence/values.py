@@ -16,10 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
+from sknce._persistence import v1
 from sknce._persistence.archive import ARRAY_KINDS
-from sknce._persistence.fields import BY_CLASS, Checker, Damaged
 from sknce._persistence.generators import describe_generator, restore_generator
-from sknce._persistence.instances import join_instance, split_instance
+from sknce._persistence.instances import GROUPS, join_instance, split_instance
+from sknce._utils.fields import Check, Damaged
+from sknce._utils.stored import CLASSES, FORMAT_VERSION, Stored
 
 
 class NotStorableError(TypeError, ValueError):
@@ -43,14 +45,14 @@ class Encoder:
     def __init__(self) -> None:
         self.objects: list[dict[str, Any]] = []
         self.arrays: dict[str, NDArray[Any]] = {}
-        self.checker = Checker()
+        self.checked: dict[int, Check] = {}
         # Holding each value keeps its id from being used again.
         self._shared: dict[int, tuple[Any, Any]] = {}
 
     def add_root(self, root: Any) -> None:
         """Encode an estimator or a part, which becomes the last object."""
         name = type(root).__name__
-        if type(root) not in BY_CLASS or not isinstance(root, BaseEstimator):
+        if type(root) not in CLASSES.values() or not isinstance(root, BaseEstimator):
             raise NotStorableError(f"a {name}", "it is no estimator or part of sknce")
         try:
             self.encode(root, name)
@@ -111,18 +113,20 @@ class Encoder:
             return {"items": self._items(value, where)}
         if generator := describe_generator(value):
             return {"generator": self.encode(generator, where)}
-        if type(value) not in BY_CLASS:
+        if type(value) not in CLASSES.values():
             raise NotStorableError(where, f"it is {_describe(value)}")
-        name, parts = BY_CLASS[type(value)].name, split_instance(value)
-        entry: dict[str, Any] = {"class": name}
+        parts = split_instance(value)
+        entry: dict[str, Any] = {"class": value._schema.name}
         for part, values in parts.items():
             if values:
                 entry[part] = {
                     key: self.encode(each, f"{where}.{key}")
                     for key, each in values.items()
                 }
+        if value._schema.pickle_only:
+            raise NotStorableError(where, f"it is {_describe(value)}")
         try:  # Write nothing that could not be read.
-            join_instance(name, self.checker, **parts)
+            join_instance(type(value), parts, FORMAT_VERSION, self.checked)
         except Damaged as error:
             raise NotStorableError(where, f"{error}, as it is after a fit") from None
         return entry
@@ -131,28 +135,32 @@ class Encoder:
 class Decoder:
     """Builds the table of objects, checking each before anything can refer to it."""
 
-    def __init__(self, read_array: Callable[[str], NDArray[Any]]) -> None:
-        self.read_array = read_array
+    def __init__(self, read_array: Callable[[str], NDArray[Any]], version: int) -> None:
+        self.read_array, self.version = read_array, version
         self.arrays: dict[str, NDArray[Any]] = {}
         self.objects: list[Any] = []
-        self.checker = Checker()
+        self.checked: dict[int, Check] = {}
 
     def build(self, entries: Any) -> Any:
         """Return the last object of the table."""
         try:
             for entry in _as_list(entries):
                 self.objects.append(self._object(entry))
+            root = self.objects[-1] if self.objects else None
+            if not isinstance(root, Stored) or not isinstance(root, BaseEstimator):
+                raise Damaged("it holds no estimator")
+            if self.version < FORMAT_VERSION and root.to_state():
+                root._schema.check(root, {})  # A migration may edit a checked part.
         except (
             ArithmeticError,
+            AttributeError,
             LookupError,
             RecursionError,
             TypeError,
             ValueError,
         ) as e:
             raise Damaged(f"object {len(self.objects)} is malformed ({e})") from None
-        if not self.objects or not isinstance(self.objects[-1], BaseEstimator):
-            raise Damaged("it holds no estimator")
-        return self.objects[-1]
+        return root
 
     def decode(self, value: Any) -> Any:
         """Return the value that some JSON stands for."""
@@ -199,8 +207,11 @@ class Decoder:
             case {"generator": description}:
                 return restore_generator(self.decode(description))
             case {"class": str(name)}:
-                parts = (entry.get(key, {}) for key in ("params", "state", "settings"))
-                return join_instance(name, self.checker, *map(self._values, parts))
+                cls = v1.find_class(name) if self.version == 1 else CLASSES.get(name)
+                if cls is None or cls._schema.pickle_only:
+                    raise Damaged(f"it names the unknown class {name[:80]!r}")
+                groups = {key: self._values(entry.get(key, {})) for key in GROUPS}
+                return join_instance(cls, groups, self.version, self.checked)
         raise Damaged(f"it holds the unknown object {reprlib.repr(entry)}")
 
     def _values(self, values: Any) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from scipy import sparse
 from sknce._tables.extremes import ROUNDING, Extremes
 from sknce._tables.statistics import column_moments
 from sknce._training import blocks
+from sknce._utils import fields
 from sknce._utils.memory import check_memory
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Table
 
 # A table with a smaller share of non-zero cells is handled as a sparse one.
@@ -25,7 +27,7 @@ def is_mostly_zero(X: Table) -> bool:
     return bool(n_nonzero < _SPARSE_BELOW * X.shape[0] * X.shape[1])
 
 
-class ColumnScaler:
+class ColumnScaler(Stored):
     """Standardizes columns, or for a table that is mostly zero, keeps its zeros.
 
     There, a column is divided by the typical size of its non-zero values, so an
@@ -36,6 +38,23 @@ class ColumnScaler:
     Wild values (see `Extremes`) are pulled in to `low` and `high` before all else, so
     that they neither set a column's scale nor overwhelm the network.
     """
+
+    _schema = Schema(
+        "ColumnScaler",
+        mean="d",
+        deviation="d",
+        n_nonzero="d",
+        offset="d",
+        scale="d",
+        n_rows=fields.count(),
+        row_size=fields.NUMBER,
+        is_sparse=fields.of(bool),
+        places=fields.array(np.int32, "d"),
+        width=fields.count(),
+        low="d",
+        high="d",
+        extremes=fields.of(tuple),
+    )
 
     def __init__(self, X: Table) -> None:
         self.is_sparse = is_mostly_zero(X)
@@ -48,7 +67,7 @@ class ColumnScaler:
 
     def update(self, X: Table) -> None:
         """Take more rows into account. Sparse output may gain columns at its end."""
-        extremes = Extremes(*getattr(self, "extremes", ()))
+        extremes = Extremes(*self.extremes)
         for _, block in self._blocks(X):
             extremes = extremes.including(block)
         self.extremes = tuple(extremes)
@@ -111,8 +130,6 @@ class ColumnScaler:
 
     def _pull_in(self, block: Table) -> Table:
         """Return one of `_blocks` within the bounds. Sparse zeros stay zeros."""
-        if not hasattr(self, "low"):  # A model of format 1 has no bounds.
-            return block
         if not self.is_sparse:
             return np.clip(block, self.low, self.high)
         block.data.clip(self.low[block.indices], self.high[block.indices], block.data)
@@ -142,3 +159,19 @@ class ColumnScaler:
                 block = block.toarray() if sparse.issparse(block) else block
                 block = block.astype(np.float64, copy=False)
             yield rows, block
+
+    def check_feeds(
+        self, check: fields.Check, name: str, form: tuple[int, bool]
+    ) -> None:
+        """Require a stored network, with this `MLP.input_form`, to fit the output."""
+        fits = form == (self.width, self.is_sparse)
+        check.require(fits, name, "made for the scaled columns")
+
+    def _check_state(self, check: fields.Check) -> None:
+        n_columns, last = len(self.places), int(self.places.max())
+        check.require(-1 <= self.places.min() <= last < n_columns, "places", "columns")
+        width = max(1, last + 1) if self.is_sparse else n_columns
+        check.require(self.width == width, "width", str(width))
+        columns, values = self.extremes
+        fields.array(np.integer, "n_extremes?").verify(check, "extremes", columns)
+        fields.array(np.float64, "n_extremes?").verify(check, "extremes", values)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 
 #: How far from 1 the length of a unit vector may be, to allow for rounded files.
@@ -16,8 +17,10 @@ def _label(column: int, names: Any) -> str:
     return repr(int(column) if names is None else names[column])
 
 
-class Box:
+class Box(Stored):
     """The reals from `low` to `high`, which may be infinite, in each column."""
+
+    _schema = Schema("BoxSpace", low="d", high="d")
 
     def __init__(self, low: Floats, high: Floats) -> None:
         self.low, self.high = low, high
@@ -63,8 +66,10 @@ class Box:
             )
 
 
-class Binary:
+class Binary(Stored):
     """Vectors of zeros and ones."""
+
+    _schema = Schema("BinarySpace")
 
     def contains(self, X: Floats) -> NDArray[np.bool_]:
         """Tell which rows lie in the space."""
@@ -87,8 +92,10 @@ class Binary:
         return ((codes[:, None] >> np.arange(n_features)) & 1).astype(np.float64)
 
 
-class Sphere:
+class Sphere(Stored):
     """Vectors of length one. Densities are with respect to surface area."""
+
+    _schema = Schema("SphereSpace")
 
     def contains(self, X: Floats) -> NDArray[np.bool_]:
         """Tell which rows lie in the space."""

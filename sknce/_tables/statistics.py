@@ -6,6 +6,7 @@ from scipy import sparse
 from scipy.special import ndtr, ndtri
 
 from sknce._tables.extremes import Extremes
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Indices, Table
 
 #: Added to the variance of standardized columns, so that no covariance is singular.
@@ -95,11 +96,15 @@ def hash_rows(rows: Indices) -> NDArray[np.uint64]:
     return keys
 
 
-class Whitener:
+class Whitener(Stored):
     """The affine map that gives a table mean zero and the identity as covariance.
 
     With ``decorrelate=False`` it only standardizes each column.
     """
+
+    _schema = Schema(
+        "Whitener", mean="d", scale="d", factor="d d", inverse_factor="d d"
+    )
 
     def __init__(self, X: Floats, weights: Floats, decorrelate: bool = True) -> None:
         self.mean, self.scale = location_scale(X, weights)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sknce._training import some_rows
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
 from sknce.energy.base import Model, ParametricEnergy, Training
 
@@ -44,6 +45,8 @@ class CustomEnergy(ParametricEnergy):
     >>> NCEDensityEstimator(energy, random_state=0).fit(X).energy_.coef_.round()
     array([4.])
     """
+
+    _schema = Schema("CustomEnergy", pickle_only=True, coef_="n_parameters")
 
     coef_: Floats
 

@@ -8,7 +8,9 @@ from sklearn.base import clone
 
 from sknce._tables.statistics import Whitener
 from sknce._training import some_rows
+from sknce._utils import fields
 from sknce._utils.memory import check_memory
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
 from sknce.energy.base import Model, ParametricEnergy, Training
 
@@ -53,6 +55,13 @@ class ExponentialFamily(ParametricEnergy):
     >>> model.fit(X).energy_.coef_.round()
     array([-1.,  2.])
     """
+
+    _schema = Schema(
+        "ExponentialFamily",
+        coef_="n_statistics",
+        transformer_=fields.part(object, d="d"),
+        column_names_=fields.of(list).or_none(),
+    )
 
     coef_: Floats
 

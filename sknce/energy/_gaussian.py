@@ -7,6 +7,7 @@ import numpy as np
 
 from sknce._tables.spaces import Box
 from sknce._tables.statistics import Whitener
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
 from sknce._utils.validation import check_real
 from sknce.energy.base import (
@@ -47,6 +48,8 @@ class GaussianEnergy(ParametricEnergy):
     >>> model.energy_.mean_.round(1), model.energy_.precision_.round()
     (array([3.]), array([[4.]]))
     """
+
+    _schema = Schema("GaussianEnergy", mean_="d", precision_="d d")
 
     mean_: Floats
     precision_: Floats

@@ -10,6 +10,7 @@ from scipy.stats import geninvgauss
 from sknce._tables.spaces import Box
 from sknce._tables.statistics import Whitener
 from sknce._training import some_rows
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
 from sknce._utils.validation import check_real
 from sknce.energy.base import (
@@ -56,6 +57,8 @@ class ICAEnergy(ParametricEnergy):
     array([[0., 1.],
            [0., 1.]])
     """
+
+    _schema = Schema("ICAEnergy", mean_="d", components_="d d")
 
     components_: Floats
     mean_: Floats

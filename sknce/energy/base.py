@@ -11,13 +11,21 @@ from sklearn.exceptions import NotFittedError
 from sknce._tables.checking import check_table
 from sknce._tables.spaces import Space
 from sknce._training import Workers, blocks
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 
 _BLOCK_ROWS = 4096
 
 
-class Energy(BaseEstimator):
+class Energy(Stored, BaseEstimator):
     """Base of the energies. The estimator fits a copy, and sets its ``space_``."""
+
+    _schema = Schema(
+        None,
+        **fields.COLUMNS,
+        space_=fields.part("BoxSpace", "BinarySpace", "SphereSpace", d="d"),
+    )
 
     space_: Space
     n_features_in_: int

@@ -10,18 +10,16 @@ from scipy.special import expit
 from sknce._nn import MLP
 from sknce._tables.statistics import Whitener, normal_knots
 from sknce._training import blocks, some_rows
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 from sknce._utils.validation import check_layer_sizes
 from sknce.energy.base import Energy
+from sknce.noise.base import BaseRowNoise
 from sknce.noise.rows import draw, log_density
 
 #: The tilt stays below this. Rejection sampling costs about its exponential in draws.
 CEILING = 3.0
-
-
-def bounded(outputs: Any) -> tuple[Any, Any]:
-    """Return the tilt that a network's outputs stand for, and its derivative."""
-    return CEILING - np.logaddexp(0, CEILING - outputs), expit(CEILING - outputs)
 
 
 class MLPEnergy(Energy):
@@ -52,6 +50,14 @@ class MLPEnergy(Energy):
     True
     """
 
+    _schema = Schema(
+        "MLPEnergy",
+        noise_=fields.part(BaseRowNoise, "NCEDensityEstimator", d="d"),
+        inputs_=fields.part("NetworkInputs", d="d"),
+        network_=MLP.field(n_outputs="1"),
+        ceiling=fields.NUMBER.at("_ceiling"),
+    )
+
     def __init__(self, hidden_layer_sizes: Sequence[int] = (128, 128, 128)) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
 
@@ -65,6 +71,7 @@ class MLPEnergy(Energy):
         """Start with a constant tilt, so that the density is the noise's."""
         rows = some_rows(len(X), 50_000, rng)
         self.noise_, self.n_features_in_ = noise, X.shape[1]
+        self._ceiling = CEILING
         self.inputs_ = NetworkInputs(X[rows], weights[rows])
         sizes = self._layer_sizes(X.shape[1])
         self.network_ = MLP(sizes, rng, activation="silu", output_scale=0.0)
@@ -72,25 +79,30 @@ class MLPEnergy(Energy):
             # He's scale. From smaller weights the network is slow to find fine detail.
             weights_of_layer.value *= math.sqrt(6)
 
+    def _bounded(self, outputs: Any) -> tuple[Any, Any]:
+        """Return the tilt that a network's outputs stand for, and its derivative."""
+        gap = self._ceiling - outputs
+        return self._ceiling - np.logaddexp(0, gap), expit(gap)
+
     def _constant_tilt(self) -> float | None:
         """Return the tilt if training found nothing to add to the noise."""
         if self.network_.weights[-1].value.any():
             return None
-        return float(bounded(float(self.network_.biases[-1].value[0]))[0])
+        return float(self._bounded(float(self.network_.biases[-1].value[0]))[0])
 
     def _tilt(self, X: Floats, dtype: Any = np.float64) -> Floats:
         if (constant := self._constant_tilt()) is not None:
             return np.full(len(X), constant)
         inputs = self.inputs_.transform(X).astype(dtype, copy=False)
         outputs = [self.network_.predict(inputs[rows]) for rows in blocks(len(X), 512)]
-        return bounded(np.concatenate(outputs)[:, 0])[0]
+        return self._bounded(np.concatenate(outputs)[:, 0])[0]
 
     def _energy(self, X: Floats) -> Floats:
         return -log_density(self.noise_, X) - self._tilt(X)
 
     def _exact_sampler(self) -> tuple[Any, float]:
         constant = self._constant_tilt()
-        top = CEILING if constant is None else constant
+        top = self._ceiling if constant is None else constant
 
         def sampler(n: int, rng: np.random.Generator) -> Floats:
             X = draw(self.noise_, (n, self.n_features_in_), rng)
@@ -99,14 +111,26 @@ class MLPEnergy(Energy):
         return sampler, top
 
 
-class NetworkInputs:
+class NetworkInputs(Stored):
     """Three bounded views of each row, whatever the columns' units and tails.
 
     Normal scores spread out crowded values. Their whitened form magnifies directions
     in which the data is thin. A compressed linear view keeps gaps, and the far field.
     """
 
+    _schema = Schema(
+        "NetworkInputs",
+        knots="d n_knots",
+        scores="n_knots",
+        middle="d",
+        spread="d",
+        whitener=fields.part(Whitener, d="d"),
+        linear_clip=fields.NUMBER,
+        white_clip=fields.NUMBER,
+    )
+
     def __init__(self, X: Floats, weights: Floats) -> None:
+        self.linear_clip, self.white_clip = 1e3, 8.0
         self.knots, self.scores = normal_knots(X.T, 17)
         self.whitener = Whitener(self._normal_scores(X), weights)
         low, self.middle, high = self.knots[:, [5, 8, 11]].T
@@ -120,6 +144,7 @@ class NetworkInputs:
         """Return the network's inputs for rows of the table."""
         scores = self._normal_scores(X)
         with np.errstate(over="ignore"):
-            linear = np.clip((X - self.middle) / self.spread, -1e3, 1e3)
-        white = np.clip(self.whitener.whiten(scores), -8, 8)
+            linear = (X - self.middle) / self.spread
+        linear = np.clip(linear, -self.linear_clip, self.linear_clip)
+        white = np.clip(self.whitener.whiten(scores), -self.white_clip, self.white_clip)
         return np.hstack([scores, white, 2 * np.arcsinh(linear)])

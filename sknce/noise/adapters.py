@@ -8,6 +8,8 @@ from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
 
 from sknce._training import blocks
+from sknce._utils import fields
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
 from sknce.noise.base import BaseRowNoise
 from sknce.noise.protocols import RowNoise, SpaceName
@@ -28,6 +30,13 @@ def adapt_fitted(noise: RowNoise, X: Floats) -> RowNoise:
 
 class ScipyNoise(BaseRowNoise):
     """A SciPy distribution, never fitted. A univariate one serves each column."""
+
+    _schema = Schema(
+        "ScipyNoise",
+        pickle_only=True,
+        univariate_=fields.of(bool),
+        shape_=fields.of(tuple),
+    )
 
     def __init__(self, distribution: Any) -> None:
         self.distribution = distribution
@@ -80,6 +89,8 @@ class ScipyNoise(BaseRowNoise):
 
 class EstimatorNoise(BaseRowNoise):
     """A fitted GaussianMixture or KernelDensity, whose fitted attributes it shows."""
+
+    _schema = Schema("EstimatorNoise", pickle_only=True)
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator

@@ -10,6 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from sknce._base import atomic_fit
 from sknce._tables.checking import check_table, check_weights
 from sknce._training import Workers, blocks
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 from sknce._utils.validation import check_int, make_rng
 
@@ -33,8 +35,10 @@ def weighted_rows(
     return X, weights / weights.mean(), row_numbers
 
 
-class BaseRowNoise(DensityMixin, BaseEstimator):
+class BaseRowNoise(DensityMixin, Stored, BaseEstimator):
     """Checks input, and leaves `_fit`, `_sample` and `_log_density` to subclasses."""
+
+    _schema = Schema(None, **fields.COLUMNS)
 
     @atomic_fit
     def fit(

@@ -10,6 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._kernels import alias
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Seed
 from sknce._utils.validation import check_int, check_option, check_real, make_rng
 from sknce.noise.protocols import OutcomeNoise, Outcomes, missing_methods
@@ -36,8 +38,14 @@ class AliasTable:
         return draws
 
 
-class BaseOutcomeNoise(BaseEstimator):
+class BaseOutcomeNoise(Stored, BaseEstimator):
     """A distribution over the indices of an estimator's tokens or classes."""
+
+    _schema = Schema(
+        None,
+        probabilities_=fields.array(np.float64, "n_outcomes", non_negative=True),
+        outcomes_=fields.of(np.ndarray, list, tuple, range),
+    )
 
     def fit(self, counts: ArrayLike, outcomes: Outcomes | None = None) -> Self:
         """Compute the probability of each outcome.
@@ -120,6 +128,13 @@ class BaseOutcomeNoise(BaseEstimator):
     ) -> NDArray[np.float64]:
         raise NotImplementedError
 
+    def _check_state(self, check: fields.Check) -> None:
+        check.require(
+            abs(self.probabilities_.sum() - 1) < 1e-6, "probabilities_", "of sum 1"
+        )
+        shape = getattr(self.outcomes_, "shape", None)
+        check.shape("outcomes_", shape or (len(self.outcomes_),), "n_outcomes")
+
 
 class UnigramNoise(BaseOutcomeNoise):
     """Noise in proportion to a power of each outcome's count.
@@ -143,6 +158,8 @@ class UnigramNoise(BaseOutcomeNoise):
     >>> UnigramNoise(exponent=0.5).fit([9, 1]).probabilities_
     array([0.75, 0.25])
     """
+
+    _schema = Schema("UnigramNoise")
 
     def __init__(self, exponent: float = 1.0) -> None:
         self.exponent = exponent
@@ -180,6 +197,8 @@ class CategoricalNoise(BaseOutcomeNoise):
     array([0.75, 0.25])
     """
 
+    _schema = Schema("CategoricalNoise")
+
     def __init__(self, weights: Mapping[Any, float]) -> None:
         self.weights = weights
 
@@ -202,6 +221,10 @@ class CategoricalNoise(BaseOutcomeNoise):
         weights = np.nan_to_num(weights)
         _check_support(weights, counts, outcomes)
         return weights
+
+
+#: The stored field for the fitted noise of an estimator over tokens or classes.
+NOISE_FIELD = fields.part(BaseOutcomeNoise, n_outcomes="n_outcomes")
 
 
 def at_least_once(counts: ArrayLike) -> NDArray[np.float64]:

@@ -7,6 +7,8 @@ import numpy as np
 
 from sknce._tables.spaces import Binary, Box, Sphere
 from sknce._tables.statistics import Whitener, location_scale
+from sknce._utils import fields
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
 from sknce._utils.validation import check_real
 from sknce.noise._tail import HeavyTail
@@ -35,6 +37,8 @@ class GaussianNoise(BaseRowNoise):
     >>> GaussianNoise(scale=2.0).fit([[0.0], [2.0]]).covariance_
     array([[4.]])
     """
+
+    _schema = Schema("GaussianNoise", whitener_=fields.part(Whitener, d="d"))
 
     def __init__(self, scale: float = 1.0) -> None:
         self.scale = scale
@@ -90,6 +94,13 @@ class UniformNoise(BaseRowNoise):
     array([0.25, 0.  ])
     """
 
+    _schema = Schema(
+        "UniformNoise",
+        low_="d",
+        high_="d",
+        tail_=fields.part(HeavyTail, d="d").or_none(),
+    )
+
     def __init__(self, bounds: Any = None, *, padding: float = 0.1) -> None:
         self.bounds = bounds
         self.padding = padding
@@ -141,6 +152,7 @@ class BernoulliNoise(BaseRowNoise):
     """
 
     sample_space = "binary"
+    _schema = Schema("BernoulliNoise", probabilities_="d")
 
     def __init__(self, p: Any = None) -> None:
         self.p = p
@@ -190,6 +202,7 @@ class SphereNoise(BaseRowNoise):
     """
 
     sample_space = "sphere"
+    _schema = Schema("SphereNoise", log_area_=fields.NUMBER)
 
     def _fit(self, X: Floats, weights: Floats) -> None:
         Sphere().check(X)

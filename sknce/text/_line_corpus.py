@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sknce._utils import fields
 from sknce._utils.files import PathLike, check_path
 from sknce._utils.limits import LINE_LENGTH
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.validation import check_flag
 from sknce.text.decoding import BLOCK_SIZE, Block, check_encoding, read_blocks
 
 Lines = range | NDArray[np.integer]
 
 
-class LineCorpus:
+class LineCorpus(Stored):
     """A text file with one document on each line, read only when it is needed.
 
     Indexing with a slice, an index array or a boolean mask gives another lazy
@@ -55,6 +57,13 @@ class LineCorpus:
     ['the end', 'the cat sat']
     >>> folder.cleanup()
     """
+
+    _schema = Schema(
+        "LineCorpus",
+        pickle_only=True,
+        derived=["_scan"],
+        chosen=fields.of(range, np.ndarray).or_none().at("_chosen"),
+    )
 
     def __init__(
         self,
@@ -110,8 +119,8 @@ class LineCorpus:
         part._chosen = _take(self._lines(), slice(None) if key is Ellipsis else key)
         return part
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_scan": None}
+    def _derive(self) -> None:
+        self._scan = None
 
     def __repr__(self) -> str:
         options = {"encoding": self.encoding, "skip_blank": self.skip_blank}

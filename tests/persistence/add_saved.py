@@ -1,6 +1,6 @@
 """Add saved models for the current format: python -m tests.persistence.add_saved
 
-Run it once after raising the format version. It never replaces a file, because the old
+Run it when a format is first released. It never replaces a file, because the old
 ones are what shows that users' files keep opening.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 import sknce
-from sknce._persistence.api import FORMAT_VERSION
+from sknce._utils.stored import FORMAT_VERSION
 from tests.persistence.models import MODELS, fitted, outputs
 
 SAVED = Path(__file__).with_name("saved")

@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_equal
 
 import sknce
-from sknce._persistence import api
+from sknce._embedding.embedder import _TRAINED_FIELDS
+from sknce._utils.stored import FORMAT_VERSION
 from sknce.noise import UnigramNoise
 from tests.persistence.archives import pack, unpack
 from tests.persistence.models import ESTIMATORS, MODELS, fitted, outputs
@@ -50,23 +51,11 @@ def test_other_files(path):
 
 
 def test_newer_format(path):
-    pack(path, {"format_version": api.FORMAT_VERSION + 1}, {})
+    pack(path, {"format_version": FORMAT_VERSION + 1}, {})
     with pytest.raises(
         ValueError, match=r"format version \d+, which is newer.*Upgrade"
     ):
         sknce.load(path)
-
-
-def test_older_format_is_migrated_and_new_parameters_take_their_defaults(
-    path, monkeypatch
-):
-    def forget_exponent(document):
-        del document["objects"][-1]["params"]["exponent"]
-
-    sknce.save(UnigramNoise(5), path)
-    monkeypatch.setitem(api.MIGRATIONS, api.FORMAT_VERSION, forget_exponent)
-    monkeypatch.setattr(api, "FORMAT_VERSION", api.FORMAT_VERSION + 1)
-    assert sknce.load(path).exponent == 1
 
 
 def test_size_limit(path):
@@ -117,6 +106,9 @@ def test_arrays_of_the_other_byte_order(path):
     assert probabilities.tolist() == [0.25, 0.75]
 
 
+NOISE = {"class": "UnigramNoise", "params": {"exponent": 1}}
+
+
 def generator(position):
     state = {"dict": [["key", "pos"], [[1] * 624, position]]}
     names = ["kind", "bit_generator", "state"]
@@ -131,8 +123,12 @@ def generator(position):
         ({"class": "SphereSpace"}, "holds no estimator"),
         ({"class": "UnigramNoise", "params": {"power": 1}}, "power"),
         ({"class": "UnigramNoise", "params": []}, "malformed"),
-        ({"class": "UnigramNoise", "state": {"fit": 1}}, "fit should not be set"),
-        ({"class": "UnigramNoise", "state": {"__class__": 1}}, "should not be set"),
+        ({"class": "CustomEnergy"}, "unknown class"),
+        ({"class": "UnigramNoise"}, "UnigramNoise.exponent should be present"),
+        ({**NOISE, "state": {"fit": 1}}, "has no field 'fit'"),
+        ({**NOISE, "extras": {"fit": 1}}, "fit should not be set"),
+        ({**NOISE, "extras": {"__class__": 1}}, "should not be set"),
+        ({**NOISE, "extras": {"probabilities_": 1}}, "should not be set"),
         ({"class": "UnigramNoise", "params": {"exponent": {"object": 0}}}, "value"),
         ({"class": "UnigramNoise", "params": {"exponent": {"array": "a"}}}, "'a'"),
         ({"items": [{"set": [[]]}]}, "malformed"),
@@ -165,7 +161,7 @@ def load_or_none(path, document, arrays):
 def test_no_array_of_another_shape_is_accepted(path, name):
     sknce.save(fitted(name)[0], path)
     document, arrays = unpack(path)
-    any_length = ("history", "hashes", "centres", "standard_errors_")
+    any_length = ("history", "hashes", "centres", "rates", "standard_errors_")
     states = [entry.get("state", {}) for entry in document["objects"]]
     free = str([state.get(key) for state in states for key in any_length])
     for key, array in arrays.items():
@@ -183,8 +179,12 @@ def test_no_needed_attribute_may_be_absent(path, name):
     for key in document["objects"][-1]["state"]:
         changed = copy.deepcopy(document)
         del changed["objects"][-1]["state"][key]
-        if (loaded := load_or_none(path, changed, arrays)) is not None:
-            assert_equal(outputs(loaded, data), expected)
+        pack(path, changed, arrays)
+        if model._schema.fields[key].is_optional and key not in _TRAINED_FIELDS:
+            assert_equal(outputs(sknce.load(path), data), expected)
+        else:
+            with pytest.raises(ValueError, match=rf"\.{key} should be present"):
+                sknce.load(path)
 
 
 @pytest.mark.parametrize("place", [-2, 39, 2**31 - 1])

@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 import sknce
-from sknce._persistence.fields import BY_CLASS, Checker
 from sknce._persistence.values import Encoder
+from sknce._utils.stored import CLASSES
 from sknce.energy import CustomEnergy, ExponentialFamily, GaussianEnergy
 from sknce.noise import CategoricalNoise, GaussianNoise, UnigramNoise
 from tests.persistence.models import MODELS, ROWS, TEXT, fitted, outputs
@@ -62,20 +62,16 @@ def test_training_continues_as_if_nothing_had_happened(again, name):
     assert_equal(*results)
 
 
-def test_every_fitted_attribute_and_every_class_is_checked():
-    classes = {CustomEnergy, ExponentialFamily}
+def test_every_fitted_attribute_is_a_field_and_every_class_is_tried():
+    tried = {"ExponentialFamily"}  # Its transformer is never a class of sknce.
     for name in MODELS:
         encoder = Encoder()
         encoder.add_root(fitted(name)[0])
-        instances = [x for x, _ in encoder._shared.values() if type(x) in BY_CLASS]
-        for instance in instances:
-            classes.add(type(instance))
-            state = set(vars(instance)) - {"vocabulary_"}
-            state -= set(getattr(instance, "get_params", dict)())
-            if state:
-                unchecked = state - Checker().check(instance).seen
-                assert not unchecked, f"Add {type(instance)}'s to the layouts."
-    assert classes == set(BY_CLASS)
+        for entry in encoder.objects:
+            tried.add(entry.get("class"))
+            assert "extras" not in entry, "Add these attributes to the class's schema."
+    storable = {name for name, cls in CLASSES.items() if not cls._schema.pickle_only}
+    assert not storable - tried, "Add a model that holds these to models.py."
 
 
 def test_parts_and_unfitted_estimators(again):

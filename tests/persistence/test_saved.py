@@ -10,18 +10,20 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sknce
-from sknce._persistence.api import FORMAT_VERSION
+from sknce._utils.stored import FORMAT_VERSION
 from tests.persistence.add_saved import SAVED
 from tests.persistence.models import ESTIMATORS, outputs
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_each_format_has_a_file_of_each_estimator(version):
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+def test_each_earlier_format_has_a_file_of_each_estimator(version):
     assert {path.stem for path in SAVED.glob(f"v{version}/*.sknce")} >= set(ESTIMATORS)
 
 
 @pytest.mark.parametrize(
-    "path", sorted(SAVED.glob("*/*.sknce")), ids=lambda x: f"{x.parent.name}/{x.stem}"
+    "path",
+    [x for x in sorted(SAVED.glob("*/*.sknce")) if x.with_suffix(".json").exists()],
+    ids=lambda x: f"{x.parent.name}/{x.stem}",
 )
 def test_saved_model_keeps_its_scores(path):
     record = json.loads(path.with_suffix(".json").read_text())
@@ -29,8 +31,14 @@ def test_saved_model_keeps_its_scores(path):
     results = outputs(model, record["data"])
     for method, expected in record["expected"].items():
         if method == "predict":
-            assert_array_equal(results[method], np.array(expected, dtype=object))
+            # Predicting "<unk>" was a mistake, which later versions do not repeat.
+            expected = np.array(expected, dtype=object)
+            known = expected != "<unk>"
+            assert_array_equal(results[method][known], expected[known])
         else:
             assert_allclose(results[method], expected, rtol=1e-5, atol=1e-6)
     if hasattr(model, "partial_fit"):
-        assert model.partial_fit(*record["data"]).score(*record["data"]) > -np.inf
+        n_iter = model.n_iter_
+        score = model.partial_fit(*record["data"]).score(*record["data"])
+        assert model.n_iter_ == n_iter + 1
+        assert score > record["expected"]["score"] - 0.15

@@ -14,6 +14,7 @@ from sklearn.cluster import kmeans_plusplus
 
 from sknce._tables.statistics import VARIANCE_FLOOR
 from sknce._training import Workers, blocks
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 
 # A block of monomials or responsibilities of this many values stays in the cache.
@@ -39,8 +40,10 @@ class Prior(NamedTuple):
     covariance: Floats
 
 
-class Gaussians:
+class Gaussians(Stored):
     """A mixture of Gaussians with full covariances."""
+
+    _schema = Schema("Gaussians", weights="size", means="size d", factors="size d d")
 
     def __init__(self, weights: Floats, means: Floats, covariances: Floats) -> None:
         self.weights = weights

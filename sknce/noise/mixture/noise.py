@@ -9,7 +9,9 @@ from sknce._base import atomic_fit
 from sknce._tables.checking import check_table
 from sknce._tables.spaces import Box
 from sknce._training import Streams, Workers, group_copies, hold_out, some_rows
+from sknce._utils import fields
 from sknce._utils.memory import check_memory
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats, Indices
 from sknce._utils.validation import (
     check_flag,
@@ -69,6 +71,14 @@ class MixtureNoise(BaseRowNoise):
 
     is_positive = True
     may_overfit = True
+    _schema = Schema(
+        "MixtureNoise",
+        location_="d",
+        scale_="d",
+        mixture_=fields.part("WarpedMixture", d="d"),
+        tail_=fields.part(HeavyTail, d="d"),
+        n_components_=fields.count(),
+    )
 
     def __init__(
         self,

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sknce._training import Workers, some_rows
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 from sknce.noise.mixture.em import Gaussians, run_em, start
 from sknce.noise.mixture.warp import Warp, WarpFit
@@ -22,8 +24,14 @@ _SMALL_TABLE = 600_000
 _WORK_BUDGET, _MAX_FITS = 160_000_000, 10
 
 
-class WarpedMixture:
+class WarpedMixture(Stored):
     """A Gaussian mixture of warped columns, or of the columns themselves."""
+
+    _schema = Schema(
+        "WarpedMixture",
+        gaussians=fields.part(Gaussians, d="d"),
+        warp=fields.part(Warp, d="d").or_none(),
+    )
 
     def __init__(self, warp: Warp | None, gaussians: Gaussians) -> None:
         self.warp, self.gaussians = warp, gaussians

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from sknce._tables.statistics import VARIANCE_FLOOR, normal_knots
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 from sknce.noise.mixture.em import (
     Gaussians,
@@ -27,8 +29,10 @@ _SMOOTHNESS = 2.0
 _LONGEST_STEP = 20.0
 
 
-class Warp:
+class Warp(Stored):
     """Increasing splines, given by arrays of shape (n_features, n_knots)."""
+
+    _schema = Schema("Warp", knots="d n_knots", slopes="d n_knots", values="d n_knots")
 
     def __init__(self, knots: Floats, slopes: Floats, first_values: Floats) -> None:
         self.knots = knots
@@ -74,6 +78,9 @@ class Warp:
         _, mean, deviation = _standardize(self.forward(U)[0], weights)
         first_values = (self.values[:, 0] - mean) / deviation
         return Warp(self.knots, self.slopes / deviation[:, None], first_values)
+
+    def _check_state(self, check: fields.Check) -> None:
+        check.require(check.sizes["n_knots"] > 1, "knots", "two or more")
 
 
 def _left_knots(knots: Floats, U: Floats) -> NDArray[np.intp]:
