@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -16,6 +17,7 @@ from sknce._embedding.frequencies import keep_probabilities, pooling_weights
 from sknce._embedding.model import Model, Vectors
 from sknce._embedding.neighbours import find_rows, is_one_token, nearest
 from sknce._embedding.pooling import pool_documents
+from sknce._embedding.ranking import rank
 from sknce._embedding.scoring import Conditional
 from sknce._embedding.spans import Windows, plan_spans
 from sknce._embedding.training import WindowTask
@@ -27,6 +29,7 @@ from sknce._training import (
     History,
     Streams,
     Workers,
+    blocks,
     describe_params,
     hold_out,
     or_auto,
@@ -344,10 +347,80 @@ class NegativeSamplingEmbedder(
             The token of highest probability, as :meth:`score` defines it. It may be
             one of the document's own.
         """
+        return self.predict_top(X, 1)[:, 0]
+
+    def predict_top(self, X: Any, n: int = 10, *, exclude_seen: bool = False) -> Tokens:
+        """Return the likeliest tokens, given each document's mean vector as context.
+
+        This recommends items for a basket. It works in blocks, and never holds the
+        probability of every token for every document.
+
+        Parameters
+        ----------
+        X : iterable of documents, or LineCorpus
+            Each document is a string, or a sequence of str or int tokens.
+        n : int, default=10
+            The number of tokens for each document, if the vocabulary has that many.
+        exclude_seen : bool, default=False
+            Whether to leave out a document's own tokens. If fewer than `n` tokens
+            remain, None fills the row.
+
+        Returns
+        -------
+        tokens : ndarray of shape (n_documents, min(n, n_tokens)), dtype=object
+            The tokens in the order of :meth:`predict_proba`, likeliest first.
+        """
+        conditional = self._conditional("predict")
+        n = min(check_int("n", n), len(self.tokens_))
+        check_flag("exclude_seen", exclude_seen)
+        corpus = encode(X, tokenizer=self.tokenizer)
+        contexts, rows = self._pool(corpus, "mean"), corpus.lookup(self.vocabulary_)
+
+        def score(part: slice) -> Vectors:
+            logits = conditional.logits(contexts[part])
+            if exclude_seen:
+                offsets = corpus.offsets[part.start : part.stop + 1]
+                seen = rows[corpus.ids[offsets[0] : offsets[-1]]]
+                documents = np.repeat(np.arange(len(logits)), np.diff(offsets))
+                logits[documents[seen >= 0], seen[seen >= 0]] = -np.inf
+            return logits
+
+        with Workers(self.n_jobs) as workers:
+            logits, best = rank(score, (len(contexts), len(self.tokens_)), n, workers)
+        tokens = self.tokens_[best]
+        tokens[logits == -np.inf] = None
+        return tokens
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return each token's probability, given a document's mean vector as context.
+
+        Parameters
+        ----------
+        X : iterable of documents, or LineCorpus
+            Each document is a string, or a sequence of str or int tokens.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_documents, n_tokens)
+            The columns follow `tokens_`, and each row sums to 1.
+        """
         conditional = self._conditional("predict")
         contexts = self._pool(encode(X, tokenizer=self.tokenizer), "mean")
+        shape = len(contexts), len(self.tokens_)
+        check_memory(
+            8 * shape[0] * shape[1],
+            f"The probabilities of {shape[1]:,} tokens in {shape[0]:,} documents",
+            "Use predict_top, or pass the documents in batches.",
+        )
+        result = np.empty(shape)
+
+        def fill(part: slice) -> None:
+            logits = conditional.logits(contexts[part])
+            result[part] = softmax(logits.astype(np.float64), axis=1)
+
         with Workers(self.n_jobs) as workers:
-            return self.tokens_[conditional.likeliest(contexts, workers)]
+            workers.map(fill, blocks(len(contexts), 64))
+        return result
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean log-probability of a token given its context, in nats.

@@ -24,11 +24,11 @@ class Conditional(SampledOutput):
         self.weights = Parameter(outputs, table=True)
         self.bias = Parameter(bias[:, None], table=True)
 
-    def likeliest(self, contexts: Vectors, workers: Workers) -> NDArray[np.intp]:
-        """Return the likeliest word for each context vector."""
-        parts = blocks(len(contexts), _ROWS_AT_ONCE)
-        best = workers.map(lambda rows: self.top(contexts[rows], 1)[:, 0], parts)
-        return np.concatenate(best)
+    def logits(self, contexts: Vectors) -> Vectors:
+        """Return the unnormalized log-probability of every token in each context."""
+        logits = contexts @ self.weights.value.T
+        logits += self.bias.value.T
+        return logits
 
     def mean_log_likelihood(
         self, spans: Iterable[Span], reach: int, is_cbow: bool, workers: Workers

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from sknce import NegativeSamplingEmbedder
-from sknce._embedding import pooling, scoring
+from sknce._embedding import pooling, ranking, scoring
 from sknce._kernels.documents import Sieve
 
 
@@ -84,6 +84,24 @@ def test_predict_is_the_likeliest_token_given_the_plain_mean(model, documents):
     best = [log_proba(model, mean).argmax() for mean in model.transform(documents)]
     model.set_params(pooling="weighted")
     assert_array_equal(model.predict(documents), model.tokens_[best])
+
+
+@pytest.mark.parametrize("n", [1, 3, 1000])
+@pytest.mark.parametrize("exclude_seen", [False, True])
+def test_predict_top_follows_predict_proba(
+    model, documents, monkeypatch, n, exclude_seen
+):
+    monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", 1)
+    X = [document for document in documents if known_rows(model, document)] * 3
+    probabilities = model.predict_proba(X)
+    expected = [np.exp(log_proba(model, mean)) for mean in model.transform(X)]
+    assert_allclose(probabilities, expected, rtol=1e-4)
+    found = model.set_params(n_jobs=2).predict_top(X, n, exclude_seen=exclude_seen)
+    assert found.shape == (len(X), min(n, len(model.tokens_)))
+    for row, document, chances in zip(found, X, probabilities, strict=True):
+        ranked = model.tokens_[np.argsort(-chances)]
+        wanted = [x for x in ranked if not (exclude_seen and x in document)][:n]
+        assert list(row) == wanted + [None] * (len(row) - len(wanted))
 
 
 def test_pandas_output_keeps_the_index(model):
