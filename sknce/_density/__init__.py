@@ -1,4 +1,4 @@
-"""Density estimation: fitting an energy, estimating its log Z and drawing from it."""
+"""The density estimator, which gives any energy the methods of scikit-learn."""
 
 from sknce._density.estimator import NCEDensityEstimator
 

@@ -1,52 +1,41 @@
 """The density estimator."""
 
 import math
-import warnings
-from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import DensityMixin, OutlierMixin, clone
+from sklearn.base import DensityMixin, OutlierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE, atomic_fit, clear_fitted
-from sknce._density.cover import fit_cover
-from sknce._density.dequantize import dequantize, thicken
-from sknce._density.network import batch_rows, default_epochs, fit_network, learn_offset
-from sknce._density.parametric import fit_offset, fit_parametric
-from sknce._density.partition import MIN_EFFECTIVE_SIZE, Importance, estimate_partition
-from sknce._density.problem import Fit, Problem
-from sknce._density.sampling import sample
-from sknce._nn import MLP
-from sknce._tables.checking import check_table
-from sknce._tables.spaces import Box, Space
+from sknce._density.diagnostics import warn_if_disagreeing, warn_if_unnormalized
 from sknce._tables.statistics import weighted_quantile
-from sknce._training import Workers, group_copies, hold_out, some_rows
+from sknce._training import (
+    Streams,
+    Workers,
+    describe_params,
+    some_rows,
+    warn_if_changed,
+)
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Indices, Seed
 from sknce._utils.validation import (
     check_flag,
     check_int,
-    check_option,
     check_real,
     check_shared_params,
     is_auto,
     make_rng,
 )
-from sknce.energy import GaussianEnergy, ICAEnergy, MLPEnergy
-from sknce.energy.base import Energy
+from sknce.energy import BaseEnergy, Fit, Partition, Plan, Problem, Sampling
+from sknce.energy.choosing import make_energy
 from sknce.noise.base import BaseRowNoise, weighted_rows
-from sknce.noise.rows import fit_noise, log_density, noise_traits, sample_space
-from sknce.objectives import make_objective
 
-_ENERGY_BY_NAME = {"mlp": MLPEnergy, "gaussian": GaussianEnergy, "ica": ICAEnergy}
-_OBJECTIVES = ("binary", "ranking", "importance")
 _MIN_ROWS = 5
-_MAX_HELD_OUT = 20_000
 _ROWS_FOR_OFFSET = 100_000
 
 
@@ -61,7 +50,8 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
     Parameters
     ----------
     energy : {"mlp", "gaussian", "ica"} or object, default="mlp"
-        The form of E: a name, or an object from :mod:`sknce.energy`.
+        The form of E: a name, an object from :mod:`sknce.energy`, or any object with
+        the methods of :class:`~sknce.energy.Energy`.
     noise : {"auto", "mixture", "gaussian", "uniform"} or object, default="auto"
         The noise q, best when it is close to the data. ``"auto"`` is a warped mixture.
         An object is from :mod:`sknce.noise`, a frozen :mod:`scipy.stats`
@@ -88,8 +78,8 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
     alpha : float or "auto", default="auto"
         For the network, weight decay: ``"auto"`` is 0.01. For other energies, the
         weight of half the parameters' squared norm in the mean loss: ``"auto"`` is 0.
-    learning_rate : float, default=0.003
-        The network's starting rate, which falls linearly to zero.
+    learning_rate : float or "auto", default="auto"
+        The network's starting rate, which falls linearly to zero: ``"auto"`` is 0.003.
     batch_size : int or "auto", default="auto"
         Observations in each of the network's steps: ``"auto"`` is 32 to 256.
     early_stopping : bool, default=True
@@ -104,8 +94,12 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         measured in the parameters' standard deviations for one observation.
     max_partition_samples : int, default=200_000
         The most draws that are spent on `log_partition_estimate_`.
+    memory : str or joblib.Memory, default=None
+        A folder in which to cache the fitted noise, by its data, settings and seed.
+        With a fixed `random_state`, a search over `k` then fits it once for each fold.
     warm_start : bool, default=False
-        Whether `fit` goes on from the fitted energy. A network keeps its noise too.
+        Whether `fit` goes on from the fitted energy. A network keeps its noise too,
+        and warns if `noise`, `bounds` or `dequantize` has changed.
     random_state : int, RandomState, Generator or None, default=None
         The seed of the fit.
     n_jobs : int, default=None
@@ -165,16 +159,17 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         **fields.COLUMNS,
         **fields.HISTORY,
         noise_=fields.part(BaseRowNoise, "NCEDensityEstimator", d="d"),
-        energy_=fields.part(Energy, d="d"),
-        cover=fields.part("StudentCover", "BinaryCover", "SphereCover", d="d").at(
-            "_cover"
-        ),
+        energy_=fields.part(BaseEnergy, d="d"),
+        cover=fields.part("StudentCover", "BinaryCover", "SphereCover", d="d")
+        .or_none()
+        .at("_cover"),
         log_partition_=fields.NUMBER,
         log_partition_estimate_=fields.NUMBER,
         log_partition_se_=fields.NUMBER,
         effective_sample_size_=fields.NUMBER,
         offset_=fields.NUMBER,
         standard_errors_=fields.of(dict).optional(),
+        started_with=fields.of(dict).at("_started_with"),
     )
 
     def __init__(
@@ -189,15 +184,16 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         dequantize: bool | str = "auto",
         max_iter: int | str = "auto",
         alpha: float | str = "auto",
-        learning_rate: float = 0.003,
+        learning_rate: float | str = "auto",
         batch_size: int | str = "auto",
         early_stopping: bool = True,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
         tol: float = 1e-5,
         max_partition_samples: int = 200_000,
+        memory: Any = None,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -217,6 +213,7 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
         self.max_partition_samples = max_partition_samples
+        self.memory = memory
         self.warm_start = warm_start
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -244,42 +241,31 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
             The fitted estimator.
         """
         self._check_params()
-        objective = make_objective(self.objective, _OBJECTIVES)
-        energy = self._make_energy()
-        previous = self._previous_energy(energy)
-        if previous is not None:
-            check_table(self, X)
+        plan, energy = Plan.of(self), make_energy(self.energy)
+        is_frozen = isinstance(self.energy, FrozenEstimator)
+        previous = self._previous_energy(energy, X)
         clear_fitted(self)
-        table = check_table(self, X, reset=True)
-        space = sample_space(self.noise, self.bounds, table.shape[1])
-        space.check(table, getattr(self, "feature_names_in_", None))
-        observed, weights, row_numbers = self._weighted_rows(table, sample_weight)
-        self._check_memory(energy, *observed.shape)
-        rng = make_rng(self.random_state)
+        table = energy.read_training(self, X, plan, energy if is_frozen else previous)
+        self._share_columns(energy)
+        rows = _training_rows(table, sample_weight)
+        names = getattr(self, "feature_names_in_", None)
+        streams = Streams.from_seed(self.random_state)
 
         with Workers(self.n_jobs) as workers:
-            rows = self._with_volume(observed, energy, space, rng)
-            problem = Problem(
-                rows, weights, row_numbers, space, int(self.k), objective, rng, workers
-            )
-            energy.space_ = space
-            if isinstance(self.energy, FrozenEstimator):
-                self._fit_noise(problem)
-                fit = fit_offset(energy, problem)
-            elif isinstance(energy, MLPEnergy):
-                fit = self._fit_network(energy, previous, problem)
+            problem = Problem(*rows, names, energy.space_, plan, streams, workers)
+            problem.X = energy.jitter(problem, plan)
+            if is_frozen:
+                fit = energy.train_frozen(problem, plan)
             else:
-                fit = self._fit_parametric(energy, previous, problem)
-            self.noise_ = problem.noise
-            self._record(energy, fit)
-            self._normalize(problem, fit)
-            some = some_rows(len(observed), _ROWS_FOR_OFFSET, rng)
-            scores = energy._checked_log_score(observed[some], workers) - self._shift()
-            self.offset_ = weighted_quantile(scores, weights[some], self.contamination)
+                fit = energy.train(problem, plan, previous)
+            self._record(energy, problem, fit)
+            self._normalize(problem, plan, fit)
+            self.offset_ = self._outlier_threshold(problem)
         return self
 
     def _check_params(self) -> None:
-        check_shared_params(self, auto=("max_iter", "alpha", "batch_size"))
+        auto = ("max_iter", "alpha", "learning_rate", "batch_size")
+        check_shared_params(self, auto=auto)
         check_real("contamination", self.contamination, 0, 0.5, closed="right")
         check_int("max_partition_samples", self.max_partition_samples)
         if not is_auto(self.dequantize) and not isinstance(
@@ -289,220 +275,69 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
                 f"dequantize must be 'auto', True or False, got {self.dequantize!r}."
             )
 
-    def _make_energy(self) -> Energy:
-        if isinstance(self.energy, str):
-            return _ENERGY_BY_NAME[
-                check_option("energy", self.energy, _ENERGY_BY_NAME)
-            ]()
-        is_frozen = isinstance(self.energy, FrozenEstimator)
-        energy = self.energy.estimator if is_frozen else self.energy
-        if not isinstance(energy, Energy):
-            raise TypeError(
-                f"energy={self.energy!r} is not an energy. Use 'mlp', 'gaussian', "
-                "'ica' or an object from sknce.energy; CustomEnergy takes a function."
-            )
-        if is_frozen and not hasattr(energy, "space_"):
-            raise ValueError(
-                f"The frozen energy {energy!r} is not fitted. Freeze the energy_ of a "
-                "fitted NCEDensityEstimator."
-            )
-        return deepcopy(energy) if is_frozen else clone(energy)
-
-    def _previous_energy(self, energy: Energy) -> Any:
+    def _previous_energy(self, energy: BaseEnergy, X: ArrayLike) -> BaseEnergy | None:
+        """Return the fitted energy if this fit goes on from it."""
         if not self.warm_start or not hasattr(self, "energy_"):
+            self._started_with = describe_params(self, energy.kept_by_warm_start)
             return None
-        previous = self.energy_
-        if type(previous) is not type(energy) or (
-            isinstance(energy, MLPEnergy)
-            and isinstance(previous, MLPEnergy)
-            and previous._layer_sizes(1) != energy._layer_sizes(1)
-        ):
+        if not energy.can_continue(self.energy_):
             raise ValueError(
-                f"warm_start=True cannot go on from {previous!r} to {energy!r}. "
+                f"warm_start=True cannot go on from {self.energy_!r} to {energy!r}. "
                 "Use warm_start=False after changing the energy."
             )
-        return previous
+        self._table(X)  # Raises unless X has the columns of the last fit.
+        warn_if_changed(self, self._started_with)
+        return self.energy_
 
-    def _weighted_rows(
-        self, table: Floats, sample_weight: Any
-    ) -> tuple[Floats, Floats, NDArray[np.intp]]:
-        X, weights, row_numbers = weighted_rows(table, sample_weight)
-        if len(X) < _MIN_ROWS:
-            kind = "rows" if len(X) == len(table) else "rows of positive sample_weight"
+    def _share_columns(self, energy: BaseEnergy) -> None:
+        """Give the energy the number and the names of the columns."""
+        n_fitted = getattr(energy, "n_features_in_", self.n_features_in_)
+        if n_fitted != self.n_features_in_:
             raise ValueError(
-                f"X has too few {kind}: n_samples={len(X)}. A density needs at least "
-                f"{_MIN_ROWS} rows."
+                f"The frozen energy was fitted on {n_fitted} columns, and X has "
+                f"{self.n_features_in_}. Fit it on the same columns."
             )
-        return X, weights, row_numbers
-
-    def _batch_size(self, n_rows: int) -> int:
-        size = batch_rows(n_rows) if is_auto(self.batch_size) else self.batch_size
-        return min(int(size), n_rows)
-
-    def _check_memory(self, energy: Energy, n_rows: int, n_features: int) -> None:
-        n_bytes, fix = 0, "Use a smaller k."
-        if isinstance(energy, MLPEnergy):
-            n_rows, fix = self._batch_size(n_rows), "Use a smaller k or network."
-            sizes = energy._layer_sizes(n_features)
-            n_bytes = MLP.n_bytes(sizes, max(1024, int(self.k) + 1))
-        n_bytes += 24 * n_rows * int(self.k) * (n_features + 1)
-        check_memory(n_bytes, f"Fitting {energy!r} with k={self.k}", fix)
-
-    def _with_volume(
-        self, X: Floats, energy: Energy, space: Space, rng: np.random.Generator
-    ) -> Floats:
-        if not isinstance(space, Box):
-            return X
-        wanted = self.dequantize
-        if isinstance(energy, MLPEnergy) if is_auto(wanted) else wanted:
-            X = dequantize(X, space, rng)
-        if isinstance(energy, GaussianEnergy | ICAEnergy) and len(X) > X.shape[1]:
-            X = thicken(X, space, rng)
-        return X
-
-    def _fit_noise(self, problem: Problem, rows: Any = slice(None)) -> None:
-        X, weights = problem.X[rows], problem.weights[rows]
-        problem.noise = fit_noise(
-            self.noise,
-            X,
-            weights,
-            problem.rng,
-            feature_names=getattr(self, "feature_names_in_", None),
-            bounds=self.bounds,
-            n_jobs=self.n_jobs,
-        )
-
-    def _share_names(self, part: Any) -> None:
+        energy.n_features_in_ = self.n_features_in_
         if hasattr(self, "feature_names_in_"):
-            part.feature_names_in_ = self.feature_names_in_
+            energy.feature_names_in_ = self.feature_names_in_
 
-    def _fit_parametric(self, energy: Any, previous: Any, problem: Problem) -> Fit:
-        self._fit_noise(problem)
-        return fit_parametric(
-            energy,
-            problem,
-            previous=previous,
-            feature_names=getattr(self, "feature_names_in_", None),
-            alpha=0.0 if is_auto(self.alpha) else float(self.alpha),
-            max_iter=500 if is_auto(self.max_iter) else int(self.max_iter),
-            tol=self.tol,
-            verbose=self.verbose,
-        )
-
-    def _fit_network(self, energy: MLPEnergy, previous: Any, problem: Problem) -> Fit:
-        n_rows = len(problem.X)
-        held_out = np.zeros(n_rows, dtype=bool)
-        if self.early_stopping:
-            count = min(round(self.validation_fraction * n_rows), _MAX_HELD_OUT)
-            held_out = hold_out(
-                group_copies(problem.X), np.clip(count, 2, n_rows - 2), problem.rng
-            )
-        is_withheld = previous is None and self._noise_may_overfit(problem.X)
-        if previous is None:
-            self._fit_noise(problem, ~held_out if is_withheld else slice(None))
-        else:
-            problem.noise = previous.noise_
-        if not noise_traits(problem.noise).is_positive:
-            problem.checked_log_q()
-        X, weights = problem.X[~held_out], problem.weights[~held_out]
-        energy._initialize(X, weights, problem.noise, problem.rng)
-        if previous is not None:
-            energy.inputs_, energy._ceiling = previous.inputs_, previous._ceiling
-            energy.network_ = deepcopy(previous.network_)
-        is_planned = is_auto(self.max_iter)
-        fit = fit_network(
-            energy,
-            problem,
-            held_out,
-            max_iter=default_epochs(n_rows) if is_planned else int(self.max_iter),
-            learning_rate=self.learning_rate,
-            batch_size=self._batch_size(n_rows),
-            alpha=0.01 if is_auto(self.alpha) else float(self.alpha),
-            n_iter_no_change=self.n_iter_no_change,
-            tol=self.tol,
-            warn=not is_planned,
-            verbose=self.verbose,
-        )
-        if is_withheld and energy._constant_tilt() is not None:
-            self._fit_noise(problem)
-            energy.noise_ = problem.noise
-            fit.log_partition = learn_offset(energy, problem)
-        return fit
-
-    def _noise_may_overfit(self, X: Floats) -> bool:
-        """Tell whether the noise must not see the rows that judge the network.
-
-        A mixture knows the rows of a small table too well. Sharpening it would look
-        like a gain on them, and be a loss on new rows.
-        """
-        is_small = len(X) < 200 + 50 * X.shape[1]
-        return self.early_stopping and is_small and noise_traits(self.noise).may_overfit
-
-    def _record(self, energy: Energy, fit: Fit) -> None:
-        self.energy_ = energy
-        self._share_names(energy)
+    def _record(self, energy: BaseEnergy, problem: Problem, fit: Fit) -> None:
+        self.energy_, self.noise_ = energy, problem.noise
+        self._cover = problem.cover if energy.needs_cover else None
         self.loss_curve_, self.n_iter_ = fit.loss_curve, len(fit.loss_curve)
         self.validation_scores_ = fit.validation_scores
-        if fit.standard_errors is not None:
-            self.standard_errors_ = fit.standard_errors
+        for name, value in fit.attributes.items():
+            setattr(self, name, value)
 
-    def _normalize(self, problem: Problem, fit: Fit) -> None:
+    def _normalize(self, problem: Problem, plan: Plan, fit: Fit) -> None:
         """Set the two values of log Z, and warn if either is in doubt."""
-        X, rng = problem.X, problem.rng
-        self._cover = fit_cover(problem.space, X, problem.weights, rng)
-        sampler = self._sampler(problem.workers)
-        estimate, error, size = estimate_partition(
-            sampler, X, self.max_partition_samples, rng
-        )
-        self.log_partition_estimate_ = estimate
-        self.log_partition_se_, self.effective_sample_size_ = error, size
+        partition = Partition(*map(float, self.energy_.log_partition(problem, plan)))
+        self.log_partition_estimate_ = partition.log_value
+        self.log_partition_se_ = partition.standard_error
+        self.effective_sample_size_ = partition.effective_size
         is_learned = problem.objective.learns_log_partition
-        self.log_partition_ = fit.log_partition if is_learned else estimate
-        if self._warn_if_unnormalized(stacklevel=5):
-            return
-        if abs(self.log_partition_ - estimate) > 0.1 + 4 * error + 2 / len(X) ** 0.5:
-            warnings.warn(
-                f"The learned log Z, {self.log_partition_:.3f}, disagrees with the "
-                f"independent value, {estimate:.3f} +/- {error:.3f}. Scores use the "
-                "latter; do not trust self_normalized=True. Use a noise that covers "
-                "the data better (noise='auto'), a larger k or a more flexible energy.",
-                stacklevel=4,
-            )
+        self.log_partition_ = float(fit.log_partition if is_learned else partition[0])
+        if not self._warn_if_unnormalized(stacklevel=6):
+            warn_if_disagreeing(self.log_partition_, partition, len(problem.X))
 
-    def _warn_if_unnormalized(self, stacklevel: int = 3) -> bool:
-        if self.effective_sample_size_ >= MIN_EFFECTIVE_SIZE:
-            return False
-        if math.isnan(self.log_partition_estimate_):
-            message = (
-                "The fitted energy cannot be normalized: exp(-E) has no finite "
-                "integral, as when a precision is not positive definite. So score is "
-                "NaN. Set bounds, or use an energy that grows in every direction, a "
-                "wider noise, or more rows."
-            )
-        else:
-            message = (
-                "The estimate of log Z rests on an effective sample size of "
-                f"{self.effective_sample_size_:.1f}, under {MIN_EFFECTIVE_SIZE}, so "
-                "score is NaN. Use a noise that covers the model better "
-                "(noise='auto'), or raise max_partition_samples."
-            )
-        warnings.warn(message, stacklevel=stacklevel)
-        return True
+    def _outlier_threshold(self, problem: Problem) -> float:
+        rows = some_rows(len(problem.X), _ROWS_FOR_OFFSET, problem.streams.hold_out)
+        scores = self.energy_.outlier_scores(
+            problem.observed[rows], self.log_partition_estimate_, problem.workers
+        )
+        return weighted_quantile(scores, problem.weights[rows], self.contamination)
 
-    def _sampler(self, workers: Workers) -> Importance:
-        return Importance(self.energy_, self.noise_, self._cover, workers)
-
-    def _shift(self) -> float:
-        """Return log Z for ranking rows, which an infinite Z does not hinder."""
-        return float(np.nan_to_num(self.log_partition_estimate_))
+    def _warn_if_unnormalized(self, stacklevel: int = 4) -> bool:
+        estimate, size = self.log_partition_estimate_, self.effective_sample_size_
+        return warn_if_unnormalized(estimate, size, stacklevel)
 
     def _table(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        return check_table(self, X, dtype=(np.float64, np.float32))
+        return self.energy_.read(self, X)
 
     def _log_score(self, table: Floats) -> Floats:
         with Workers(self.n_jobs) as workers:
-            return self.energy_._checked_log_score(table, workers)
+            return self.energy_.score_rows(table, workers)
 
     def score_samples(self, X: ArrayLike, *, self_normalized: bool = False) -> Floats:
         """Return the log-density of each row.
@@ -567,10 +402,10 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         """
         table = self._table(X)
         self._warn_if_unnormalized()
-        ratios = self._log_score(table) - self.log_partition_estimate_
-        with Workers():
-            log_q = log_density(self.noise_, table)
-        return np.subtract(ratios, log_q, out=ratios, where=ratios > -np.inf)
+        with Workers(self.n_jobs) as workers:
+            return self.energy_.log_density_ratio(
+                table, self.log_partition_estimate_, self.noise_, workers
+            )
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return each row's log-density less `offset_`: negative for an outlier.
@@ -585,7 +420,10 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         decision : ndarray of shape (n_samples,)
             In nats.
         """
-        return self._log_score(self._table(X)) - self._shift() - self.offset_
+        table, log_partition = self._table(X), self.log_partition_estimate_
+        with Workers(self.n_jobs) as workers:
+            scores = self.energy_.outlier_scores(table, log_partition, workers)
+        return scores - self.offset_
 
     def predict(self, X: ArrayLike) -> NDArray[np.int_]:
         """Return +1 for each ordinary row and -1 for each outlier.
@@ -603,7 +441,7 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def sample(
-        self, n_samples: int = 1, random_state: Any = None, *, n_steps: int = 100
+        self, n_samples: int = 1, random_state: Seed = None, *, n_steps: int = 100
     ) -> Floats:
         """Draw rows from the fitted density.
 
@@ -638,7 +476,21 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
             )
         self._warn_if_unnormalized()
         with Workers(self.n_jobs) as workers:
-            sampler, rng = self._sampler(workers), make_rng(random_state)
-            return sample(
-                sampler, self.log_partition_estimate_, n_samples, n_steps, rng
+            sampling = Sampling(
+                self.noise_, self._cover, self.log_partition_estimate_, n_steps, workers
             )
+            return self.energy_.sample(n_samples, make_rng(random_state), sampling)
+
+
+def _training_rows(
+    table: Floats, sample_weight: ArrayLike | None
+) -> tuple[Floats, Floats, Indices]:
+    """Return the rows that have weight, their weights and their numbers."""
+    X, weights, row_numbers = weighted_rows(table, sample_weight)
+    if len(X) < _MIN_ROWS:
+        kind = "rows" if len(X) == len(table) else "rows of positive sample_weight"
+        raise ValueError(
+            f"X has too few {kind}: n_samples={len(X)}. A density needs at least "
+            f"{_MIN_ROWS} rows."
+        )
+    return X, weights, row_numbers

@@ -12,15 +12,17 @@ from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
+from types import SimpleNamespace
 
 import numpy as np
 
+from sknce._training import describe_params
 from sknce._utils.fields import of
 from sknce._utils.stored import CLASSES, MIGRATIONS, Schema, State, Stored
 
 #: Parameters that 0.1.0 lacked, each with the value that reproduces its behaviour.
 NEW_PARAMETERS: dict[str, State] = {
-    "NCEDensityEstimator": {},
+    "NCEDensityEstimator": {"memory": None},
     # Energies
     "CustomEnergy": {},
     "ExponentialFamily": {},
@@ -67,6 +69,13 @@ def _reshapes(name: str) -> Callable[[_Hook], _Hook]:
     replace. The fields themselves are only checked afterwards.
     """
     return lambda hook: HOOKS.setdefault(name, hook)
+
+
+@_reshapes("NCEDensityEstimator")
+def _add_started_with(fields: State, params: State) -> None:
+    """Release 0.1.0 did not record the settings that a warm start keeps."""
+    names = getattr(fields.get("energy_"), "kept_by_warm_start", ())
+    fields["started_with"] = describe_params(SimpleNamespace(**params), names)
 
 
 @_reshapes("ColumnScaler")

@@ -1,15 +1,29 @@
-"""Unnormalized densities ``exp(-E(x))``, for :class:`sknce.NCEDensityEstimator`."""
+"""Unnormalized densities ``exp(-E(x))``, for :class:`sknce.NCEDensityEstimator`.
 
-from sknce.energy._custom import CustomEnergy
-from sknce.energy._exponential import ExponentialFamily
-from sknce.energy._gaussian import GaussianEnergy
-from sknce.energy._ica import ICAEnergy
+:ref:`extending` shows how to write another, from :class:`Energy` or
+:class:`BaseEnergy`.
+"""
+
+from sknce.energy.base import BaseEnergy
 from sknce.energy.mlp import MLPEnergy
+from sknce.energy.parametric.custom import CustomEnergy
+from sknce.energy.parametric.exponential import ExponentialFamily
+from sknce.energy.parametric.gaussian import GaussianEnergy
+from sknce.energy.parametric.ica import ICAEnergy
+from sknce.energy.problem import Plan, Problem
+from sknce.energy.protocol import Energy, Fit, Partition, Sampling
 
 __all__ = [
+    "BaseEnergy",
     "CustomEnergy",
+    "Energy",
     "ExponentialFamily",
+    "Fit",
     "GaussianEnergy",
     "ICAEnergy",
     "MLPEnergy",
+    "Partition",
+    "Plan",
+    "Problem",
+    "Sampling",
 ]

@@ -1,7 +1,7 @@
-"""What every energy offers, and what a parametric one offers the solver."""
+"""The base class of the energies, with a default for all that they may leave out."""
 
-from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,17 +9,41 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from sknce._tables.checking import check_table
-from sknce._tables.spaces import Space
+from sknce._tables.spaces import Box, Space
 from sknce._training import Workers, blocks
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Rng
+from sknce._utils.validation import is_auto
+from sknce.energy.contrast import best_offset, contrast
+from sknce.energy.dequantize import dequantize, thicken
+from sknce.energy.monte_carlo.partition import Importance, estimate_partition
+from sknce.energy.monte_carlo.sampling import sample
+from sknce.energy.problem import Plan, Problem
+from sknce.energy.protocol import Fit, Partition, Sampling
+from sknce.noise import RowNoise
+from sknce.noise.rows import log_density, sample_space
 
 _BLOCK_ROWS = 4096
 
+#: Maps a count and a generator to those of that many proposals that it accepted.
+RejectionSampler = Callable[[int, Rng], Floats]
 
-class Energy(Stored, BaseEstimator):
-    """Base of the energies. The estimator fits a copy, and sets its ``space_``."""
+
+class BaseEnergy(Stored, BaseEstimator):
+    """An :class:`Energy` that needs only `train` and `log_score` to be written.
+
+    By default log Z is estimated by Monte Carlo, and draws come from Markov chains.
+    Override `log_partition` or `sample` where there is a closed form. The other
+    methods are the steps of the estimator's own methods; few energies change them.
+
+    Attributes
+    ----------
+    space_ : object
+        The sample space, which is set before `train` is called.
+    n_features_in_ : int
+        The number of columns, likewise.
+    """
 
     _schema = Schema(
         None,
@@ -27,8 +51,40 @@ class Energy(Stored, BaseEstimator):
         space_=fields.part("BoxSpace", "BinarySpace", "SphereSpace", d="d"),
     )
 
+    #: Whether `log_partition` or `sample` may use the heavy-tailed fit to the data.
+    needs_cover: ClassVar[bool] = True
+    #: The estimator's parameters whose first values a warm start keeps. A change of
+    #: one of them is reported.
+    kept_by_warm_start: ClassVar[tuple[str, ...]] = ()
+    # What dequantize="auto" means.
+    _dequantizes: ClassVar[bool] = False
+    # Whether the density grows without limit on data that lies in a plane.
+    _needs_volume: ClassVar[bool] = False
+    # Whether Z is finite for any values of the parameters.
+    _is_always_normalizable: ClassVar[bool] = False
+
     space_: Space
     n_features_in_: int
+
+    def train(self, problem: Problem, plan: Plan, previous: Self | None) -> Fit:
+        """Fit the parameters to ``problem.X``, going on from `previous` if given."""
+        raise NotImplementedError(f"{type(self).__name__} must define train.")
+
+    def log_score(self, X: Floats) -> Floats:
+        """Return ``-E`` for each of some float64 rows of the sample space."""
+        raise NotImplementedError(f"{type(self).__name__} must define log_score.")
+
+    def log_partition(self, problem: Problem, plan: Plan) -> Partition:
+        """Return a value of log Z that does not rely on the learned one."""
+        sampler = Importance(self, problem.noise, problem.cover, problem.workers)
+        rng = problem.streams.partition
+        return estimate_partition(sampler, problem.X, plan.max_partition_samples, rng)
+
+    def sample(self, n_samples: int, rng: Rng, sampling: Sampling) -> Floats:
+        """Return `n_samples` rows drawn from the density."""
+        assert sampling.cover is not None
+        sampler = Importance(self, sampling.noise, sampling.cover, sampling.workers)
+        return sample(sampler, sampling.log_partition, n_samples, sampling.n_steps, rng)
 
     def energy(self, X: ArrayLike) -> Floats:
         """Return E: the negative log of the unnormalized density.
@@ -48,13 +104,58 @@ class Energy(Stored, BaseEstimator):
                 f"This {type(self).__name__} is not fitted. Pass it to "
                 "NCEDensityEstimator, fit that, and use its energy_."
             )
-        table = check_table(self, X, dtype=(np.float64, np.float32))
+        table = self.read(self, X)
         with Workers() as workers:
-            return -self._checked_log_score(table, workers)
+            return -self.score_rows(table, workers)
 
-    def _checked_log_score(self, X: Floats, workers: Workers) -> Floats:
-        """Return ``-E``, or raise if it is NaN."""
-        scores = self._log_score(X, workers)
+    def can_continue(self, previous: "BaseEnergy") -> bool:
+        """Tell whether a warm start can go on from the fitted energy `previous`."""
+        return type(previous) is type(self)
+
+    def read_training(
+        self, owner: BaseEstimator, X: Any, plan: Plan, fitted: Self | None
+    ) -> Floats:
+        """Return the training table as a float64 matrix, and set `space_`.
+
+        The number and names of the columns are recorded on the estimator `owner`.
+        `fitted` is the energy that the fit goes on from, or this one if it is frozen.
+        """
+        table = check_table(owner, X, reset=True)
+        self.space_ = sample_space(plan.noise, plan.bounds, table.shape[1])
+        self.space_.check(table, getattr(owner, "feature_names_in_", None))
+        return table
+
+    def read(self, owner: BaseEstimator, X: Any) -> Floats:
+        """Return rows to be scored as a matrix, if they have the columns of `owner`."""
+        return check_table(owner, X, dtype=(np.float64, np.float32))
+
+    def jitter(self, problem: Problem, plan: Plan) -> Floats:
+        """Return the rows to train on, spread out where they would have no volume."""
+        X, space, rng = problem.X, problem.space, problem.streams.jitter
+        if not isinstance(space, Box):
+            return X
+        if self._dequantizes if is_auto(plan.dequantize) else plan.dequantize:
+            X = dequantize(X, space, rng)
+        if self._needs_volume and len(X) > X.shape[1]:
+            X = thicken(X, space, rng)
+        return X
+
+    def train_frozen(self, problem: Problem, plan: Plan) -> Fit:
+        """Learn only log Z, for an energy that keeps an earlier fit."""
+        X, weights, workers = problem.X, problem.weights, problem.workers
+        problem.check_memory(self, len(X))
+        log_q = problem.checked_log_q()
+        draws, inside = problem.draw(len(X))
+        ratios = self.score_rows(X, workers) - log_q
+        noise_ratios = self._unchecked_scores(draws, workers) - problem.log_q(draws)
+        noise_ratios[~inside] = -np.inf
+        offset = best_offset(ratios, noise_ratios, weights)
+        loss = contrast(problem.objective, ratios, noise_ratios, offset, weights).loss
+        return Fit(offset, [loss / len(X)])
+
+    def score_rows(self, X: Floats, workers: Workers) -> Floats:
+        """Return ``-E`` for a matrix from `read`: ``-inf`` outside the sample space."""
+        scores = self._unchecked_scores(X, workers)
         if np.isnan(scores).any():
             row = int(np.isnan(scores).argmax())
             raise ValueError(
@@ -63,7 +164,23 @@ class Energy(Stored, BaseEstimator):
             )
         return scores
 
-    def _log_score(self, X: Floats, workers: Workers) -> Floats:
+    def log_density_ratio(
+        self, X: Floats, log_partition: float, noise: RowNoise, workers: Workers
+    ) -> Floats:
+        """Return ``log p - log q`` for a matrix from `read`."""
+        log_p = self.score_rows(X, workers) - log_partition
+        return np.subtract(
+            log_p, log_density(noise, X), out=log_p, where=log_p > -np.inf
+        )
+
+    def outlier_scores(
+        self, X: Floats, log_partition: float, workers: Workers
+    ) -> Floats:
+        """Return the scores that ``offset_`` is a quantile of: low for an outlier."""
+        # Rows can be ranked even if Z is infinite, and log Z therefore NaN.
+        return self.score_rows(X, workers) - float(np.nan_to_num(log_partition))
+
+    def _unchecked_scores(self, X: Floats, workers: Workers) -> Floats:
         """Return ``-E``, evaluating only rows of the sample space, block by block."""
         scores = np.full(len(X), -np.inf)
 
@@ -71,98 +188,31 @@ class Energy(Stored, BaseEstimator):
             block = X[rows].astype(np.float64, copy=False)
             inside = self.space_.contains(block)
             if inside.any():
-                scores[rows][inside] = -self._energy(block[inside])
+                values = self.log_score(block[inside])
+                if np.shape(values) != (inside.sum(),):
+                    raise ValueError(
+                        f"log_score returned shape {np.shape(values)} for "
+                        f"{inside.sum()} rows. It must return one number for each row."
+                    )
+                scores[rows][inside] = values
 
         with np.errstate(all="ignore"):
             workers.map(fill, blocks(len(X), _BLOCK_ROWS))
         return scores
 
-    def _energy(self, X: Floats) -> Floats:
-        """Return E at rows of the sample space."""
-        raise NotImplementedError
+    def _scores_from_noise(
+        self, X: Floats, noise: RowNoise, log_q: Floats, workers: Workers
+    ) -> Floats | None:
+        """Return ``-E`` if it follows quickly from `log_q`, the noise's log-density."""
+        return None
 
     def _exact_log_partition(self) -> float | None:
         """Return log Z if it has a closed form; infinity if Z is known to diverge."""
         return None
 
-    def _exact_sampler(self) -> "tuple[Any, float] | None":
+    def _exact_sampler(self) -> tuple[RejectionSampler, float] | None:
         """Return a rejection sampler, if there is one, and its envelope's log mass.
 
-        The sampler maps a count and a generator to the draws that it accepted. They
-        may lie outside the sample space.
+        The sampler's draws may lie outside the sample space.
         """
         return None
-
-
-class Training(NamedTuple):
-    """What a parametric energy may look at to set up its model."""
-
-    X: Floats
-    weights: Floats
-    #: The noise's log-density at `X`.
-    log_q: Floats
-    #: The noise draws that lie in the sample space.
-    draws: Floats
-    feature_names: Any
-    is_penalized: bool
-    rng: np.random.Generator
-
-
-class Model(ABC):
-    """An energy's log-score as a function of a vector `theta`, for the solver.
-
-    The log-score may differ from ``-E`` by a term that depends on `theta` alone.
-    """
-
-    #: Where the solver starts.
-    start: Floats
-    #: The weight of each entry's absolute value in the penalty.
-    l1: Floats | None = None
-
-    def encode(self, X: Floats) -> Floats:
-        """Return rows in the form `U` that the other methods take."""
-        return X
-
-    @abstractmethod
-    def log_score(self, theta: Floats, U: Floats) -> Floats:
-        """Return the log-score of each row."""
-
-    @abstractmethod
-    def jacobian(self, theta: Floats, U: Floats) -> Floats:
-        """Return the derivative of each row's log-score by `theta`."""
-
-    def gradient(self, theta: Floats, U: Floats, factors: Floats) -> Floats:
-        """Return the Jacobian's rows, multiplied by `factors` and summed."""
-        return factors @ self.jacobian(theta, U)
-
-    @abstractmethod
-    def report(self, theta: Floats, offset: float) -> dict[str, Any]:
-        """Return the energy's attributes and "log_partition", in the input's units.
-
-        The log-score minus `offset` is the normalized log-density.
-        """
-
-    @abstractmethod
-    def resume(self, previous: Any) -> Floats:
-        """Return the `theta` of a fitted energy of the same class."""
-
-
-class ParametricEnergy(Energy):
-    """An energy with few enough parameters for a full-batch solver."""
-
-    def _make_model(self, training: Training) -> Model:
-        raise NotImplementedError
-
-
-def check_more_rows_than_columns(energy: Energy, X: Floats, fix: str) -> None:
-    """Raise if the covariance of `X` must be singular."""
-    if len(X) <= X.shape[1]:
-        raise ValueError(
-            f"{type(energy).__name__} needs more rows than the {X.shape[1]} columns, "
-            f"got n_samples={len(X)}. Give more rows, or {fix}."
-        )
-
-
-def overflow_to_infinity(energies: Floats) -> Floats:
-    """Mend the NaN that a row near the largest float makes of a growing energy."""
-    return np.where(np.isnan(energies), np.inf, energies)

@@ -134,7 +134,7 @@ class DensityDisplay(Display):
             mesh = np.stack(np.meshgrid(*grid, indexing="ij"), axis=-1)
             points = mesh.reshape(-1, len(columns))[:, np.argsort(columns)]
             with Workers() as workers:
-                scores = energy._checked_log_score(points, workers)
+                scores = energy.score_rows(points, workers)
             log_density = scores - model.log_partition_estimate_
             density = np.exp(log_density).reshape(mesh.shape[:-1])
         else:

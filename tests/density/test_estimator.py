@@ -7,7 +7,6 @@ from sklearn.mixture import GaussianMixture
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sknce import NCEDensityEstimator
-from sknce._density import estimator as module
 from sknce.energy import MLPEnergy
 from sknce.noise import BernoulliNoise, MixtureNoise
 from tests.density.common import parametric, small
@@ -59,7 +58,9 @@ def test_scikit_learn_checks(estimator, check):
 )
 def test_a_bad_parameter_is_named(params, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        NCEDensityEstimator(**params).fit(pd.DataFrame(X, columns=["a", "b"]))
+        NCEDensityEstimator(**{"energy": "mlp"} | params).fit(
+            pd.DataFrame(X, columns=["a", "b"])
+        )
 
 
 def test_bad_rows_and_weights_are_named():
@@ -81,7 +82,7 @@ def test_an_interrupted_refit_leaves_the_old_fit(warm_start, monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(module, "estimate_partition", interrupt)
+    monkeypatch.setattr(MLPEnergy, "log_partition", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(2 * X)
     assert_array_equal(model.score_samples(X), scores)

@@ -7,15 +7,14 @@ from sklearn.datasets import make_moons
 from sklearn.model_selection import GridSearchCV
 
 from sknce import NCEDensityEstimator
-from sknce._density.dequantize import dequantize, grid_step
-from sknce._density.network import _TiltTask
-from sknce._density.problem import Problem
 from sknce._tables.spaces import Box
-from sknce._training import Workers
+from sknce._training import Streams, Workers
 from sknce.datasets import make_ising
 from sknce.energy import MLPEnergy
+from sknce.energy.dequantize import dequantize, grid_step
+from sknce.energy.mlp.training import _TiltTask
+from sknce.energy.problem import Plan, Problem
 from sknce.noise import BernoulliNoise, GaussianNoise, MixtureNoise
-from sknce.objectives import make_objective
 from tests.density.common import grid, small
 
 MOONS, _ = make_moons(3000, noise=0.12, random_state=0)
@@ -63,8 +62,11 @@ def test_the_networks_gradient(objective, rng):
     noise, energy = GaussianNoise().fit(X), MLPEnergy((5,))
     energy._initialize(X, weights, noise, rng)
     energy.network_.weights[-1].value += 1
-    box, loss = Box.from_bounds((-1.2, 2.2), 2), make_objective(objective)
-    problem = Problem(X, weights, np.arange(20), box, 3, loss, rng, Workers(), noise)
+    box = Box.from_bounds((-0.8, 1.8), 2)
+    plan = Plan.of(small(k=3, objective=objective))
+    streams = Streams.from_seed(0)
+    problem = Problem(X, weights, np.arange(20), None, box, plan, streams, Workers())
+    problem.noise = noise
     task = _TiltTask(energy, problem, np.arange(20), 0.3, 20, 0.0)
     batch = next(task.batches())
     assert not task.inside.all()
@@ -87,7 +89,7 @@ def test_ranking_trains_the_network_too():
 
 
 def test_few_rows_are_no_worse_than_the_noise():
-    model = NCEDensityEstimator(random_state=0).fit(TRAIN[:200])
+    model = NCEDensityEstimator("mlp", random_state=0).fit(TRAIN[:200])
     assert model.score(TEST) > model.noise_.score(TEST) - 0.03
     far = np.finfo(float).max
     assert np.isfinite(model.score_samples([[far, -far], [1e30, 0]])).all()
@@ -248,3 +250,11 @@ def test_too_few_effective_draws_make_the_score_nan(model, monkeypatch):
     monkeypatch.setattr(model, "effective_sample_size_", 99.0)
     with pytest.warns(UserWarning, match="effective sample size of 99.0"):
         assert np.isnan(model.score(TEST))
+
+
+def test_a_warm_start_reports_a_new_noise_that_it_cannot_use():
+    model = small(noise="gaussian", max_iter=1, early_stopping=False, warm_start=True)
+    noise = model.fit(TRAIN[:100]).noise_
+    with pytest.warns(UserWarning, match="noise='uniform' does not take effect"):
+        model.set_params(noise="uniform").fit(TRAIN[:100])
+    assert model.noise_ is noise

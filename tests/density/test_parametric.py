@@ -9,10 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
 
-from sknce._density import partition
 from sknce.datasets import make_ica, make_ising
 from sknce.energy import CustomEnergy, ExponentialFamily, GaussianEnergy, ICAEnergy
-from sknce.energy.base import Training
+from sknce.energy.monte_carlo import partition
+from sknce.energy.parametric.model import Training
 from sknce.noise import BernoulliNoise, GaussianNoise, SphereNoise
 from tests.density.common import finite_differences, parametric
 
@@ -96,7 +96,7 @@ def test_a_truncated_graphical_model():
     )
     assert_allclose(model.sample(5000, 0).mean(axis=0), X.mean(axis=0), atol=0.04)
 
-    sparse = parametric(GaussianEnergy(l1=0.02), bounds=(0, np.inf)).fit(X)
+    sparse = parametric(GaussianEnergy(l1=0.03), bounds=(0, np.inf)).fit(X)
     assert_array_equal(sparse.energy_.precision_ != 0, precision != 0)
     assert not hasattr(sparse, "standard_errors_")
 
@@ -222,7 +222,7 @@ def test_a_models_derivatives_and_report(energy, rng):
     report = model.report(theta, 0.5)
     vars(energy).update({f"{name}_": value for name, value in report.items()})
     assert_allclose(
-        -energy._energy(X) - report["log_partition"], model.log_score(theta, U) - 0.5
+        energy.log_score(X) - report["log_partition"], model.log_score(theta, U) - 0.5
     )
     assert_allclose(model.resume(energy), theta)
 

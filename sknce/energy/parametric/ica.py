@@ -13,13 +13,13 @@ from sknce._training import some_rows
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
 from sknce._utils.validation import check_real
-from sknce.energy.base import (
-    Model,
+from sknce.energy.base import RejectionSampler
+from sknce.energy.parametric.base import (
     ParametricEnergy,
-    Training,
     check_more_rows_than_columns,
     overflow_to_infinity,
 )
+from sknce.energy.parametric.model import Model, Training
 
 _ROOT_TWO = math.sqrt(2)
 
@@ -62,6 +62,7 @@ class ICAEnergy(ParametricEnergy):
 
     components_: Floats
     mean_: Floats
+    _needs_volume = True
 
     def __init__(self, *, smoothing: float = 0.02) -> None:
         self.smoothing = smoothing
@@ -71,10 +72,10 @@ class ICAEnergy(ParametricEnergy):
         smoothing = check_real("smoothing", self.smoothing, 0, 10, closed="right")
         return _Unmixing(training, smoothing)
 
-    def _energy(self, X: Floats) -> Floats:
+    def log_score(self, X: Floats) -> Floats:
         sources = (X - self.mean_) @ self.components_.T
         energies = _ROOT_TWO * _smooth_abs(sources, self.smoothing).sum(axis=1)
-        return overflow_to_infinity(energies)
+        return -overflow_to_infinity(energies)
 
     def _log_mass(self) -> float:
         one_source = 2 * self.smoothing * k1(_ROOT_TWO * self.smoothing)
@@ -85,7 +86,7 @@ class ICAEnergy(ParametricEnergy):
         is_free = isinstance(self.space_, Box) and self.space_.is_unbounded
         return self._log_mass() if is_free else None
 
-    def _exact_sampler(self) -> tuple[Any, float] | None:
+    def _exact_sampler(self) -> tuple[RejectionSampler, float] | None:
         if not isinstance(self.space_, Box) or self._log_mass() == math.inf:
             return None
         mixing = np.linalg.inv(self.components_)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sknce._density.loss import FixedNoiseLoss, scaled_eigh
 from sknce._utils.typing import Floats
+from sknce.energy.parametric.loss import FixedNoiseLoss, scaled_eigh
 
 #: The work grows with the rows times the square of the number of parameters.
 MAX_PARAMETERS = 3000

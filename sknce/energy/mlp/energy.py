@@ -2,27 +2,33 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from copy import deepcopy
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
 
 from sknce._nn import MLP
 from sknce._tables.statistics import Whitener, normal_knots
-from sknce._training import blocks, some_rows
+from sknce._training import Workers, blocks, some_rows
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Mask
 from sknce._utils.validation import check_layer_sizes
-from sknce.energy.base import Energy
+from sknce.energy.base import BaseEnergy, RejectionSampler
+from sknce.energy.mlp.training import batch_size, fit_network, learn_offset
+from sknce.energy.problem import Plan, Problem
+from sknce.energy.protocol import Fit
+from sknce.noise import RowNoise
 from sknce.noise.base import BaseRowNoise
-from sknce.noise.rows import draw, log_density
+from sknce.noise.rows import draw, log_density, noise_traits
 
 #: The tilt stays below this. Rejection sampling costs about its exponential in draws.
 CEILING = 3.0
 
 
-class MLPEnergy(Energy):
+class MLPEnergy(BaseEnergy):
     """``E(x) = -log q(x) - f(x)``: the noise q, tilted by a network f.
 
     The network only has to learn what the noise misses. It is bounded above, so Z is
@@ -58,15 +64,65 @@ class MLPEnergy(Energy):
         ceiling=fields.NUMBER.at("_ceiling"),
     )
 
+    noise_: RowNoise
+    inputs_: "NetworkInputs"
+    network_: MLP
+    _ceiling: float
+
+    kept_by_warm_start = ("noise", "bounds", "dequantize")
+    _dequantizes = True
+    _is_always_normalizable = True
+
     def __init__(self, hidden_layer_sizes: Sequence[int] = (128, 128, 128)) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
+
+    def can_continue(self, previous: BaseEnergy) -> bool:
+        """Tell whether `previous` is a network with the same layers."""
+        if not isinstance(previous, MLPEnergy):
+            return False
+        return previous._layer_sizes(1) == self._layer_sizes(1)
+
+    def train(self, problem: Problem, plan: Plan, previous: Self | None) -> Fit:
+        """Train the network by minibatches, on fresh noise in every epoch."""
+        n_rows, n_features = problem.X.shape
+        n_bytes = MLP.n_bytes(self._layer_sizes(n_features), max(1024, problem.k + 1))
+        fix = "Use a smaller k or network."
+        problem.check_memory(self, batch_size(plan, n_rows), n_bytes, fix)
+        held_out = problem.hold_out() if plan.early_stopping else np.zeros(n_rows, bool)
+        is_small = n_rows < 200 + 50 * n_features
+        if previous is not None:
+            problem.noise = previous.noise_
+        elif plan.early_stopping and is_small and noise_traits(plan.noise).may_overfit:
+            # A mixture knows the rows of a small table too well, so sharpening it
+            # would look like a gain on them and be a loss on new rows. A trial with a
+            # noise that has not seen the held-out rows tells whether a network helps.
+            final_noise, problem.noise = problem.noise, problem.fit_noise(~held_out)
+            trial = self._train_network(problem, plan, held_out, None)
+            self.noise_ = problem.noise = final_noise
+            if self._constant_tilt() is not None:
+                trial.log_partition = learn_offset(self, problem)
+                return trial
+        return self._train_network(problem, plan, held_out, previous)
+
+    def _train_network(
+        self, problem: Problem, plan: Plan, held_out: Mask, previous: Self | None
+    ) -> Fit:
+        # Training never evaluates the noise, so it would not notice a density of zero.
+        if not noise_traits(problem.noise).is_positive:
+            problem.checked_log_q()
+        X, weights = problem.X[~held_out], problem.weights[~held_out]
+        self._initialize(X, weights, problem.noise, problem.streams.weights)
+        if previous is not None:
+            self.inputs_, self._ceiling = previous.inputs_, previous._ceiling
+            self.network_ = deepcopy(previous.network_)
+        return fit_network(self, problem, plan, held_out)
 
     def _layer_sizes(self, n_features: int) -> list[int]:
         hidden = check_layer_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
         return [3 * n_features, *hidden, 1]
 
     def _initialize(
-        self, X: Floats, weights: Floats, noise: Any, rng: np.random.Generator
+        self, X: Floats, weights: Floats, noise: RowNoise, rng: np.random.Generator
     ) -> None:
         """Start with a constant tilt, so that the density is the noise's."""
         rows = some_rows(len(X), 50_000, rng)
@@ -97,10 +153,19 @@ class MLPEnergy(Energy):
         outputs = [self.network_.predict(inputs[rows]) for rows in blocks(len(X), 512)]
         return self._bounded(np.concatenate(outputs)[:, 0])[0]
 
-    def _energy(self, X: Floats) -> Floats:
-        return -log_density(self.noise_, X) - self._tilt(X)
+    def log_score(self, X: Floats) -> Floats:
+        """Return the noise's log-density plus the tilt."""
+        return log_density(self.noise_, X) + self._tilt(X)
 
-    def _exact_sampler(self) -> tuple[Any, float]:
+    def _scores_from_noise(
+        self, X: Floats, noise: RowNoise, log_q: Floats, workers: Workers
+    ) -> Floats | None:
+        if noise is not self.noise_:
+            return None
+        tilts = workers.map(partial(self._tilt, dtype=np.float32), np.array_split(X, 4))
+        return np.where(self.space_.contains(X), log_q + np.concatenate(tilts), -np.inf)
+
+    def _exact_sampler(self) -> tuple[RejectionSampler, float]:
         constant = self._constant_tilt()
         top = self._ceiling if constant is None else constant
 

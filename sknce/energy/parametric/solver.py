@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.optimize import Bounds, minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from sknce._density.loss import FixedNoiseLoss, scaled_eigh
 from sknce._training import ProgressBar
 from sknce._utils.typing import Floats
+from sknce.energy.parametric.loss import FixedNoiseLoss, scaled_eigh
 
 # With more parameters than this, the preconditioner is only the Hessian's diagonal.
 _MAX_DENSE = 600

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from sknce._training import some_rows
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
-from sknce.energy.base import Model, ParametricEnergy, Training
+from sknce.energy.parametric.base import ParametricEnergy
+from sknce.energy.parametric.model import Model, Training
 
 _Function = Callable[[Floats, Floats], ArrayLike]
 
@@ -81,8 +82,8 @@ class CustomEnergy(ParametricEnergy):
             )
         return start
 
-    def _energy(self, X: Floats) -> Floats:
-        return _call("function", self.function, self.coef_, X, (len(X),))
+    def log_score(self, X: Floats) -> Floats:
+        return -_call("function", self.function, self.coef_, X, (len(X),))
 
 
 def _call(

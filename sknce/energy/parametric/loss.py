@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._density.problem import Problem, best_offset, contrast
 from sknce._training import blocks
 from sknce._utils.memory import check_memory
 from sknce._utils.typing import Floats
-from sknce.energy.base import Model
-from sknce.noise.rows import log_density
+from sknce.energy.contrast import best_offset, contrast
+from sknce.energy.parametric.model import Model
+from sknce.energy.problem import Problem
 from sknce.objectives import BinaryNCE
 
 _BLOCK_POINTS = 8192
@@ -58,12 +58,10 @@ class FixedNoiseLoss:
         self.blocks: list[_Block] = []
         n_points = min(_BLOCK_POINTS, _JACOBIAN_VALUES // (len(model.start) + 1))
         # Each block is a random share of the rows, so that a few stand for all.
-        order = problem.rng.permutation(self.n_rows)
+        order = problem.streams.order.permutation(self.n_rows)
         for span in blocks(self.n_rows, max(1, max(1024, n_points) // (self.k + 1))):
             rows, own = order[span], slice(span.start * self.k, span.stop * self.k)
-            noise_log_q = np.where(
-                inside[own], log_density(problem.noise, draws[own]), np.inf
-            )
+            noise_log_q = np.where(inside[own], problem.log_q(draws[own]), np.inf)
             points = np.vstack([problem.X[rows], draws[own]])
             log_qs = np.concatenate([log_q[rows], noise_log_q])
             block = _Block(model.encode(points), log_qs, problem.weights[rows])

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from sknce._density.partition import ROUND_SIZE, Importance, enumerate_states
 from sknce._tables.spaces import Binary, Space
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats
+from sknce.energy.monte_carlo.partition import ROUND_SIZE, Importance, enumerate_states
 
 # Rejection sampling that would keep a smaller share of its draws is given up.
 _LEAST_ACCEPTANCE = 1e-4
@@ -40,7 +40,7 @@ def sample(
         warnings.warn(
             f"Rejection sampling would keep only {acceptance:.0e} of its draws, so "
             "these samples come from Metropolis chains and are not exact.",
-            stacklevel=3,
+            stacklevel=4,
         )
     parts = blocks(n_samples, _CHAINS_AT_ONCE)
     return np.vstack([_chains(sampler, p.stop - p.start, n_steps, rng) for p in parts])

@@ -2,41 +2,53 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp, stdtrit
 
-from sknce._density.problem import Fit, Problem, best_offset, contrast
 from sknce._nn import Gradients, GradientTask, Parameter
-from sknce._training import DivergenceError, EarlyStopping, Streams, blocks, run_epochs
-from sknce._utils.typing import Floats
-from sknce.energy.mlp import MLPEnergy
+from sknce._training import (
+    DivergenceError,
+    EarlyStopping,
+    Rule,
+    blocks,
+    or_auto,
+    run_epochs,
+)
+from sknce._utils.typing import Floats, Mask
+from sknce._utils.validation import is_auto
+from sknce.energy.contrast import best_offset, contrast
+from sknce.energy.problem import Plan, Problem
+from sknce.energy.protocol import Fit
+
+if TYPE_CHECKING:
+    from sknce.energy.mlp.energy import MLPEnergy
 
 # Noise is drawn for several batches at once, about this many rows at a time.
 _POOL_SIZE = 16_384
 # A network whose outputs are this large has been thrown far from any fit.
 _WILD_OUTPUT = 1e6
-# The mean of p / q over the rows is the number of draws that one effective draw costs.
+# The mean of p / q over the rows is the number of noise draws that one effective draw
+# of the model costs. Above this, log Z could not be measured.
 _MAX_RATIO = 200
+# Small tables get small batches and more epochs, so that they still get enough steps.
+_BATCH_SIZE = Rule({1280: 32, 10_240: 256})
+_EPOCHS = Rule({3750: 40, 75_000: 2})
 
 
-def batch_rows(n_rows: int) -> int:
-    """Return the default batch size: small where steps would otherwise be few."""
-    return int(np.clip(n_rows // 40, 32, 256))
-
-
-def default_epochs(n_rows: int) -> int:
-    """Return the default number of epochs: fewer as each holds more steps."""
-    return int(np.clip(round(150_000 / n_rows), 2, 40))
+def batch_size(plan: Plan, n_rows: int) -> int:
+    """Return the number of observations in each step."""
+    return min(_BATCH_SIZE.count(plan.batch_size, n_rows), n_rows)
 
 
 class _TiltTask(GradientTask):
-    """Since ``s - log q`` is the tilt itself, training never evaluates q."""
+    """The loss of the tilt, which is ``s - log q``, so that q is never evaluated."""
 
     def __init__(
         self,
-        energy: MLPEnergy,
+        energy: "MLPEnergy",
         problem: Problem,
         rows: NDArray[np.intp],
         offset: float,
@@ -52,7 +64,7 @@ class _TiltTask(GradientTask):
             n_samples=len(rows),
             batch_size=batch_size,
             alpha=alpha,
-            streams=Streams.from_seed(problem.rng),
+            streams=problem.streams,
             workers=problem.workers,
         )
 
@@ -112,12 +124,19 @@ class _TiltTask(GradientTask):
         return result.loss, weights.sum(), gradients
 
 
+class _MeanWeights(NamedTuple):
+    """What early stopping keeps of an epoch: its mean weights, and not its last."""
+
+    snapshot: Callable[[], list[Floats]]
+    restore: Callable[[list[Floats]], None]
+
+
 class _Check:
     """Some rows with fixed noise draws, on which the tilt is judged."""
 
     def __init__(
         self,
-        energy: MLPEnergy,
+        energy: "MLPEnergy",
         problem: Problem,
         rows: NDArray[np.intp],
         weights: Floats,
@@ -171,62 +190,53 @@ class _Check:
         return float(stdtrit(degrees, 0.98) * error * math.sqrt(1 + 1 / degrees))
 
 
-def learn_offset(energy: MLPEnergy, problem: Problem) -> float:
+def learn_offset(energy: "MLPEnergy", problem: Problem) -> float:
     """Return the log Z that the binary objective learns for the network as it stands.
 
     With so many draws for each row, overfitting the rows hardly moves it.
     """
     shares = problem.weights / problem.weights.sum()
-    rows = problem.rng.choice(len(shares), min(128, len(shares)), p=shares)
+    rows = problem.streams.draws.choice(len(shares), min(128, len(shares)), p=shares)
     check = _Check(energy, problem, rows, np.ones(len(rows)), 256)
     return best_offset(*check.tilts(), check.weights)
 
 
 def fit_network(
-    energy: MLPEnergy,
+    energy: "MLPEnergy",
     problem: Problem,
-    held_out: NDArray[np.bool_],
-    *,
-    max_iter: int,
-    learning_rate: float,
-    batch_size: int,
-    alpha: float,
-    n_iter_no_change: int,
-    tol: float,
-    warn: bool,
-    verbose: int,
+    plan: Plan,
+    held_out: Mask,
 ) -> Fit:
     """Train `energy` in place, stopping early if any rows are `held_out`."""
     rows = np.flatnonzero(~held_out)
-    task = _TiltTask(
-        energy, problem, rows, learn_offset(energy, problem), batch_size, alpha
-    )
+    n_rows, learning_rate = len(problem.X), or_auto(plan.learning_rate, 0.003)
+    offset, alpha = learn_offset(energy, problem), or_auto(plan.alpha, 0.01)
+    task = _TiltTask(energy, problem, rows, offset, batch_size(plan, n_rows), alpha)
     stopping = None
     if held_out.any():
         check = _Check(
             energy, problem, np.flatnonzero(held_out), problem.weights[held_out], 2
         )
         start, start_gain = task.snapshot(), check.gain()
-        stopping = EarlyStopping(
+        stopping = EarlyStopping.watching(
+            _MeanWeights(task.average, task.restore),
             lambda: task.judge_average(check.gain),
-            task.average,
-            task.restore,
-            n_iter_no_change,
-            tol,
-            warn=warn,
+            plan,
+            warn=not is_auto(plan.max_iter),
         )
     history = run_epochs(
         task,
-        max_iter=max_iter,
+        max_iter=_EPOCHS.count(plan.max_iter, n_rows),
         learning_rate=learning_rate,
         stopping=stopping,
-        verbose=verbose,
+        verbose=plan.verbose,
         warmup=0.03,
     )
     outputs = energy.network_.predict(energy.inputs_.transform(problem.X[:256]))
     if not np.abs(outputs).max() < _WILD_OUTPUT:
         raise DivergenceError.at(learning_rate, "the network's outputs blew up")
-    # The best of many epochs beats the start a little by luck alone.
+    # The best of many epochs beats the start a little by luck alone, so the network is
+    # kept only if its gain is larger than luck explains.
     if stopping is not None and not stopping.best_score >= start_gain + check.luck():
         task.restore(start)
     scores = None if stopping is None else history.validation_scores

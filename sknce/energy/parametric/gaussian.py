@@ -10,13 +10,13 @@ from sknce._tables.statistics import Whitener
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
 from sknce._utils.validation import check_real
-from sknce.energy.base import (
-    Model,
+from sknce.energy.base import RejectionSampler
+from sknce.energy.parametric.base import (
     ParametricEnergy,
-    Training,
     check_more_rows_than_columns,
     overflow_to_infinity,
 )
+from sknce.energy.parametric.model import Model, Training
 
 
 class GaussianEnergy(ParametricEnergy):
@@ -53,6 +53,7 @@ class GaussianEnergy(ParametricEnergy):
 
     mean_: Floats
     precision_: Floats
+    _needs_volume = True
 
     def __init__(self, l1: float = 0.0) -> None:
         self.l1 = l1
@@ -63,10 +64,10 @@ class GaussianEnergy(ParametricEnergy):
             check_more_rows_than_columns(self, training.X, "use GaussianEnergy(l1=0.1)")
         return _NaturalGaussian(training, l1)
 
-    def _energy(self, X: Floats) -> Floats:
+    def log_score(self, X: Floats) -> Floats:
         centred = X - self.mean_
         squares = np.einsum("ij,ij->i", centred @ self.precision_, centred)
-        return overflow_to_infinity(squares / 2)
+        return -overflow_to_infinity(squares / 2)
 
     def _factor(self, columns: Any = slice(None)) -> Floats | None:
         """Return the Cholesky factor of a block of P, if that is positive definite."""
@@ -86,7 +87,7 @@ class GaussianEnergy(ParametricEnergy):
             return math.inf
         return self._log_mass(factor) if self.space_.is_unbounded else None
 
-    def _exact_sampler(self) -> tuple[Any, float] | None:
+    def _exact_sampler(self) -> tuple[RejectionSampler, float] | None:
         factor = self._factor()
         if factor is None or not isinstance(self.space_, Box):
             return None

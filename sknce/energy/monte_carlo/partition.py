@@ -1,19 +1,21 @@
 """A value of log Z that owes nothing to the one that was learned."""
 
 import math
-from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
-from sknce._density.cover import Cover, StudentCover
 from sknce._tables.spaces import Binary, Box
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats
-from sknce.energy.base import Energy
-from sknce.energy.mlp import MLPEnergy
+from sknce.energy.monte_carlo.cover import Cover, StudentCover
+from sknce.energy.protocol import Partition
+from sknce.noise import RowNoise
 from sknce.noise.rows import draw, log_density
+
+if TYPE_CHECKING:
+    from sknce.energy.base import BaseEnergy
 
 #: Binary vectors of up to this many bits are enumerated.
 MAX_BITS = 18
@@ -25,18 +27,10 @@ ROUND_SIZE = 2048
 _FAR = 20.0
 
 
-class Partition(NamedTuple):
-    """An estimate of log Z with its standard error and effective sample size."""
-
-    log_value: float
-    standard_error: float
-    effective_size: float
-
-
 _DIVERGENT = Partition(math.nan, math.nan, 0.0)
 
 
-def enumerate_states(energy: Energy, workers: Workers) -> Floats | None:
+def enumerate_states(energy: "BaseEnergy", workers: Workers) -> Floats | None:
     """Return the log-score of every binary vector, if they are few enough."""
     d = energy.n_features_in_
     if not isinstance(energy.space_, Binary) or d > MAX_BITS:
@@ -44,7 +38,7 @@ def enumerate_states(energy: Energy, workers: Workers) -> Floats | None:
     codes = np.arange(2**d)
     return np.concatenate(
         [
-            energy._checked_log_score(Binary.states(codes[span], d), workers)
+            energy.score_rows(Binary.states(codes[span], d), workers)
             for span in blocks(len(codes), 2**14)
         ]
     )
@@ -53,14 +47,14 @@ def enumerate_states(energy: Energy, workers: Workers) -> Floats | None:
 class Importance(NamedTuple):
     """Importance sampling of an energy, half from the noise and half from a cover."""
 
-    energy: Energy
-    noise: Any
+    energy: "BaseEnergy"
+    noise: RowNoise
     cover: Cover
     workers: Workers
 
     def log_score(self, X: Floats) -> Floats:
         """Return ``-E`` at points of our own choosing, which may be very far out."""
-        scores = self.energy._log_score(X, self.workers)
+        scores = self.energy._unchecked_scores(X, self.workers)
         broken = ~(scores < np.inf)
         if broken.any() and isinstance(self.cover, StudentCover):
             distances = self.cover.whitener.squared_distance(X) / X.shape[1]
@@ -78,14 +72,8 @@ class Importance(NamedTuple):
         shape = (ROUND_SIZE, self.energy.n_features_in_)
         X = np.vstack([draw(self.noise, shape, rng), self.cover.sample(shape[0], rng)])
         log_q = log_density(self.noise, X)
-        if isinstance(self.energy, MLPEnergy) and self.energy.noise_ is self.noise:
-            # This saves evaluating the noise twice.
-            tilts = self.workers.map(
-                partial(self.energy._tilt, dtype=np.float32), np.array_split(X, 4)
-            )
-            inside = self.energy.space_.contains(X)
-            scores = np.where(inside, log_q + np.concatenate(tilts), -np.inf)
-        else:
+        scores = self.energy._scores_from_noise(X, self.noise, log_q, self.workers)
+        if scores is None:
             scores = self.log_score(X)
         log_proposal = np.logaddexp(log_q, self.cover.log_density(X)) - math.log(2)
         return X, scores - log_proposal
@@ -143,7 +131,7 @@ def estimate_partition(
         return (
             Partition(float(exact), 0.0, math.inf) if np.isfinite(exact) else _DIVERGENT
         )
-    if not isinstance(energy, MLPEnergy) and _escapes(sampler, X, rng):
+    if not energy._is_always_normalizable and _escapes(sampler, X, rng):
         return _DIVERGENT
 
     # Enough that the error is small beside the sampling error of a score.

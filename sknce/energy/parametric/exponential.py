@@ -12,7 +12,8 @@ from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
-from sknce.energy.base import Model, ParametricEnergy, Training
+from sknce.energy.parametric.base import ParametricEnergy
+from sknce.energy.parametric.model import Model, Training
 
 # A combination of standardized features with less variance than this is constant.
 _CONSTANT = 1e-13
@@ -106,8 +107,8 @@ class ExponentialFamily(ParametricEnergy):
             )
         return T.reshape(len(X), -1)
 
-    def _energy(self, X: Floats) -> Floats:
-        return -self._statistics(X) @ self.coef_
+    def log_score(self, X: Floats) -> Floats:
+        return self._statistics(X) @ self.coef_
 
 
 class _Linear(Model):
