@@ -110,7 +110,9 @@ class Encoder:
 
     def _entry(self, value: Any, where: str) -> dict[str, Any]:
         if type(value) is np.ndarray and value.dtype.kind in "OT" and value.ndim == 1:
-            return {"items": self._items(value, where)}
+            items = self._items(value, where)
+            is_text = value.dtype.kind == "T" and all(type(x) is str for x in items)
+            return {"strings" if is_text else "items": items}
         if generator := describe_generator(value):
             return {"generator": self.encode(generator, where)}
         if type(value) not in CLASSES.values():
@@ -204,6 +206,8 @@ class Decoder:
         match entry:
             case {"items": list(items)}:
                 return np.fromiter(self.decode(items), dtype=object, count=len(items))
+            case {"strings": list(items)} if all(type(x) is str for x in items):
+                return np.array(items, dtype=_STRINGS)
             case {"generator": description}:
                 return restore_generator(self.decode(description))
             case {"class": str(name)}:
@@ -220,6 +224,8 @@ class Decoder:
         return {name: self.decode(value) for name, value in values.items()}
 
 
+# NumPy 1 has no strings of variable width, and reads them as objects.
+_STRINGS = "T" if hasattr(np.dtypes, "StringDType") else "O"
 _SCALARS = {np.dtype(code).name: np.dtype(code).type for code in "?bBhHiIqQefd"}
 
 

@@ -122,7 +122,7 @@ def array(dtype: type, shape: str | None, *, non_negative: bool = False) -> Fiel
 
     def verify(check: Check, name: str, value: Any) -> None:
         check.type(name, value, np.ndarray)
-        is_right = np.issubdtype(value.dtype, dtype)
+        is_right = dtype is np.generic or np.issubdtype(value.dtype, dtype)
         check.require(is_right, name, f"an array of {dtype.__name__}")
         if shape is not None:
             check.shape(name, value.shape, shape)

@@ -65,11 +65,12 @@ def open_decompressed(path: str) -> Iterator[IO[bytes]]:
 
 def compress_by_name(file: IO[bytes], path: str) -> AbstractContextManager[Any]:
     """Wrap a file open for writing in the compression that its name calls for."""
-    if path.endswith(".gz"):
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix == ".gz":
         return gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
-    if path.endswith(".bz2"):
+    if suffix == ".bz2":
         return bz2.open(file, "wb")
-    if path.endswith(".xz"):
+    if suffix == ".xz":
         return lzma.open(file, "wb", preset=1)
     return nullcontext(file)
 
@@ -98,7 +99,7 @@ def write_atomically(path: str, *, sync: bool = True) -> Iterator[IO[bytes]]:
             if sync:
                 file.flush()
                 os.fsync(file.fileno())
-        os.replace(temporary, target)
+        _replace(temporary, target, path)
     except OSError as error:
         if error.filename == temporary:
             raise OSError(error.errno, error.strerror, path) from None
@@ -106,3 +107,14 @@ def write_atomically(path: str, *, sync: bool = True) -> Iterator[IO[bytes]]:
     finally:
         with suppress(OSError):
             os.unlink(temporary)
+
+
+def _replace(temporary: str, target: str, path: str) -> None:
+    try:
+        os.replace(temporary, target)
+    except PermissionError as error:
+        raise PermissionError(
+            error.errno,
+            f"Cannot replace {path!r} ({error.strerror}). On Windows, close any "
+            "program that has it open; or give another name.",
+        ) from None

@@ -120,6 +120,16 @@ def test_parameter_values_keep_their_types(again, value):
     assert ascii(again(CategoricalNoise(value)).weights) == ascii(value)
 
 
+@pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="needs NumPy 2")
+def test_labels_of_variable_width(again):
+    labels = np.where(ROWS[:, 0] > 0, "caf\xe9", "").astype("T")
+    model = sknce.NCEClassifier(4, max_iter=2, random_state=0).fit(ROWS, labels)
+    loaded = again(model)
+    assert loaded.classes_.dtype == model.classes_.dtype
+    assert_array_equal(loaded.predict(ROWS), model.predict(ROWS))
+    assert loaded.partial_fit(ROWS, labels).n_iter_ == 3
+
+
 def test_other_containers_become_plain_ones(again):
     value = [Counter("aab"), {"a": 1}.keys(), frozenset("a"), np.str_("a"), -(7**9000)]
     expected = [{"a": 2, "b": 1}, ["a"], {"a"}, "a", -(7**9000)]

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from sknce._utils.files import write_atomically
+from sknce._utils.files import compress_by_name, open_decompressed, write_atomically
 
 
 def write(path, data, error=None):
@@ -37,3 +37,24 @@ def test_errors_name_the_users_path(tmp_path):
         write(tmp_path / "absent" / "model", b"")
     with pytest.raises(IsADirectoryError, match="is a folder"):
         write(tmp_path, b"")
+
+
+def test_a_file_that_cannot_be_replaced_stays_and_is_named(tmp_path, monkeypatch):
+    def refuse(source, target):  # As Windows does while the target is open.
+        raise PermissionError(13, "Access is denied", source, None, target)
+
+    write(tmp_path / "model", b"old")
+    monkeypatch.setattr(os, "replace", refuse)
+    with pytest.raises(PermissionError, match=r"Cannot replace .*model'.*has it open"):
+        write(tmp_path / "model", b"new")
+    assert os.listdir(tmp_path) == ["model"]
+    assert (tmp_path / "model").read_bytes() == b"old"
+
+
+@pytest.mark.parametrize("name", ["o.GZ", "o.txt.Gz", "o.BZ2", "o.Xz"])
+def test_a_suffix_in_any_letter_case_compresses(tmp_path, name):
+    with open(tmp_path / name, "wb") as file, compress_by_name(file, name) as packed:
+        packed.write(bytes(1000))
+    assert (tmp_path / name).stat().st_size < 200
+    with open_decompressed(str(tmp_path / name)) as file:
+        assert file.read() == bytes(1000)

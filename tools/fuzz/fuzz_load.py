@@ -1,7 +1,8 @@
 """Any file either loads as a model that can be used, or raises a ValueError.
 
 Few random changes get past a ZIP's checksums. So an input is either a whole file, or
-changes to the JSON and the arrays of a saved model, which is then packed again.
+changes to the JSON and the arrays of a saved model, which is then packed again. The
+models are in today's format and in format 1, so migration meets bad values too.
 """
 
 import json
@@ -15,11 +16,12 @@ from harness import SCRATCH, check_refusal, instrumented, main
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 
-with instrumented("sknce._persistence"):
+with instrumented("sknce._persistence", "sknce._utils"):
     import sknce
     from sknce.noise import UnigramNoise
     from tests.persistence.archives import pack, unpack
     from tests.persistence.models import MODELS, fitted, outputs
+    from tests.persistence.release import FOLDER, read_json, training_set
 
 VALUES = [None, True, 0, 1, -1, 2, 7, 2**31, 2**63, 0.5, 1e300, "", "a", [], [1], {}]
 VALUES += [{"float": "nan"}, {"tuple": []}, {"dict": [[], []]}, {"int": "f" * 300}]
@@ -44,6 +46,11 @@ def saved(model):
 
 
 SAVED = [(*saved(model)[1:], data) for model, data in map(fitted, MODELS)]
+SAVED += [
+    (*unpack(FOLDER / name), training_set(record["data"]))
+    for name, record in read_json("records.json").items()
+    if name.endswith(".sknce") and record["data"]
+]
 
 
 def places(node):
@@ -58,7 +65,7 @@ def change(document, arrays, choices):
     everywhere = list(places(document))
     node, key = choices.PickValueInList(everywhere)
     name = choices.PickValueInList(list(arrays))
-    match choices.ConsumeIntInRange(0, 4):
+    match choices.ConsumeIntInRange(0, 5):
         case 0:
             node[key] = json.loads(json.dumps(choices.PickValueInList(VALUES)))
         case 1:
@@ -66,6 +73,9 @@ def change(document, arrays, choices):
             node[key] = json.loads(json.dumps(other[other_key]))
         case 2:
             del node[key]
+        case 3 if isinstance(node, dict) and "state" in node:
+            # Extra attributes are not checked, so they must not stand in for fields.
+            node["extras"] = node.pop("state")
         case _:
             arrays[name] = choices.PickValueInList(ARRAY_CHANGES)(arrays[name])
 

@@ -10,9 +10,10 @@ import atheris
 SCRATCH = Path(tempfile.gettempdir(), "input.bin")
 
 
-def instrumented(package="sknce"):
-    """Give coverage feedback from a package's modules imported within the block."""
-    return atheris.instrument_imports(include=[package], enable_loader_override=False)
+def instrumented(*packages):
+    """Give coverage feedback from the modules of these packages, or of all sknce."""
+    include = list(packages or ["sknce"])
+    return atheris.instrument_imports(include=include, enable_loader_override=False)
 
 
 def check_refusal(error):
