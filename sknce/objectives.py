@@ -265,6 +265,9 @@ class Softmax:
         return losses.softmax(matrix, columns.astype(np.int32), weights), matrix
 
 
+#: Any of the five objectives.
+Objective = _SampledObjective | Softmax
+
 _BY_NAME = {
     "binary": BinaryNCE,
     "ranking": RankingNCE,

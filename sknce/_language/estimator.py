@@ -11,20 +11,28 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseTextNCE, atomic_fit
-from sknce._language.contexts import Batch, Text
 from sknce._language.generation import generate
 from sknce._language.network import Architecture, Network
 from sknce._language.normalizer import Normalizer
 from sknce._language.plan import Plan, make_plan
+from sknce._language.text import Batch, Text
 from sknce._language.training import LanguageTask
 from sknce._language.vocabulary import END, UNKNOWN, UnknownWords, choose_tokens
 from sknce._nn import OutputLoss
-from sknce._training import EarlyStopping, Workers, run_epochs
+from sknce._training import (
+    EarlyStopping,
+    Streams,
+    Workers,
+    describe_params,
+    require_unchanged,
+    run_epochs,
+    warn_if_changed,
+)
 from sknce._utils import fields
 from sknce._utils.files import PathLike
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Auto, Floats, Rng, Seed
 from sknce._utils.validation import (
     check_flag,
     check_int,
@@ -35,12 +43,21 @@ from sknce._utils.validation import (
     is_auto,
     make_rng,
 )
+from sknce.noise import OutcomeNoise
 from sknce.noise.discrete import NOISE_FIELD, fit_discrete_noise
-from sknce.objectives import make_objective
+from sknce.objectives import Objective, make_objective
 from sknce.text.encoding import Corpus, encode
 from sknce.text.vocabulary import Counts, Tokens
 
 _AUTOMATIC = ("max_iter", "batch_size", "alpha", "dropout", "early_stopping")
+# A continued fit keeps the words and the random streams that these gave the first.
+_USED_AT_START = (
+    "tokenizer",
+    "min_count",
+    "max_vocab_size",
+    "vocabulary",
+    "random_state",
+)
 _WARMUP = 0.02
 
 
@@ -107,9 +124,11 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
     early_stopping : bool or "auto", default="auto"
         Whether to watch the exact likelihood of held-out text, stop when it no longer
         rises, and restore the best weights. ``"auto"`` does so from 2,000 tokens up,
-        holds out at most 10,000, and does not warn if the likelihood rises to the end.
+        holds out up to about 10,000, and does not warn if the likelihood rises to the
+        end.
     validation_fraction : float, default=0.05
-        The share of tokens held out for early stopping, in 20 evenly spaced runs.
+        The share of tokens held out for early stopping: whole documents with their
+        copies, or parts of long ones.
     n_iter_no_change : int, default=3
         Stop after this many epochs without a gain of `tol`.
     tol : float, default=1e-4
@@ -169,6 +188,8 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         network=fields.part(Network, n_outcomes="n_outcomes").at("_network"),
         unknown_words=fields.part(UnknownWords).at("_unknown_words"),
         rng=fields.GENERATOR.at("_rng"),
+        hold_out_seed=fields.count().at("_hold_out_seed"),
+        started_with=fields.of(dict).at("_started_with"),
     )
 
     tokens_: Tokens
@@ -183,25 +204,25 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         history_size: int = 16,
         hidden_layer_sizes: Sequence[int] = (384,),
         k: int = 256,
-        noise: Any = "unigram",
+        noise: str | OutcomeNoise = "unigram",
         objective: str = "binary",
         normalizer: str = "global",
         min_count: int = 1,
         max_vocab_size: int | None = None,
-        vocabulary: Iterable[Any] | None = None,
+        vocabulary: Iterable[str | int] | None = None,
         tokenizer: Callable[[str], Any] | None = None,
         cache_dir: PathLike | None = None,
-        max_iter: int | str = "auto",
-        batch_size: int | str = "auto",
+        max_iter: int | Auto = "auto",
+        batch_size: int | Auto = "auto",
         learning_rate: float = 0.006,
-        alpha: float | str = "auto",
-        dropout: float | str = "auto",
-        early_stopping: bool | str = "auto",
+        alpha: float | Auto = "auto",
+        dropout: float | Auto = "auto",
+        early_stopping: bool | Auto = "auto",
         validation_fraction: float = 0.05,
         n_iter_no_change: int = 3,
         tol: float = 1e-4,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -433,10 +454,7 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         log_z : ndarray of shape (n_documents,)
             The log-sum-exp of the scores of all tokens.
         """
-        return self._after(
-            self._read(X)[1],
-            lambda _, hidden: self._network.output.log_partition(hidden),
-        )
+        return self._after(self._read(X)[1], self._network.log_partition)
 
     def log_partition_error(self, X: Any) -> NDArray[np.float64]:
         """Return the exact log Z after each document, minus the learned one.
@@ -462,11 +480,11 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         self,
         n_samples: int = 1,
         *,
-        prompt: str | Sequence[Any] | None = None,
+        prompt: str | Sequence[str | int] | None = None,
         temperature: float = 1.0,
         max_tokens: int = 100,
-        random_state: Any = None,
-    ) -> list[list[Any]]:
+        random_state: Seed = None,
+    ) -> list[list[str | int]]:
         """Generate documents, drawing each token from `predict_proba`.
 
         Parameters
@@ -514,6 +532,11 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         architecture = self._check_params()
         objective = make_objective(self.objective)
         resumes = (is_partial or self.warm_start) and hasattr(self, "tokens_")
+        started_with = self._started_with if resumes else {}
+        warn_if_changed(self, started_with)
+        self._started_with: dict[str, str] = started_with or describe_params(
+            self, _USED_AT_START
+        )
         corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
         text = self._fit_vocabulary(corpus, resumes, adds_counts=is_partial)
         self.noise_ = fit_discrete_noise(self.noise, self.token_counts_, self.tokens_)
@@ -528,15 +551,11 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
             f"{len(self.tokens_):,} tokens",
             "Lower n_components, k, hidden_layer_sizes, batch_size or max_vocab_size.",
         )
-        if resumes:
-            self._resume_network(architecture)
-        else:
-            self._rng = make_rng(self.random_state)
-            self._network = Network(architecture, self.token_counts_, self._rng)
+        streams = self._start(architecture, resumes)
         if not (resumes and is_partial):
             self.loss_curve_: list[float] = []
             self.validation_scores_: list[float] = []
-        self._train(text, objective, plan)
+        self._train(text, objective, plan, streams)
         return self
 
     def _fit_vocabulary(self, corpus: Corpus, resumes: bool, adds_counts: bool) -> Text:
@@ -558,16 +577,26 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         self._unknown_words.add(corpus, self._is_unknown(text))
         return text
 
-    def _resume_network(self, architecture: Architecture) -> None:
-        if not self._network.has(architecture):
-            raise ValueError(
-                f"Cannot continue the fit: one of {', '.join(architecture._fields)} "
-                "has changed. Set it back, or call fit with warm_start=False."
-            )
-        self._network, self._rng = copy.deepcopy((self._network, self._rng))
-        self._network.grow(self.token_counts_, self._rng)
+    def _start(self, architecture: Architecture, resumes: bool) -> Streams:
+        """Make a new network or a copy of the fitted one; return this fit's streams."""
+        self._rng: Rng = (
+            copy.deepcopy(self._rng) if resumes else make_rng(self.random_state)
+        )
+        streams = Streams.from_seed(self._rng)
+        if resumes:
+            wanted = architecture.context(streams.weights).settings
+            require_unchanged(self._network.context.settings, wanted)
+            self._network: Network = copy.deepcopy(self._network)
+            self._network.grow(self.token_counts_, streams.weights)
+        else:
+            self._network = Network(architecture, self.token_counts_, streams.weights)
+            self._hold_out_seed = int(streams.hold_out.integers(2**62))
+        # A warm start on the same text must not hold out what it has trained on.
+        return streams._replace(hold_out=np.random.default_rng(self._hold_out_seed))
 
-    def _train(self, text: Text, objective: Any, plan: Plan) -> None:
+    def _train(
+        self, text: Text, objective: Objective, plan: Plan, streams: Streams
+    ) -> None:
         network = self._network
         if self.normalizer == "fixed" or not objective.learns_log_partition:
             network.normalizer = Normalizer()
@@ -580,16 +609,11 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
                 ),
                 normalizer=self.normalizer,
                 plan=plan,
-                rng=self._rng,
+                streams=streams,
                 workers=workers,
             )
-            stopping = EarlyStopping(
-                task.held_out_score,
-                task.snapshot,
-                task.restore,
-                self.n_iter_no_change,
-                self.tol,
-                warn=not is_auto(self.early_stopping),
+            stopping = EarlyStopping.watching(
+                task, task.held_out_score, self, warn=not is_auto(self.early_stopping)
             )
             history = run_epochs(
                 task,
@@ -639,9 +663,9 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
     def _after(
         self,
         text: Text,
-        function: Callable[[Batch, Floats], NDArray[Any]],
-        out: NDArray[Any] | None = None,
-    ) -> NDArray[Any]:
+        function: Callable[[Batch, Floats], Floats],
+        out: Floats | None = None,
+    ) -> Floats:
         """Evaluate `function` on the prediction that follows each document."""
         with Workers(self.n_jobs) as workers:
             return self._network.evaluate(function, text, text.ends, workers, out)

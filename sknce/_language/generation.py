@@ -1,11 +1,11 @@
 """Drawing text from the network."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sknce._language.contexts import Text
 from sknce._language.network import Network
+from sknce._language.text import Text, Words
 from sknce._training import blocks
+from sknce._utils.typing import Floats, Rng
 
 _PROBABILITIES_AT_ONCE = 2**22
 
@@ -17,36 +17,30 @@ def generate(
     *,
     temperature: float,
     max_tokens: int,
-    rng: np.random.Generator,
+    rng: Rng,
 ) -> list[list[int]]:
     """Return continuations of the one document of `prompt`, as token indices."""
-    n_tokens = network.output.n_outcomes
-    end = prompt.lookup[-1]
-    lookup = np.append(np.arange(n_tokens, dtype=np.int32), end)
-    reach = max(network.context_size, len(network.history))
+    vectors, end = network.output.weights.value, prompt.lookup[-1]
+    start = network.context.extend(vectors, None, prompt.lookup[prompt.ids][None], end)
     samples: list[list[int]] = [[] for _ in range(n_samples)]
-    for rows in blocks(n_samples, min(512, -(-_PROBABILITIES_AT_ONCE // n_tokens))):
+    for rows in blocks(n_samples, min(512, -(-_PROBABILITIES_AT_ONCE // len(vectors)))):
         unfinished = np.arange(rows.start, rows.stop)
-        recent = np.tile(prompt.lookup[prompt.ids[-reach:]], (len(unfinished), 1))
+        hidden, state = (each.repeat(len(unfinished), axis=0) for each in start)
         for _ in range(max_tokens):
-            offsets = np.arange(len(recent) + 1, dtype=np.int64) * recent.shape[1]
-            text = Text(recent.ravel(), offsets, lookup)
-            features = network.features(network.batch(text, text.ends))
-            log_proba = network.output.log_proba(network.layers.predict(features))
-            drawn = _draw(log_proba, temperature, rng)
+            drawn = _draw(network.output.log_proba(hidden), temperature, rng)
             goes_on = drawn != end
-            unfinished = unfinished[goes_on]
+            unfinished, drawn = unfinished[goes_on], drawn[goes_on]
             if not len(unfinished):
                 break
-            recent = np.column_stack([recent, drawn])[goes_on, -reach:]
-            for row, token in zip(unfinished, drawn[goes_on].tolist(), strict=True):
+            for row, token in zip(unfinished, drawn.tolist(), strict=True):
                 samples[row].append(token)
+            hidden, state = network.context.extend(
+                vectors, state[goes_on], drawn[:, None], end
+            )
     return samples
 
 
-def _draw(
-    log_proba: NDArray[np.float64], temperature: float, rng: np.random.Generator
-) -> NDArray[np.int32]:
+def _draw(log_proba: Floats, temperature: float, rng: Rng) -> Words:
     if temperature == 0:
         return log_proba.argmax(axis=1).astype(np.int32)
     with np.errstate(over="ignore"):

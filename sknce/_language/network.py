@@ -1,22 +1,23 @@
 """The language model's network: from a context to a score for every token."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sknce._language.contexts import Batch, Positions, Text
+from sknce._language.context import Context, Reading
 from sknce._language.normalizer import Normalizer
+from sknce._language.text import Batch, Positions, Text
+from sknce._language.window import Window
 from sknce._nn import MLP, OutputLoss, SampledOutput
-from sknce._training import Workers, blocks
+from sknce._training import Workers
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Rng
+from sknce.text.vocabulary import Counts
 
 _STARTING_LENGTH = 0.6
-_ROWS_AT_ONCE = 512
 
 
 class Architecture(NamedTuple):
@@ -34,11 +35,12 @@ class Architecture(NamedTuple):
         n_slots = self.context_size + (self.history_decay > 0)
         return n_slots * self.n_components, *self.hidden_layer_sizes, self.n_components
 
-    def history(self) -> NDArray[np.float32]:
-        """Return the weights of the last word, the one before, and so on."""
+    def context(self, rng: Rng) -> Context:
+        """Return a new context of this shape."""
         size = self.history_size if self.history_decay else 0
         weights = self.history_decay ** np.arange(size)
-        return (weights / np.linalg.norm(weights)).astype(np.float32)
+        history = (weights / np.linalg.norm(weights)).astype(np.float32)
+        return Window(self.context_size, history, MLP(self.layer_sizes, rng))
 
     def n_weights(self, n_tokens: int) -> int:
         """Return the number of weights, biases aside."""
@@ -55,78 +57,54 @@ class Architecture(NamedTuple):
 
 
 class Network(Stored):
-    """Word vectors, shared by input and output, with dense layers between."""
+    """A context that reads word vectors, and an output layer that shares them."""
 
     _schema = Schema(
         "LanguageNetwork",
-        context_size=fields.count("context_size"),
-        history=fields.array(np.float32, "history_size?"),
-        layers=MLP.field(n_inputs="n_inputs", n_outputs="width"),
+        context=fields.part(Window, width="width"),
         output=fields.part(
             SampledOutput, n_outcomes="n_outcomes", n_components="width"
         ),
         normalizer=fields.part(Normalizer),
     )
 
-    def __init__(
-        self, architecture: Architecture, counts: NDArray[Any], rng: np.random.Generator
-    ) -> None:
-        self.context_size = architecture.context_size
-        self.history = architecture.history()
-        self.layers = MLP(architecture.layer_sizes, rng)
+    def __init__(self, architecture: Architecture, counts: Counts, rng: Rng) -> None:
+        self.context = architecture.context(rng)
         width = architecture.n_components
         self.output = SampledOutput(counts, width, rng, _STARTING_LENGTH / width**0.5)
         self.normalizer = Normalizer()
 
-    def grow(self, counts: NDArray[Any], rng: np.random.Generator) -> None:
+    def grow(self, counts: Counts, rng: Rng) -> None:
         """Add vectors for the tokens at the new end of `counts`."""
         width = self.output.weights.value.shape[1]
         self.output.grow(counts, rng, _STARTING_LENGTH / width**0.5)
 
-    def has(self, architecture: Architecture) -> bool:
-        """Tell whether this network is of that shape."""
-        shapes = [weights.value.shape for weights in self.layers.weights]
-        return (
-            self.context_size == architecture.context_size
-            and (shapes[0][0], *(n for _, n in shapes)) == architecture.layer_sizes
-            and np.array_equal(self.history, architecture.history())
-        )
-
-    def batch(self, text: Text, positions: Positions) -> Batch:
-        """Return the predictions at `positions`, with the contexts that it reads."""
-        return text.batch(positions, self.context_size, self.history)
-
-    def features(self, batch: Batch) -> Floats:
-        """Return the recent words' vectors and the history's, side by side."""
-        vectors = batch.contexts.times(self.output.weights.value)
-        return vectors.reshape(len(batch.ids), -1)
-
     def learned_log_partition(self, batch: Batch) -> Floats:
         """Return the learned log Z of each context."""
-        return self.normalizer.forward(batch.recent_words(self.context_size))[0]
+        return self.normalizer.forward(batch.recent)[0]
 
-    def log_likelihood(self, batch: Batch, hidden: Floats) -> NDArray[np.float64]:
+    def log_partition(self, batch: Batch, hidden: Floats) -> Floats:
+        """Return the exact log Z of each context."""
+        return self.output.log_partition(hidden)
+
+    def log_likelihood(self, batch: Batch, hidden: Floats) -> Floats:
         """Return the exact log-probability of each target."""
         return self.output.log_likelihood(hidden, batch.targets)
 
     def evaluate(
         self,
-        function: Callable[[Batch, Floats], NDArray[Any]],
+        function: Callable[[Batch, Floats], Floats],
         text: Text,
         positions: Positions | range,
         workers: Workers,
-        out: NDArray[Any] | None = None,
-    ) -> NDArray[Any]:
-        """Return ``function(batch, hidden)`` for all `positions`, a block at a time."""
+        out: Floats | None = None,
+    ) -> Floats:
+        """Return ``function(batch, hidden)`` for sorted `positions`, block by block."""
         result = np.empty(len(positions)) if out is None else out
 
-        def run(rows: slice) -> None:
-            batch = self.batch(text, np.asarray(positions[rows], dtype=np.int64))
-            result[rows] = function(batch, self.layers.predict(self.features(batch)))
+        def run(job: Iterator[Reading]) -> None:
+            for rows, batch, hidden in job:
+                result[rows] = function(batch, hidden)
 
-        workers.map(run, blocks(len(positions), _ROWS_AT_ONCE))
+        workers.map(run, self.context.read(self.output.weights.value, text, positions))
         return result
-
-    def _check_state(self, check: fields.Check) -> None:
-        n_slots = self.context_size + (len(self.history) > 0)
-        check.shape("layers", (n_slots * check.sizes["width"],), "n_inputs")

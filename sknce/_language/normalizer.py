@@ -22,13 +22,17 @@ class Normalizer(Stored):
 
     def __init__(self) -> None:
         self.shared = Parameter([0.0], decay=0)
-        self.keys = np.empty(0, dtype=np.uint64)
-        self.offsets = Parameter(np.empty((0, 1)), table=True)
+        self.drop_contexts()
 
     @property
     def parameters(self) -> list[Parameter]:
         """Everything that is trained."""
         return [self.shared, self.offsets] if len(self.keys) else [self.shared]
+
+    def drop_contexts(self) -> None:
+        """Forget all offsets."""
+        self.keys = np.empty(0, dtype=np.uint64)
+        self.offsets = Parameter(np.empty((0, 1)), table=True)
 
     def add_contexts(self, keys: NDArray[np.uint64]) -> None:
         """Give an offset, at first 0, to each of these contexts that has none."""

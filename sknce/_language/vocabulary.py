@@ -16,9 +16,10 @@ END = "</s>"
 
 
 class UnknownWords(Stored):
-    """What training folded into "<unk>", by which scoring shares out its mass.
+    """Counts of the words that training read as "<unk>".
 
-    Without that, a model could raise its likelihood just by knowing fewer words.
+    Scoring uses them to give each unknown word a share of that token's probability.
+    Otherwise a model could raise its likelihood just by knowing fewer words.
     """
 
     _schema = Schema(
@@ -49,7 +50,7 @@ class UnknownWords(Stored):
     def log_shares(
         self, corpus: Corpus, is_unknown: NDArray[np.bool_]
     ) -> NDArray[np.float64]:
-        """Return the log of each id's share of its token's mass, and last the end's."""
+        """Return each id's log-share of its token's probability, then 0 for the end."""
         total = self.n_literal + self.n_folded + 1
         share = (self.n_folded + 1) / (total * (len(self.hashes) + 1))
         shares = np.where(is_unknown, share, 1.0)

@@ -5,7 +5,7 @@ from sknce._nn.dense import MLP
 from sknce._nn.output import SampledOutput
 from sknce._nn.output_loss import OutputLoss
 from sknce._nn.parameters import Gradients, Parameter, RowGradient, SparseRows
-from sknce._nn.task import GradientTask
+from sknce._nn.task import GradientTask, shuffled_batches
 
 __all__ = [
     "MLP",
@@ -17,4 +17,5 @@ __all__ = [
     "RowGradient",
     "SampledOutput",
     "SparseRows",
+    "shuffled_batches",
 ]

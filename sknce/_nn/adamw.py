@@ -22,8 +22,8 @@ class AdamW:
 
     A step touches only those rows of a table that have a gradient, yet follows the
     dense method closely. A row catches up on the decay it has missed when it is next
-    touched, or at `settle`. It has no momentum, so it moves at once by what momentum
-    would spread over the following steps.
+    touched, or at `settle`. A table keeps no momentum: a row moves at once as far as
+    momentum would have carried it over the following steps.
     """
 
     def __init__(

@@ -75,7 +75,8 @@ class SampledOutput(Stored):
         self, hidden: Floats, targets: NDArray[np.integer]
     ) -> NDArray[np.float64]:
         """Return the normalized log-probability of one outcome for each row."""
-        # The two are rounded apart, which could lift a certain outcome just above 0.
+        # The score and log Z are rounded separately, so the log-probability of a
+        # certain outcome could come out just above 0.
         return np.minimum(self.scores(hidden, targets) - self.log_partition(hidden), 0)
 
     def log_proba(self, hidden: Floats) -> NDArray[np.float64]:

@@ -1,6 +1,6 @@
 """The loss of the output layer under any objective, with its gradient."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,7 +10,7 @@ from sknce._nn.parameters import Gradients, RowGradient, SparseRows
 from sknce._training import blocks, checkpoint
 from sknce._utils.typing import Floats
 from sknce.noise.discrete import AliasTable
-from sknce.objectives import Softmax
+from sknce.objectives import Objective, Softmax
 
 _SOFTMAX_SCORES_AT_ONCE = 2**23
 
@@ -25,8 +25,8 @@ class OutputGradient(NamedTuple):
 
 
 def _rows_sharing_noise(k: int) -> int:
-    # About as many rows as draws: each noise row of the table is then fetched and
-    # updated once per observation, and a small k is not also a small sample of noise.
+    # When about k rows share k draws, a step fetches about one noise vector for each
+    # observation, and even a batch with a small k meets many different noise words.
     return min(max(k, 4), 256)
 
 
@@ -37,7 +37,11 @@ class OutputLoss:
     """
 
     def __init__(
-        self, layer: SampledOutput, objective: Any, probabilities: ArrayLike, k: int
+        self,
+        layer: SampledOutput,
+        objective: Objective,
+        probabilities: ArrayLike,
+        k: int,
     ) -> None:
         self.layer = layer
         self.objective = objective
@@ -80,6 +84,7 @@ class OutputLoss:
         log_partition: Floats,
         weights: Floats,
     ) -> OutputGradient:
+        assert not isinstance(self.objective, Softmax)
         layer = self.layer
         (n, width), (n_blocks, k) = hidden.shape, draws.shape
         size = -(-n // n_blocks)
@@ -122,7 +127,7 @@ class OutputLoss:
         total = 0.0
         for rows in blocks(len(hidden), max(32, _SOFTMAX_SCORES_AT_ONCE // len(table))):
             checkpoint()
-            loss, d_scores = self.objective.loss_gradient(
+            loss, d_scores = Softmax().loss_gradient(
                 extended[rows] @ table.T,
                 targets[rows],
                 sample_weight=weights[rows],

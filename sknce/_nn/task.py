@@ -10,7 +10,14 @@ from sknce._kernels.shuffle import shuffled
 from sknce._nn.adamw import AdamW
 from sknce._nn.parameters import Gradients, Parameter
 from sknce._training import DivergenceError, Streams, Workers
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Rng
+
+
+def shuffled_batches(n: int, n_steps: int, rng: Rng) -> Iterator[NDArray[np.int64]]:
+    """Deal ``range(n)`` out in a random order, as `n_steps` batches of even size."""
+    seed = int(rng.integers(2**63))
+    for i in range(n_steps):
+        yield shuffled(n, seed, n * i // n_steps, n * (i + 1) // n_steps)
 
 
 class GradientTask(ABC):
@@ -48,14 +55,16 @@ class GradientTask(ABC):
     ) -> tuple[float, float, Gradients]:
         """Return the summed loss of `rows`, their total weight, and its gradient."""
 
-    def batches(self) -> Iterator[NDArray[np.int64]]:
+    def order(self) -> Iterator[NDArray[np.int64]]:
         """Go through the observations in a new order, in batches of even size."""
-        n, seed = self.n_samples, int(self.streams.order.integers(2**63))
-        for i in range(self.n_steps):
-            yield shuffled(n, seed, n * i // self.n_steps, n * (i + 1) // self.n_steps)
+        return shuffled_batches(self.n_samples, self.n_steps, self.streams.order)
+
+    def batches(self) -> Iterator[NDArray[np.int64]]:
+        """Yield one epoch's batches, then bring all weights up to date."""
+        yield from self.order()
         self.optimizer.settle()
         for parameter in self.optimizer.parameters:
-            # Gradients that overflow show in their squares before they do in the loss.
+            # Adam's squared gradients overflow sooner than the loss does.
             if not np.isfinite(parameter.square.max() + parameter.value.sum()):
                 raise DivergenceError.at(self._top_rate, "the weights overflowed")
 

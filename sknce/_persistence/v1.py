@@ -47,7 +47,7 @@ NEW_FIELDS: dict[str, State] = {
     # Noises
     "HeavyTail": {"degrees": 3},
     # Text
-    "NCELanguageModel": {},
+    "NCELanguageModel": {"hold_out_seed": 0, "started_with": {}},
     "NegativeSamplingEmbedder": {},
     # Tables
     "InfoNCEEncoder": {"n_candidates": 128},
@@ -83,6 +83,14 @@ def _add_open_bounds(fields: State, _: State) -> None:
     """Release 0.1.0 did not pull in wild values."""
     high = np.full(len(fields["mean"]), np.inf)
     fields.update(low=-high, high=high, extremes=(np.empty(0, np.intp), np.empty(0)))
+
+
+@_reshapes("LanguageNetwork")
+def _add_window(fields: State, _: State) -> None:
+    """Release 0.1.0 had one kind of context, whose fields were the network's own."""
+    names = "context_size", "history", "layers"
+    window = {name: fields.pop(name) for name in names}
+    fields["context"] = CLASSES["LanguageWindow"].from_state(window)
 
 
 @_reshapes("NegativeSamplingEmbedder")

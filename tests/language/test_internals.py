@@ -4,12 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sknce._language.contexts import Text
 from sknce._language.network import Architecture, Network
 from sknce._language.plan import Plan
-from sknce._language.training import LanguageTask, Split
+from sknce._language.spans import split
+from sknce._language.text import Text
+from sknce._language.training import LanguageTask
 from sknce._nn import OutputLoss
-from sknce._training import Workers
+from sknce._training import Streams, Workers
 from sknce.objectives import BinaryNCE
 from tests.core.test_nn import finite_differences, multiplied_out
 
@@ -39,16 +40,32 @@ def test_contexts_equal_their_twin(documents, context_size, n_history):
             ids.append(target)
     text = as_text(documents)
     batch = text.batch(np.arange(text.n_positions), context_size, history)
-    assert_allclose(batch.contexts.times(one_hot), rows)
+    assert_allclose(batch.inputs.times(one_hot), rows)
     assert_array_equal(batch.ids, ids)
     assert_array_equal(text.ends, np.flatnonzero(batch.ids == -1))
 
 
-@given(n_training=st.integers(1, 500), n_held_out=st.integers(0, 500))
-def test_a_split_uses_each_position_once(n_training, n_held_out):
-    split = Split(n_training + n_held_out, n_held_out)
-    both = [*split.training(np.arange(n_training)), *split.held_out()]
-    assert sorted(both) == list(range(n_training + n_held_out))
+@given(
+    lengths=st.lists(st.integers(0, 90), min_size=2, max_size=30),
+    share=st.floats(0, 1),
+)
+def test_a_split_uses_each_position_once(lengths, share):
+    text = as_text([np.arange(length) % 4 for length in lengths])
+    n_held_out = int(share * (text.n_positions - 1))
+    training, held_out = split(text, n_held_out, np.random.default_rng(0))
+    assert training.n_rows
+    assert bool(held_out.n_rows) == bool(n_held_out)
+    both = [*training.positions(), *held_out.positions()]
+    assert sorted(both) == list(range(text.n_positions))
+
+
+@pytest.mark.parametrize("length", [30, 3000])
+def test_copies_of_a_document_stay_on_one_side(rng, length):
+    text = as_text(rng.integers(4, size=(9000 // length, length)).tolist() * 5)
+    held_out = split(text, 4500, rng)[1].positions()
+    is_held = np.isin(np.arange(text.n_positions), held_out).reshape(5, -1)
+    assert (is_held == is_held[0]).all()
+    assert len(held_out) == pytest.approx(4500, rel=0.25)
 
 
 @pytest.mark.parametrize("hidden", [(), (5,)])
@@ -60,7 +77,7 @@ def test_the_whole_gradient_by_finite_differences(rng, hidden):
         OutputLoss(network.output, BinaryNCE(), np.full(4, 0.25), k=3),
         normalizer="per_context",
         plan=Plan(10, 1, 0.0, 0.2, 0),
-        rng=rng,
+        streams=Streams.from_seed(0),
         workers=Workers(),
     )
 

@@ -8,6 +8,8 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 from sknce import NCELanguageModel
+from sknce._language import training
+from sknce._language.spans import split
 from sknce.datasets import make_markov_text
 from sknce.noise import CategoricalNoise
 
@@ -166,20 +168,25 @@ def test_a_smaller_vocabulary_does_not_score_better():
         for part in (TRAIN, TEST)
     )
     sizes = [1, 4, 8, None]
-    scores = [small(max_vocab_size=n, max_iter=4).fit(train).score(test) for n in sizes]
+    scores = [small(max_vocab_size=n, max_iter=2).fit(train).score(test) for n in sizes]
     assert scores == sorted(scores)
 
 
-def test_early_stopping_keeps_the_best_epoch(rng):
+def test_early_stopping_keeps_the_best_epoch(rng, monkeypatch):
     text = rng.integers(100, size=(1, 2000)).tolist()
     overfits = {"alpha": 0, "dropout": 0, "max_iter": 30, "validation_fraction": 0.1}
+    splits = []
+    monkeypatch.setattr(
+        training, "split", lambda *args: splits.append(split(*args)) or splits[-1]
+    )
     model = small(early_stopping=True, **overfits).fit(text)
+    held_out = splits[0][1].positions()
     assert model.n_iter_ == len(model.validation_scores_) < 30
-    held_out = np.arange(2001)
-    held_out = held_out[[(i - 1) % 100 >= 90 and i > 0 for i in held_out]]
     best = max(model.validation_scores_)
     assert best > model.validation_scores_[-1] + 0.05
-    assert model.score_tokens(text)[0][held_out].mean() == pytest.approx(best, abs=0.02)
+    assert model.score_tokens(text)[0][held_out].mean() == pytest.approx(best, abs=1e-5)
+    model.set_params(warm_start=True).fit(text)
+    assert_array_equal(splits[1][1].positions(), held_out)
 
 
 def test_only_a_requested_stopping_rule_warns(recwarn):
@@ -195,14 +202,60 @@ def test_warm_start_continues():
     assert model.fit(TRAIN).score(TEST) > first + 0.02
     assert model.n_iter_ == 1
     assert_array_equal(model.token_counts_, counts)
-    with pytest.raises(ValueError, match="Cannot continue the fit"):
-        model.set_params(context_size=2).fit(TRAIN)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"n_components": 5},
+        {"context_size": 2},
+        {"hidden_layer_sizes": (24, 24)},
+        {"history_size": 5},
+        {"history_decay": 0.84},
+    ],
+    ids=str,
+)
+def test_a_warm_start_refuses_another_shape(model, change):
+    with pytest.raises(ValueError, match=f"Cannot continue the fit with {min(change)}"):
+        copy.copy(model).set_params(warm_start=True, **change).fit(TRAIN[:9])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"tokenizer": list},
+        {"min_count": 50},
+        {"max_vocab_size": 3},
+        {"vocabulary": ["w1"]},
+        {"random_state": 1},
+    ],
+    ids=str,
+)
+def test_a_warm_start_warns_of_what_it_cannot_follow(model, change):
+    with pytest.warns(UserWarning, match=f"{min(change)}=.* does not take effect"):
+        copy.copy(model).set_params(**change).partial_fit(TRAIN[:9])
+
+
+def test_a_warm_start_follows_a_new_normalizer():
+    model = quick(normalizer="per_context", warm_start=True).fit(TRAIN[:50])
+    model.set_params(normalizer="global").fit(TRAIN[:50])
+    contexts = prefixes(TRAIN[:5])
+    learned = model.log_partition(contexts) - model.log_partition_error(contexts)
+    assert_allclose(learned, model.log_partition_, atol=1e-6)
+
+
+def test_k_changes_only_the_draws():
+    """The softmax uses no draws, so the hold-out, start and order must be the same."""
+    one, other = (
+        small(objective="softmax", max_iter=1, k=k).fit(TRAIN) for k in (1, 9)
+    )
+    assert one.validation_scores_ == other.validation_scores_ != []
 
 
 @pytest.mark.parametrize("normalizer", ["global", "per_context"])
 def test_partial_fit_learns_and_appends_words(normalizer):
     model = small(normalizer=normalizer, min_count=2)
-    for start in range(0, 700, 100):
+    for start in [*range(0, 700, 100)] * 2:
         model.partial_fit(TRAIN[start : start + 100])
     assert model.score(TEST) > -ENTROPY - 0.12
     before = copy.copy(model)

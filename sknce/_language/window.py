@@ -1,0 +1,120 @@
+"""The feed-forward context: the last few words, and a decayed sum of earlier ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sknce._language.context import Backward, Reading
+from sknce._language.spans import Spans
+from sknce._language.text import Batch, Positions, Text, Words
+from sknce._nn import MLP, Gradients, Parameter, RowGradient, shuffled_batches
+from sknce._training import blocks
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
+from sknce._utils.typing import Floats, Rng
+
+_ROWS_AT_ONCE = 512
+
+
+@dataclass(eq=False)
+class Window(Stored):
+    """A `Context` that passes a fixed number of vectors through dense layers."""
+
+    _schema = Schema(
+        "LanguageWindow",
+        context_size=fields.count("context_size"),
+        history=fields.array(np.float32, "history_size?"),
+        layers=MLP.field(n_inputs="n_inputs", n_outputs="width"),
+    )
+
+    context_size: int
+    #: The weights in the decayed sum of the last word, the one before, and so on.
+    history: NDArray[np.float32]
+    layers: MLP
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return self.layers.parameters
+
+    @property
+    def settings(self) -> dict[str, object]:
+        *hidden, width = (len(bias.value) for bias in self.layers.biases)
+        decay = self.history[1:2].sum() / self.history[0] if len(self.history) else 0
+        return {
+            "n_components": width,
+            "context_size": self.context_size,
+            "hidden_layer_sizes": tuple(hidden),
+            "history_decay": round(float(decay), 5),
+            "history_size": len(self.history),
+        }
+
+    def feed(
+        self,
+        vectors: Parameter,
+        text: Text,
+        spans: Spans,
+        batch_size: int,
+        dropout: float,
+    ) -> "_Feed":
+        n_steps = -(-spans.n_rows // batch_size)
+        return _Feed(self, vectors, text, spans, n_steps, dropout)
+
+    def read(
+        self, vectors: Floats, text: Text, positions: Positions | range
+    ) -> list[Iterator[Reading]]:
+        def job(rows: slice) -> Iterator[Reading]:
+            batch, features = self.features(vectors, text, np.asarray(positions[rows]))
+            yield rows, batch, self.layers.predict(features)
+
+        return [job(rows) for rows in blocks(len(positions), _ROWS_AT_ONCE)]
+
+    def extend(
+        self, vectors: Floats, state: Floats | None, words: Words, end: int
+    ) -> tuple[Floats, Floats]:
+        recent = words if state is None else np.hstack([state, words])
+        recent = recent[:, -max(self.context_size, len(self.history)) :]
+        text = Text.of_words(recent, len(vectors), end)
+        return self.layers.predict(self.features(vectors, text, text.ends)[1]), recent
+
+    def features(
+        self, vectors: Floats, text: Text, positions: Positions
+    ) -> tuple[Batch, Floats]:
+        """Return the predictions at `positions`, and the dense layers' inputs."""
+        batch = text.batch(positions, self.context_size, self.history)
+        return batch, batch.inputs.times(vectors).reshape(len(positions), -1)
+
+    def _check_state(self, check: fields.Check) -> None:
+        n_slots = self.context_size + (len(self.history) > 0)
+        check.shape("layers", (n_slots * check.sizes["width"],), "n_inputs")
+
+
+@dataclass(eq=False)
+class _Feed:
+    """A `Feed` whose rows are single predictions, in random order."""
+
+    window: Window
+    vectors: Parameter
+    text: Text
+    spans: Spans
+    n_steps: int
+    dropout: float
+    shard_sizes = 64, _ROWS_AT_ONCE
+
+    def epoch(self, rng: Rng) -> Iterator[Positions]:
+        return shuffled_batches(self.spans.n_rows, self.n_steps, rng)
+
+    def forward(self, rows: Positions, rng: Rng) -> tuple[Batch, Floats, Backward]:
+        layers, positions = self.window.layers, self.spans.positions(rows)
+        batch, features = self.window.features(self.vectors.value, self.text, positions)
+        hidden, tape = layers.forward(
+            features, rng, dropout=self.dropout, input_dropout=self.dropout
+        )
+
+        def backward(d_hidden: Floats) -> Gradients:
+            gradients, d_features = layers.backward(tape, d_hidden, to_input=True)
+            d_vectors = d_features.reshape(-1, hidden.shape[1])
+            return [*gradients, (self.vectors, RowGradient(batch.inputs, d_vectors))]
+
+        return batch, hidden, backward
