@@ -1,6 +1,8 @@
 """Read and write word vectors in the formats of word2vec, GloVe and fastText."""
 
+import codecs
 import io
+import math
 import reprlib
 import warnings
 
@@ -18,7 +20,8 @@ from sknce._utils.files import (
 )
 from sknce._utils.limits import DIMENSIONS, DISTINCT_TOKENS, TOKEN_LENGTH
 from sknce._utils.memory import check_memory
-from sknce._utils.validation import check_flag
+from sknce._utils.typing import Auto
+from sknce._utils.validation import ParameterError, check_flag, check_int, is_auto
 from sknce.text.decoding import check_encoding
 from sknce.text.vocabulary import Token, Tokens
 
@@ -30,6 +33,9 @@ def read_word2vec(
     encoding: str = "utf-8",
     *,
     binary: bool | None = None,
+    header: bool | Auto = "auto",
+    errors: str = "strict",
+    limit: int | None = None,
     max_dimensions: int | None = None,
     max_distinct_tokens: int | None = None,
     max_token_length: int | None = None,
@@ -43,6 +49,17 @@ def read_word2vec(
     encoding = check_encoding(encoding)
     if binary is not None:
         check_flag("binary", binary)
+    if not is_auto(header):
+        check_flag("header", header)
+    if limit is not None:
+        limit = check_int("limit", limit)
+    try:
+        codecs.lookup_error(errors)
+    except (LookupError, TypeError):
+        raise ParameterError(
+            "errors must be 'strict', 'replace', 'ignore' or another of Python's "
+            f"handlers of decoding errors, got {errors!r}."
+        ) from None
     max_dimensions = DIMENSIONS.get(max_dimensions)
     max_distinct = DISTINCT_TOKENS.get(max_distinct_tokens)
     max_length = TOKEN_LENGTH.get(max_token_length)
@@ -50,17 +67,27 @@ def read_word2vec(
     ids, values = io.BytesIO(), io.BytesIO()
     table = Tokenizer(ids.write, TOKEN_LENGTH.ceiling, max_distinct)
     with open_decompressed(path) as file:
-        parser = VectorParser(file, path, encoding, binary, max_dimensions, max_length)
+        parser = VectorParser(
+            file,
+            path,
+            encoding,
+            errors,
+            binary,
+            header,
+            limit,
+            max_dimensions,
+            max_length,
+        )
         try:
             for n_earlier, (tokens, vectors) in enumerate(parser.batches()):
-                # A short file under a huge header is better reported as cut short.
-                if n_earlier > 2 and (parser.n_promised or 0) > max_distinct:
+                # Trust a huge header only after a few blocks, so that a short file
+                # is reported as cut short.
+                n_wanted = min(parser.n_promised or 0, limit or math.inf)
+                if n_earlier > 2 and n_wanted > max_distinct:
                     raise TooManyTokens
                 table.add_tokens(tokens)
                 values.write(vectors.data)
-                check_memory(
-                    values.tell() * 1.25, f"Loading {path!r}", "Use fewer vectors."
-                )
+                check_memory(values.tell() * 1.25, f"Loading {path!r}", "Pass a limit.")
         except TooManyTokens:
             raise DISTINCT_TOKENS.exceeded(
                 f"The vocabulary of {path!r} is larger than", max_distinct

@@ -4,6 +4,7 @@ import codecs
 import re
 import reprlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import IO
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sknce._utils.limits import DIMENSIONS, TOKEN_LENGTH
+from sknce._utils.typing import Auto
 from sknce.text.decoding import marked_encoding
 
 BLOCK_SIZE = 2**20
@@ -25,27 +27,25 @@ _DIGITS_TO_ZERO = bytes.maketrans(b"123456789+", b"000000000-")
 Batch = tuple[list[str], NDArray[np.float32]]
 
 
+@dataclass
 class VectorParser:
     """One pass over a vector file. Entries are counted from 1, without the header."""
 
-    def __init__(
-        self,
-        file: IO[bytes],
-        path: str,
-        encoding: str,
-        binary: bool | None,
-        max_dimensions: int,
-        max_token_length: int,
-    ) -> None:
-        self.file = file
-        self.path = path
-        self.encoding = encoding
-        self.binary = binary
-        self.max_dimensions = max_dimensions
-        self.max_token_length = max_token_length
+    file: IO[bytes]
+    path: str
+    encoding: str
+    errors: str
+    binary: bool | None
+    header: bool | Auto
+    limit: int | None
+    max_dimensions: int
+    max_token_length: int
+
+    def __post_init__(self) -> None:
         self.n_promised: int | None = None
-        self.n_dimensions = 0  # until the header or the first entry says
+        self.n_dimensions = 0  # The header or the first entry will tell.
         self.n_entries = 0
+        self.undecodable: ValueError | None = None
 
     def batches(self) -> Iterator[Batch]:
         """Yield tokens with their vectors, about a block of the file at a time."""
@@ -63,16 +63,24 @@ class VectorParser:
             if not (is_finite := np.isfinite(vectors).all(axis=1)).all():
                 row = int(np.argmin(is_finite))
                 entry = self.n_entries - len(tokens) + row + 1
-                problem = "holds NaN or infinity as float32. Remove that entry"
+                problem = (
+                    "holds NaN or infinity as float32. The file is damaged, or "
+                    "that entry must be removed"
+                )
                 raise self._error(entry, tokens[row], problem)
             yield tokens, vectors
-        if self.n_entries < (self.n_promised or 0):
-            raise self._cut_short(self.n_entries + 1, None)
+            if self.n_entries == self.limit:
+                break
+        else:
+            if self.n_entries < (self.n_promised or 0):
+                raise self._cut_short(self.n_entries + 1, None)
+        if self.undecodable:
+            raise self.undecodable
         if not self.n_entries:
             raise ValueError(f"{self.path!r} is empty: it holds no vectors.")
 
     def _blocks(self) -> Iterator[bytes]:
-        """Yield the file's bytes with no mark, and with ASCII as single bytes."""
+        """Yield the file's bytes, less any byte-order mark. UTF-16 becomes UTF-8."""
         head = self.file.read(BLOCK_SIZE)
         self.encoding = marked_encoding(head) or self.encoding
         rest = iter(partial(self.file.read, BLOCK_SIZE), b"")
@@ -102,7 +110,13 @@ class VectorParser:
 
     def _read_header(self, head: bytes) -> bytes:
         """Take the header, if there is one, off the first block."""
-        if not (header := _HEADER.match(head)):
+        header = _HEADER.match(head) if self.header else None
+        if not header:
+            if self.header not in (False, "auto"):
+                raise ValueError(
+                    f"{self.path!r} does not start with a header, a line with the "
+                    "numbers of entries and dimensions. Pass header=False."
+                )
             return head
         self.n_promised, n_dimensions = map(int, header.groups())
         if self.n_promised < 0 or n_dimensions < 1:
@@ -123,13 +137,15 @@ class VectorParser:
 
     def _parse_binary(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
         size = 4 * self.n_dimensions
-        data, gap = b"", None  # gap is what follows each vector: a line feed or nothing
+        data, gap = b"", None  # The gap tells whether a line feed follows each vector.
         for block in chain(blocks, [None]):
             data += block or b""
             tokens, rows, start = [], [], 0
             last_start = len(data) - size - (block is not None)
             while 0 < (middle := data.find(b" ", start) + 1) <= last_start:
                 if self.n_entries == self.n_promised and not data[start:].strip():
+                    break
+                if self.n_entries == self.limit:
                     break
                 token = self._next_token(data[start : middle - 1])
                 start = middle + size
@@ -140,15 +156,16 @@ class VectorParser:
                 if "\n" in token or (has_gap != gap and data[start:].strip()):
                     problem = (
                         f"does not line up with vectors of {self.n_dimensions} values: "
-                        "it, or the one before, has the wrong length"
+                        "it, or the one before, has the wrong length. The file is "
+                        "damaged"
                     )
                     raise self._error(self.n_entries, token, problem)
                 start += has_gap
             data = data[start:]
-            self._check_token_length(data.partition(b" ")[0], self.n_entries + 1)
             if tokens:
                 vectors = np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), -1)
                 yield tokens, vectors.astype(np.float32, copy=False)
+            self._check_token_length(data.partition(b" ")[0], self.n_entries + 1)
             if self.n_entries == self.n_promised and not data.strip():
                 data = b""
         if data.strip():
@@ -166,6 +183,8 @@ class VectorParser:
                 rows.append(row)
                 if not self.n_dimensions:
                     self._start_without_header(name, row)
+                if self.n_entries == self.limit:
+                    break
             if rows:
                 if block is None and _ends_early(last_row + b" " + rows[-1]):
                     raise self._cut_short(self.n_entries, tokens[-1])
@@ -228,18 +247,26 @@ class VectorParser:
         if self.n_promised is not None and self.n_entries > self.n_promised:
             problem = (
                 f"is one more than the {self.n_promised} that the header gives. "
-                "Correct the header"
+                "Correct the header, or pass header=False if the first line is a vector"
             )
             raise self._error(self.n_entries, name.decode("utf-8", "replace"), problem)
         self._check_token_length(name, self.n_entries)
         try:
-            return name.decode(self.encoding)
+            return name.decode(self.encoding, self.errors)
         except UnicodeError:
             problem = (
-                f"is not valid {self.encoding}. Pass the file's encoding, for example "
-                "encoding='latin-1'"
+                f"is not valid {self.encoding}. If only some tokens are cut inside a "
+                "character, as the original word2vec cuts long ones, pass "
+                "errors='replace' or errors='ignore'. Otherwise pass the file's "
+                "encoding, for example encoding='cp1252'"
             )
-            raise self._error(self.n_entries, name, problem) from None
+            error = self._error(self.n_entries, name, problem)
+            if not self.binary:
+                raise error from None
+            # After a damaged vector, numbers are read as a token. So the encoding is
+            # blamed only once the rest of the file has been found to line up.
+            self.undecodable = self.undecodable or error
+            return name.decode("utf-8", "replace")
 
     def _check_token_length(self, name: bytes, entry: int) -> None:
         if len(name) > self.max_token_length:
@@ -252,7 +279,7 @@ class VectorParser:
         problem = f"is {'missing' if token is None else 'incomplete'}"
         if self.n_promised is not None:
             problem += f", though the header promises {self.n_promised} entries"
-        return self._error(entry, token, f"{problem}. The file is cut short")
+        return self._error(entry, token, f"{problem}. The file is damaged or cut short")
 
     def _error(self, entry: int, token: str | bytes | None, problem: str) -> ValueError:
         shown = "" if token is None else f" ({token[:60]!r})"

@@ -73,6 +73,51 @@ def test_every_dialect_gives_the_same_vectors(read, monkeypatch, dialect, block_
     assert vectors.flags.writeable
 
 
+@pytest.mark.parametrize("limit", [1, 4, 6, 99])
+@pytest.mark.parametrize("data", [TEXT, ROWS, BINARY, PACKED], ids=range(4))
+def test_limit_reads_the_first_entries_only(read, monkeypatch, data, limit):
+    monkeypatch.setattr(word2vec_parser, "BLOCK_SIZE", 37)
+    tokens, vectors = read(data[:-7] if limit < 6 else data, limit=limit)
+    assert tokens.tolist() == TOKENS[:limit]
+    assert_array_equal(vectors, VECTORS[:limit])
+
+
+def test_header_settles_a_first_line_of_two_integers(read):
+    data = b"2 1\n7 3\n8 4\n"
+    assert read(data)[0].tolist() == read(data, header=True)[0].tolist() == ["7", "8"]
+    tokens, vectors = read(data, header=False)
+    assert (tokens.tolist(), vectors.tolist()) == (["2", "7", "8"], [[1], [3], [4]])
+    with pytest.raises(ValueError, match="does not start with a header"):
+        read(ROWS, header=True)
+
+
+@pytest.mark.parametrize("data", [TEXT, BINARY, PACKED], ids=range(3))
+def test_token_cut_inside_a_character(read, data):
+    data = data.replace(b"the", b"\xe4\xb8\xad\xe6")
+    with pytest.raises(ValueError, match=r"entry 1 .*errors='replace'"):
+        read(data)
+    assert read(data, errors="replace")[0].tolist() == ["\u4e2d\ufffd", *TOKENS[1:]]
+    assert read(data, errors="ignore")[0].tolist() == ["\u4e2d", *TOKENS[1:]]
+
+
+@pytest.mark.parametrize("errors", ["strict", "replace"])
+@pytest.mark.parametrize("gap", [b"", b"\n"])
+@pytest.mark.parametrize("damaged", [0, 1, 3])
+def test_bytes_cut_from_a_vector_are_called_damage(read, rng, gap, damaged, errors):
+    entries = [
+        b"w%d " % i + rng.normal(size=8).astype("<f4").tobytes() for i in range(5)
+    ]
+    entries[damaged] = entries[damaged][:-5]
+    with pytest.raises(ValueError, match="file is damaged"):
+        read(b"5 8\n" + gap.join(entries) + gap, errors=errors)
+
+
+@pytest.mark.parametrize("option", [{"limit": 0}, {"header": "no"}, {"errors": "skip"}])
+def test_wrong_option(read, option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
+        read(TEXT, **option)
+
+
 @given(
     tokens=st.lists(
         st.text(st.characters(codec="utf-8", exclude_characters=" \n"), min_size=1),
