@@ -51,7 +51,7 @@ from sknce._utils.validation import (
     make_rng,
 )
 from sknce.noise.discrete import NOISE_FIELD, fit_discrete_noise
-from sknce.text.encoding import Corpus, Splitter, encode
+from sknce.text.encoding import Corpus, TokenizerParam, encode
 from sknce.text.vocabulary import Token, Tokens, extend_vocabulary, select_vocabulary
 
 _AUTO_LEARNING_RATES = {"skipgram": 0.025, "cbow": 0.05}
@@ -107,8 +107,9 @@ class NegativeSamplingEmbedder(
         Keep only this many of the commonest tokens.
     vocabulary : collection of tokens, default=None
         Keep exactly these tokens, whatever `min_count` and `max_vocab_size` are.
-    tokenizer : callable, default=None
-        Turns a string into a list of tokens. By default, :meth:`str.split`.
+    tokenizer : {"words", "characters"} or callable, default=None
+        Turns a string into a list of tokens. By default, :meth:`str.split`. "words"
+        gives the case-folded runs of letters and digits.
     pooling : {"mean", "weighted"}, default="mean"
         How :meth:`transform` averages a document's vectors. "weighted" gives a token
         of frequency f the weight ``a / (a + f)``, so common words count for less.
@@ -208,7 +209,7 @@ class NegativeSamplingEmbedder(
         min_count: int = 5,
         max_vocab_size: int | None = None,
         vocabulary: Iterable[Token] | None = None,
-        tokenizer: Splitter | None = None,
+        tokenizer: TokenizerParam = None,
         pooling: str = "mean",
         pooling_smoothing: float = 1e-3,
         max_iter: int = 5,
@@ -521,6 +522,9 @@ class NegativeSamplingEmbedder(
         encoding: str = "utf-8",
         *,
         binary: bool | None = None,
+        header: bool | Auto = "auto",
+        errors: str = "strict",
+        limit: int | None = None,
         max_dimensions: int | None = None,
         max_distinct_tokens: int | None = None,
         max_token_length: int | None = None,
@@ -540,6 +544,14 @@ class NegativeSamplingEmbedder(
             The encoding of the tokens.
         binary : bool, default=None
             Whether the file is binary, if detection should fail.
+        header : bool or "auto", default="auto"
+            Whether the first line gives the numbers of entries and dimensions. "auto"
+            takes a first line of exactly two integers for that.
+        errors : str, default="strict"
+            What to do with a token that cannot be decoded, as in :meth:`bytes.decode`:
+            raise an error, or "replace" or "ignore" the bytes in question.
+        limit : int, default=None
+            Read only this many entries. Files list the commonest tokens first.
         max_dimensions, max_distinct_tokens, max_token_length : int, default=None
             Move the :doc:`limits </limits>` on the file's size.
 
@@ -552,6 +564,9 @@ class NegativeSamplingEmbedder(
             path,
             encoding,
             binary=binary,
+            header=header,
+            errors=errors,
+            limit=limit,
             max_dimensions=max_dimensions,
             max_distinct_tokens=max_distinct_tokens,
             max_token_length=max_token_length,

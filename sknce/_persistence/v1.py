@@ -100,6 +100,12 @@ def _add_validation_scores(fields: State, _: State) -> None:
         fields.setdefault("validation_scores_", [])
 
 
+@_reshapes("LineCorpus")
+def _list_paths(fields: State, attributes: State) -> None:
+    """Release 0.1.0 read one file, and did not record its content."""
+    fields.update(paths=(attributes.pop("path"),), taken_from=None)
+
+
 _COLUMNS = "n_features_in_ feature_names_in_"
 _HISTORY = "n_iter_ loss_curve_ validation_scores_"
 

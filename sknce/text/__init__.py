@@ -1,5 +1,6 @@
 """Text input for the language model and the embedder."""
 
 from sknce.text._line_corpus import LineCorpus
+from sknce.text._phrases import Phrases
 
-__all__ = ["LineCorpus"]
+__all__ = ["LineCorpus", "Phrases"]

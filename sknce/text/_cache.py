@@ -12,9 +12,8 @@ import struct
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -22,6 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sknce._utils.files import PathLike, check_path, write_atomically
+from sknce.text._files import stamps
 from sknce.text._line_corpus import LineCorpus
 from sknce.text.corpus import Corpus
 
@@ -29,7 +29,7 @@ Index = tuple[NDArray[np.int64], NDArray[np.object_], NDArray[np.int64]]
 WriteIds = Callable[[IO[bytes]], Index]
 
 _LAYOUT = 1
-_SIZES = struct.Struct("=3Q")  # of ids, offsets and counts, in items
+_SIZES = struct.Struct("=3Q")  # The numbers of ids, offsets and counts.
 _CHECKSUM_BYTES = 4
 _CHUNK_BYTES = 2**20
 
@@ -43,7 +43,8 @@ def map_temporary(cache_dir: PathLike, write_ids: WriteIds) -> Corpus:
 
 def map_reusable(X: LineCorpus, cache_dir: PathLike, write_ids: WriteIds) -> Corpus:
     """Open the file that an earlier fit left for this text, or else write it."""
-    folder, stamp = _make_folder(cache_dir), X._stamp()
+    folder, stamp = _make_folder(cache_dir), stamps(X.paths)
+    X._check_unchanged()
     source, content, reading = _digests(X)
     path = folder / f"{source}-{content}-{reading}.ids"
     with suppress(OSError, ValueError), open(path, "rb") as cached:
@@ -53,14 +54,20 @@ def map_reusable(X: LineCorpus, cache_dir: PathLike, write_ids: WriteIds) -> Cor
         if not other.name.startswith(f"{source}-{content}-"):
             with suppress(OSError):
                 other.unlink()
-    with write_atomically(str(path), sync=False) as file:
-        offsets, tokens, counts = write_ids(file)
-        if X._stamp() != stamp:
-            raise ValueError(
-                f"{X.path!r} changed while it was being read. Fit again when it is "
-                "complete."
-            )
-        _append_index(file, offsets, tokens, counts)
+    try:
+        with write_atomically(str(path), sync=False) as file:
+            offsets, tokens, counts = write_ids(file)
+            if stamps(X.paths) != stamp:
+                raise ValueError(
+                    f"{X.path!r} changed while it was being read. Fit again when it "
+                    "is complete."
+                )
+            _append_index(file, offsets, tokens, counts)
+    except PermissionError:
+        # Windows cannot replace the file if a faster fit wrote it and has it open.
+        with suppress(OSError, ValueError), open(path, "rb") as cached:
+            return _read(cached)
+        raise
     with open(path, "rb") as cached:
         return Corpus(_map_ids(cached, int(offsets[-1])), offsets, tokens, counts)
 
@@ -74,18 +81,12 @@ def _make_folder(cache_dir: PathLike) -> Path:
 
 
 def _digests(X: LineCorpus) -> tuple[str, str, str]:
+    """Return digests of where the text is, what it holds, and how it is read."""
     options = _LAYOUT, sys.byteorder, X.encoding, bool(X.skip_blank), X._chosen is None
     lines = b"" if X._chosen is None else X._chosen_array().tobytes()
-    with open(X.path, "rb") as file:
-        content = _digest(iter(partial(file.read, _CHUNK_BYTES), b""))
-    return _digest([os.fsencode(X.path)]), content, _digest([b"%a" % (options,), lines])
-
-
-def _digest(chunks: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for chunk in chunks:
-        digest.update(chunk)
-    return digest.hexdigest()[:24]
+    parts = b"%a" % (X.paths,), b"%a" % (X._fingerprints(),), b"%a" % (options,) + lines
+    source, content, reading = (hashlib.sha256(x).hexdigest()[:24] for x in parts)
+    return source, content, reading
 
 
 def _checksum(file: IO[bytes], size: int) -> bytes:

@@ -2,16 +2,13 @@
 
 import os
 import reprlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from sknce.text.vocabulary import Token
-
-#: Turns a string into its tokens.
-Splitter = Callable[[str], Iterable[Token]]
+from sknce.text._tokenizers import Splitter
 
 _BYTES = bytes | bytearray | memoryview
 _DOCUMENT = "A document is a string, or a list of str or int tokens."
@@ -39,7 +36,8 @@ def iter_documents(X: Any) -> Iterator[object]:
         )
     if isinstance(X, Mapping) or sparse.issparse(X):
         raise _not_a_corpus(X)
-    shape = getattr(X, "shape", ())
+    # A lazy corpus has no `ndim`, and would be read once more to find its shape.
+    shape = X.shape if hasattr(X, "ndim") or hasattr(X, "columns") else ()
     if len(shape) > 1:
         X = _table_documents(X, shape)
     if hasattr(X, "to_pylist"):

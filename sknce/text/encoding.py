@@ -11,12 +11,13 @@ from sknce._kernels.tokenizer import NotAToken, Tokenizer, TokenTooLong, TooMany
 from sknce._utils.files import PathLike
 from sknce._utils.limits import DISTINCT_TOKENS, TOKEN_LENGTH
 from sknce.text import _cache
-from sknce.text._documents import Splitter, document_tokens, iter_documents, not_a_token
+from sknce.text._documents import document_tokens, iter_documents, not_a_token
 from sknce.text._line_corpus import LineCorpus
+from sknce.text._tokenizers import Splitter, TokenizerParam, resolve_tokenizer
 from sknce.text.corpus import Corpus
 from sknce.text.vocabulary import RESERVED_TOKENS
 
-__all__ = ["Corpus", "Splitter", "encode"]
+__all__ = ["Corpus", "TokenizerParam", "encode"]
 
 _CHUNK_BYTES = 2**18
 
@@ -24,16 +25,11 @@ _CHUNK_BYTES = 2**18
 def encode(
     X: Any,
     *,
-    tokenizer: Splitter | None = None,
+    tokenizer: TokenizerParam = None,
     cache_dir: PathLike | None = None,
 ) -> Corpus:
     """Encode a corpus, keeping its ids in memory or in a file under ``cache_dir``."""
-    if tokenizer is not None and not callable(tokenizer):
-        raise TypeError(
-            f"tokenizer must be a function from a string to a list of tokens, got "
-            f"{tokenizer!r}. Use tokenizer=None to split at white space."
-        )
-    write_ids = partial(_write_ids, X, tokenizer)
+    write_ids = partial(_write_ids, X, resolve_tokenizer(tokenizer))
     if cache_dir is None:
         stream = io.BytesIO()
         index = write_ids(stream)
@@ -86,8 +82,7 @@ def _write_ids(X: Any, tokenizer: Splitter | None, stream: IO[bytes]) -> _cache.
 
 
 def _add_documents(kernel: Tokenizer, X: Any, tokenizer: Splitter | None) -> None:
-    documents = iter(X) if isinstance(X, LineCorpus) else iter_documents(X)
-    for position, document in enumerate(documents):
+    for position, document in enumerate(iter_documents(X)):
         if tokenizer is None and isinstance(document, str):
             kernel.add_text(document)
         else:

@@ -1,4 +1,5 @@
 import os
+import shutil
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -99,6 +100,18 @@ def test_simultaneous_fits_share_one_file(tmp_path, cache):
     for result in results:
         assert_encodes(result, TOKENS * 300)
     assert len(os.listdir(cache)) == 1
+
+
+def test_slower_fit_uses_the_file_that_it_cannot_replace(corpus, cache, monkeypatch):
+    replace = os.replace
+
+    def lose_the_race(source, target):
+        if not os.path.exists(target):
+            replace(shutil.copy(source, cache / "faster"), target)
+        raise PermissionError(13, "Access is denied")
+
+    monkeypatch.setattr(os, "replace", lose_the_race)
+    assert_encodes(encode(corpus, cache_dir=cache), TOKENS)
 
 
 @pytest.mark.parametrize(("is_mapped", "bytes_a_token"), [(False, 4.6), (True, 0)])

@@ -78,7 +78,7 @@ def test_wrong_input_says_what_to_pass(X, error, message):
 
 def test_wrong_tokenizer():
     with pytest.raises(TypeError, match="tokenizer must be a function"):
-        encode(["a"], tokenizer="words")
+        encode(["a"], tokenizer="word")
     with pytest.raises(TypeError, match="for document 0 it returned 'a'"):
         encode(["A"], tokenizer=str.lower)
 

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import KFold, cross_val_score
 
+import sknce
 from sknce import NCELanguageModel, NegativeSamplingEmbedder
 from tests.text.forms import DOCUMENTS, FILES, FORMS, TOKENS, make_corpus, write_corpus
 
@@ -61,6 +62,14 @@ def test_cross_validation_of_a_file(tmp_path, cls):
         for X in (corpus, DOCUMENTS * 3)
     ]
     assert_array_equal(*scores)
+
+
+@pytest.mark.parametrize(("name", "token"), [("words", "cat"), ("characters", " ")])
+def test_named_tokenizer_is_saved(tmp_path, cls, name, token):
+    model = make(cls, tokenizer=name).fit(["The CAT, a dog."])
+    sknce.save(model, tmp_path / "model")
+    assert token in model.vocabulary_
+    assert sknce.load(tmp_path / "model").score(["A cat"]) == model.score(["A cat"])
 
 
 def test_missing_document_is_named(cls):

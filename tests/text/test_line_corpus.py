@@ -1,13 +1,15 @@
 import gzip
 import lzma
+import os
 import pickle
 
+import joblib
 import numpy as np
 import pytest
 from sklearn.model_selection import KFold, train_test_split
 from sklearn.utils import _safe_indexing
 
-from sknce.text import LineCorpus
+from sknce.text import LineCorpus, _files
 from sknce.text.encoding import encode
 from tests.text.common import assert_encodes
 from tests.text.forms import DOCUMENTS, FILES, write_corpus
@@ -81,13 +83,69 @@ def test_folds_pickle_as_a_path_and_line_numbers(tmp_path, monkeypatch):
     assert len(list(pickle.loads(pickle.dumps(fold)))) == 1600
 
 
-def test_it_follows_a_changed_file(tmp_path):
+@pytest.mark.parametrize("clock", [-1, 2])
+@pytest.mark.parametrize("new", [b"x\n", b"x\ny\nz\n", b"x\na\nb\nc\n"])
+def test_whole_follows_a_rewritten_file_and_a_part_refuses(
+    tmp_path, monkeypatch, new, clock
+):
+    monkeypatch.setattr(_files, "_COARSEST_CLOCK", clock)
     corpus = write_corpus(b"a\nb\nc\n", tmp_path)
-    tail = corpus[2:]
-    write_corpus(b"x\n", tmp_path)
-    assert (len(corpus), list(corpus)) == (1, ["x"])
-    with pytest.raises(ValueError, match="has no line 3: it has changed"):
-        list(tail)
+    if clock < 0:  # Time stamps are now trusted, so they must differ.
+        os.utime(corpus.path, (0, 0))
+    head, before = corpus[:1], joblib.hash(corpus)
+    sent = pickle.dumps(head)
+    encode(head, cache_dir=tmp_path / "cache")
+    write_corpus(new, tmp_path)
+    assert list(corpus) == list(corpus[:]) == new.decode().split()
+    assert joblib.hash(corpus) != before
+    for part in (head, head[:], pickle.loads(sent)):
+        for use in (list, lambda X: encode(X, cache_dir=tmp_path / "cache")):
+            with pytest.raises(ValueError, match="has changed since this part"):
+                use(part)
+
+
+def test_a_part_accepts_a_copy_of_its_file_and_added_lines(tmp_path):
+    corpus = write_corpus(b"a\nb\n", tmp_path)
+    sent, before = pickle.dumps(corpus[1:]), joblib.hash(corpus)
+    (tmp_path / "copy").write_bytes(b"a\nb\n")
+    os.replace(tmp_path / "copy", corpus.path)
+    assert list(pickle.loads(sent)) == ["b"]
+    assert joblib.hash(corpus) == before
+    write_corpus(b"a\nb\nc\n", tmp_path)
+    assert list(pickle.loads(sent)) == ["b"]
+
+
+def test_pickled_state_of_the_first_release_opens(tmp_path):
+    path = write_corpus(b"a\nb\n", tmp_path).path
+    options = {"encoding": None, "skip_blank": False, "max_line_length": None}
+    corpus = object.__new__(LineCorpus)
+    corpus.__setstate__(
+        {"path": path, "_chosen": range(1, 2), "_scan": None, **options}
+    )
+    assert (corpus.path, list(corpus)) == (path, ["b"])
+
+
+def test_several_files_read_as_one(tmp_path, monkeypatch):
+    files = {
+        "a.txt": b"one\ntwo",
+        "b/empty": b"",
+        "b/more.gz": gzip.compress("three\r\n".encode("utf-16")),
+        "c.txt": b"four\nseventeen\n",
+    }
+    folder = tmp_path / "texts"
+    (folder / "b").mkdir(parents=True)
+    for name, data in {".hidden": b"\xff", **files}.items():
+        (folder / name).write_bytes(data)
+    lines = ["one", "two", "three", "four", "seventeen"]
+    for path in (folder, [folder / name for name in files]):
+        corpus = LineCorpus(path)
+        assert (len(corpus), list(corpus)) == (5, lines)
+        assert list(pickle.loads(pickle.dumps(corpus[::-2]))) == lines[::-2]
+        encoded = encode(corpus, cache_dir=tmp_path / "cache")
+        assert_encodes(encoded, [[line] for line in lines])
+    monkeypatch.setenv("SKNCE_MAX_TOKEN_LENGTH", "5")
+    with pytest.raises(ValueError, match=r"line 2 of .*c\.txt"):
+        encode(corpus[1:])
 
 
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
@@ -139,10 +197,11 @@ def test_damaged_compression(tmp_path, data, message):
 def test_wrong_arguments(tmp_path):
     with pytest.raises(FileNotFoundError, match="absent"):
         LineCorpus(tmp_path / "absent")
-    with pytest.raises(IsADirectoryError, match="is a folder"):
-        LineCorpus(tmp_path)
+    for empty in (tmp_path, []):
+        with pytest.raises(ValueError, match="no files in"):
+            LineCorpus(empty)
     with pytest.raises(TypeError, match="path must be"):
-        LineCorpus(["a b"])
+        LineCorpus([["a", "b"]])
     for encoding in ("utf-9", "hex", 8):
         with pytest.raises(ValueError, match="encoding must name a text encoding"):
             write_corpus(b"a", tmp_path, encoding=encoding)

@@ -87,6 +87,23 @@ def test_a_list_of_lists_is_always_tokens():
     assert_encodes(encode(documents, tokenizer=str.split), documents)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "tokens"),
+    [
+        ("words", "It's STRA\xdfE_42, ok?", ["it", "s", "strasse", "42", "ok"]),
+        ("words", "Cafe\u0301 caf\xe9 \u2764\ufe0f", ["caf\xe9", "caf\xe9"]),
+        (
+            "words",
+            "\u0939\u093f\u0902\u0926\u0940.",
+            ["\u0939\u093f\u0902\u0926\u0940"],
+        ),
+        ("characters", "A \u044f\U0001f600", ["A", " ", "\u044f", "\U0001f600"]),
+    ],
+)
+def test_named_tokenizers(name, text, tokens):
+    assert_encodes(encode([text, ["As Is"]], tokenizer=name), [tokens, ["As Is"]])
+
+
 def test_lookup_maps_ids_to_a_models_indices():
     corpus = encode(["b a b c"])
     assert corpus.lookup({"a": 0, "b": 1}).tolist() == [1, 0, -1]
