@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
+from sknce._tables.reading import as_array, as_frame, read_columns
 from sknce._utils.compat import with_visible_names
 
 _ENCODE_OR_DROP = "Drop it, or turn it into numbers first, as a ColumnTransformer can."
 
 
 def check_table(
-    estimator: Any,
+    estimator: BaseEstimator | None,
     X: Any,
     *,
     reset: bool = False,
@@ -26,7 +28,11 @@ def check_table(
     Its columns are recorded on `estimator` if `reset`, and otherwise compared with
     the record. With ``estimator=None`` they are neither.
     """
-    _refuse_text_and_dates(X, name)
+    frame = as_frame(X)
+    is_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and X.size
+    if frame is not None or (is_matrix and X.dtype.kind in "OUSMm"):
+        for column in read_columns(X, name, skip_numeric=True):
+            column.as_numbers(name, _ENCODE_OR_DROP)
     options = {
         "dtype": dtype,
         "order": "C",
@@ -42,7 +48,7 @@ def check_table(
             )
     if sparse.issparse(table):
         _check_structure(table, name)
-    _check_finite(table, getattr(X, "columns", None), name)
+    check_finite(table, None if frame is None else frame.columns, name)
     return table
 
 
@@ -71,44 +77,18 @@ def check_weights(sample_weight: Any, n_samples: int) -> NDArray[np.float64] | N
     return weights
 
 
-def _refuse_text_and_dates(X: Any, name: str) -> None:
-    if hasattr(X, "columns") and hasattr(X, "dtypes"):
-        labels = list(X.columns)
-        suspects = (
-            (labels[j], X.iloc[:, j] if hasattr(X, "iloc") else X[:, j])
-            for j, dtype in enumerate(X.dtypes)
-            if not _is_number_type(dtype)
-        )
-    elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUSMm":
-        suspects = ((j, X[:, j]) for j in range(X.shape[1]))
-    else:
-        return
-    for label, column in suspects:
-        for value in column:
-            if problem := _kind_of_non_number(value):
-                raise ValueError(
-                    f"Column {label!r} of {name} holds {problem}, such as {value!r}. "
-                    + _ENCODE_OR_DROP
-                )
+def check_columns(estimator: BaseEstimator, X: Any, *, reset: bool = False) -> Any:
+    """Return a table of any contents, as a data frame or a matrix, if it has cells.
 
-
-def _is_number_type(dtype: Any) -> bool:
-    if hasattr(dtype, "is_numeric"):  # polars
-        return dtype.is_numeric() or str(dtype) == "Boolean"
-    return getattr(dtype, "kind", "O") in "biufc"
-
-
-def _kind_of_non_number(value: Any) -> str | None:
-    if isinstance(value, str | bytes):
-        try:
-            float(value)
-        except ValueError:
-            return "text"
-    elif isinstance(value, np.datetime64 | np.timedelta64) or any(
-        hasattr(value, field) for field in ("year", "hour", "total_seconds")
-    ):
-        return "dates or times"
-    return None
+    Its columns are recorded on `estimator` if `reset`, and otherwise compared with
+    the record.
+    """
+    if (frame := as_frame(X)) is None:
+        X = as_array(X)
+    elif 0 in frame.shape:
+        raise ValueError(f"X has the shape {frame.shape}, so it has no cells.")
+    validate_data(estimator, with_visible_names(X), reset=reset, skip_check_array=True)
+    return X
 
 
 def _check_structure(table: Any, name: str) -> None:
@@ -127,17 +107,23 @@ def _check_structure(table: Any, name: str) -> None:
         )
 
 
-def _check_finite(table: Any, columns: Any, name: str) -> None:
+def check_finite(
+    table: Any, columns: list[Any] | None, name: str, *, allow_nan: bool = False
+) -> None:
+    """Raise, naming the row and the column, at an infinite or a missing cell."""
     values = table.data if sparse.issparse(table) else table
     if not values.size or (np.isfinite(values.min()) and np.isfinite(values.max())):
         return
-    position = int(np.argmin(np.isfinite(values)))
+    is_bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
+    if not is_bad.any():
+        return
+    position = int(is_bad.argmax())
     if sparse.issparse(table):
         row = np.searchsorted(table.indptr, position, side="right") - 1
         column = int(table.indices[position])
     else:
         row, column = divmod(position, table.shape[1])
-    label = column if columns is None else list(columns)[column]
+    label = column if columns is None else columns[column]
     problem = (
         "NaN"
         if np.isnan(values.flat[position])

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
+from sknce._tables.reading import is_missing
+
 
 def check_labels(labels: Any, name: str = "y") -> NDArray[Any]:
     """Return one label for each row as a vector, if none is missing."""
@@ -26,7 +28,7 @@ def check_labels(labels: Any, name: str = "y") -> NDArray[Any]:
         given = np.array(labels, dtype=object).ravel()
         array = array if all(isinstance(each, str) for each in given) else given
     if array.dtype == object:
-        missing = np.array([_is_missing(each) for each in array], dtype=bool)
+        missing = np.array([is_missing(each) for each in array], dtype=bool)
         if not missing.any() and all(isinstance(each, Real) for each in array):
             array = np.array(array.tolist())
     else:
@@ -75,10 +77,3 @@ def check_one_per_row(n_rows: int, n_given: int, name: str = "y") -> None:
             f"X and {name} have inconsistent numbers of samples: X has {n_rows} rows "
             f"and {name} has {n_given}. They must have the same length."
         )
-
-
-def _is_missing(label: Any) -> bool:
-    try:
-        return label is None or bool(label != label)
-    except TypeError:  # pandas.NA
-        return True

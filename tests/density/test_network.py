@@ -7,11 +7,12 @@ from sklearn.datasets import make_moons
 from sklearn.model_selection import GridSearchCV
 
 from sknce import NCEDensityEstimator
+from sknce._tables.grids import integer_step
 from sknce._tables.spaces import Box
 from sknce._training import Streams, Workers
 from sknce.datasets import make_ising
 from sknce.energy import MLPEnergy
-from sknce.energy.dequantize import dequantize, grid_step
+from sknce.energy.dequantize import dequantize
 from sknce.energy.mlp.training import _TiltTask
 from sknce.energy.problem import Plan, Problem
 from sknce.noise import BernoulliNoise, GaussianNoise, MixtureNoise
@@ -164,7 +165,7 @@ def test_integers_get_a_density_without_spikes(rng):
 )
 def test_which_columns_are_jittered(values, step, rng):
     column = np.tile(np.array(values, dtype=float), 50)
-    assert grid_step(column) == pytest.approx(step)
+    assert integer_step(np.unique(column), len(column)) == pytest.approx(step)
     box = Box.from_bounds((column.min(), np.inf), 1)
     jittered = dequantize(column[:, None], box, rng)[:, 0]
     assert jittered.min() >= column.min()
