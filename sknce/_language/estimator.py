@@ -1,21 +1,19 @@
 """NCELanguageModel."""
 
 import copy
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sknce._base import BaseTextNCE, atomic_fit
-from sknce._language.generation import generate
+from sknce._base import atomic_fit
 from sknce._language.network import Architecture, Network
 from sknce._language.normalizer import Normalizer
 from sknce._language.plan import Plan, make_plan
-from sknce._language.text import Batch, Text
+from sknce._language.predicting import PredictingMixin
+from sknce._language.scoring import ScoringMixin
+from sknce._language.text import Text
 from sknce._language.training import LanguageTask
 from sknce._language.vocabulary import END, UNKNOWN, UnknownWords, choose_tokens
 from sknce._nn import OutputLoss
@@ -34,7 +32,6 @@ from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Auto, Floats, Rng, Seed
 from sknce._utils.validation import (
-    check_flag,
     check_int,
     check_layer_sizes,
     check_option,
@@ -46,7 +43,7 @@ from sknce._utils.validation import (
 from sknce.noise import OutcomeNoise
 from sknce.noise.discrete import NOISE_FIELD, fit_discrete_noise
 from sknce.objectives import Objective, make_objective
-from sknce.text.encoding import Corpus, encode
+from sknce.text.encoding import Corpus, TokenizerParam, encode
 from sknce.text.vocabulary import Counts, Tokens
 
 _AUTOMATIC = ("max_iter", "batch_size", "alpha", "dropout", "early_stopping")
@@ -61,7 +58,7 @@ _USED_AT_START = (
 _WARMUP = 0.02
 
 
-class NCELanguageModel(DensityMixin, BaseTextNCE):
+class NCELanguageModel(ScoringMixin, PredictingMixin):
     """A feed-forward language model, trained without a sum over the vocabulary.
 
     Each token is predicted from the vectors of the last few words and a decayed sum
@@ -104,6 +101,11 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         Keep only this many of the commonest words, besides ``"<unk>"`` and ``"</s>"``.
     vocabulary : collection of tokens, default=None
         The words to model, in place of those that the two above would choose.
+    unknown : {"share", "token"}, default="share"
+        How a word outside the vocabulary is scored. ``"share"`` gives it a share of
+        the probability of ``"<unk>"``, so that scores compare between vocabularies.
+        ``"token"`` gives it all, as KenLM does, so that models of different corpora
+        compare. That needs the same fixed `vocabulary` for all of them.
     tokenizer : callable, default=None
         Turns a string into a list of tokens. By default, ``str.split``.
     cache_dir : str or path, default=None
@@ -209,8 +211,9 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         normalizer: str = "global",
         min_count: int = 1,
         max_vocab_size: int | None = None,
-        vocabulary: Iterable[str | int] | None = None,
-        tokenizer: Callable[[str], Any] | None = None,
+        vocabulary: Collection[str | int] | None = None,
+        unknown: str = "share",
+        tokenizer: TokenizerParam = None,
         cache_dir: PathLike | None = None,
         max_iter: int | Auto = "auto",
         batch_size: int | Auto = "auto",
@@ -238,6 +241,7 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         self.min_count = min_count
         self.max_vocab_size = max_vocab_size
         self.vocabulary = vocabulary
+        self.unknown = unknown
         self.tokenizer = tokenizer
         self.cache_dir = cache_dir
         self.max_iter = max_iter
@@ -299,227 +303,10 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         """
         return self._fit(X, is_partial=True)
 
-    def score_tokens(
-        self, X: Any, *, self_normalized: bool = False
-    ) -> list[NDArray[np.float64]]:
-        """Return the log-probability of each token, given those before it.
-
-        An unknown word gets only its share of the mass of ``"<unk>"``, so that scores
-        compare between vocabularies.
-
-        Parameters
-        ----------
-        X : corpus
-            Documents: strings, or sequences of tokens.
-        self_normalized : bool, default=False
-            Trust the learned log Z and skip the sum over the vocabulary. That is far
-            faster, and too high by `log_partition_error`.
-
-        Returns
-        -------
-        scores : list of ndarray
-            For each document, one value for each token and a last one for its end.
-        """
-        scores, text = self._score(X, self_normalized)
-        return np.split(scores, text.ends[:-1] + 1)
-
-    def score_samples(
-        self, X: Any, *, self_normalized: bool = False
-    ) -> NDArray[np.float64]:
-        """Return the log-probability of each document: the sum of `score_tokens`.
-
-        Parameters
-        ----------
-        X : corpus
-            Documents: strings, or sequences of tokens.
-        self_normalized : bool, default=False
-            Trust the learned log Z and skip the sum over the vocabulary.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_documents,)
-            Log-probabilities in nats.
-        """
-        scores, text = self._score(X, self_normalized)
-        return np.add.reduceat(scores, np.append(0, text.ends[:-1] + 1))
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """Return the exactly normalized mean log-likelihood per token.
-
-        Parameters
-        ----------
-        X : corpus
-            Documents: strings, or sequences of tokens.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        score : float
-            In nats, with each document's end as one token. Higher is better.
-        """
-        return float(self._score(X, self_normalized=False)[0].mean())
-
-    def perplexity(self, X: Any) -> float:
-        """Return the exact perplexity, ``exp(-score(X))``.
-
-        Parameters
-        ----------
-        X : corpus
-            Documents: strings, or sequences of tokens.
-
-        Returns
-        -------
-        perplexity : float
-            Lower is better.
-        """
-        with np.errstate(over="ignore"):
-            return float(np.exp(-self.score(X)))
-
-    def unknown_rate(self, X: Any) -> float:
-        """Return the share of the words of `X` that are not in the vocabulary.
-
-        Parameters
-        ----------
-        X : corpus
-            Documents: strings, or sequences of tokens.
-
-        Returns
-        -------
-        rate : float
-            From 0 to 1. A literal ``"<unk>"`` is known if the training text had one.
-        """
-        corpus, text = self._read(X)
-        is_unknown = self._is_unknown(text)
-        if self._unknown_words.n_literal:
-            is_unknown &= corpus.tokens != UNKNOWN
-        return float(corpus.counts[is_unknown].sum() / max(1, len(corpus.ids)))
-
-    def predict(self, X: Any) -> NDArray[np.object_]:
-        """Return the likeliest next token after each document.
-
-        Parameters
-        ----------
-        X : corpus
-            Prefixes: strings, or sequences of tokens.
-
-        Returns
-        -------
-        tokens : ndarray of shape (n_documents,), dtype=object
-            Each one of `tokens_`.
-        """
-        best = self._after(
-            self._read(X)[1],
-            lambda _, hidden: self._network.output.top(hidden, 1)[:, 0],
-        )
-        return self.tokens_[best.astype(np.intp)]
-
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Return the exact distribution of the next token after each document.
-
-        Parameters
-        ----------
-        X : corpus
-            Prefixes: strings, or sequences of tokens.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_documents, n_tokens)
-            Columns follow `tokens_`; ``"<unk>"`` has the mass of all unknown words.
-        """
-        corpus, text = self._read(X)
-        shape = corpus.n_documents, len(self.tokens_)
-        check_memory(
-            8 * math.prod(shape),
-            f"predict_proba's result of {shape[0]:,} documents by {shape[1]:,} tokens",
-            "Pass fewer documents at a time, or use predict or score_tokens.",
-        )
-        log_proba = self._after(
-            text,
-            lambda _, hidden: self._network.output.log_proba(hidden),
-            np.empty(shape),
-        )
-        return np.exp(log_proba, out=log_proba)
-
-    def log_partition(self, X: Any) -> NDArray[np.float64]:
-        """Return the exact log Z of the next token's scores after each document.
-
-        Parameters
-        ----------
-        X : corpus
-            Prefixes: strings, or sequences of tokens.
-
-        Returns
-        -------
-        log_z : ndarray of shape (n_documents,)
-            The log-sum-exp of the scores of all tokens.
-        """
-        return self._after(self._read(X)[1], self._network.log_partition)
-
-    def log_partition_error(self, X: Any) -> NDArray[np.float64]:
-        """Return the exact log Z after each document, minus the learned one.
-
-        Parameters
-        ----------
-        X : corpus
-            Prefixes: strings, or sequences of tokens.
-
-        Returns
-        -------
-        error : ndarray of shape (n_documents,)
-            How much too high a self-normalized score of the next token is.
-        """
-
-        def error(batch: Batch, hidden: Floats) -> NDArray[np.float64]:
-            exact = self._network.output.log_partition(hidden)
-            return exact - self._network.learned_log_partition(batch)
-
-        return self._after(self._read(X)[1], error)
-
-    def sample(
-        self,
-        n_samples: int = 1,
-        *,
-        prompt: str | Sequence[str | int] | None = None,
-        temperature: float = 1.0,
-        max_tokens: int = 100,
-        random_state: Seed = None,
-    ) -> list[list[str | int]]:
-        """Generate documents, drawing each token from `predict_proba`.
-
-        Parameters
-        ----------
-        n_samples : int, default=1
-            The number of documents.
-        prompt : str or sequence of tokens, default=None
-            A beginning for all of them to continue.
-        temperature : float, default=1.0
-            Divides the log-probabilities. Lower is tamer; 0 takes the likeliest token.
-        max_tokens : int, default=100
-            Stop a document that has not ended after this many new tokens.
-        random_state : int, RandomState, Generator or None, default=None
-            Seeds the draws.
-
-        Returns
-        -------
-        documents : list of lists of tokens
-            The new tokens, without the prompt and without the closing ``"</s>"``.
-        """
-        _, text = self._read([[] if prompt is None else prompt])
-        with Workers():
-            samples = generate(
-                self._network,
-                text,
-                check_int("n_samples", n_samples),
-                temperature=check_real("temperature", temperature, 0),
-                max_tokens=check_int("max_tokens", max_tokens, 0),
-                rng=make_rng(random_state),
-            )
-        return [self.tokens_[indices].tolist() for indices in samples]
-
     def _check_params(self) -> Architecture:
         check_shared_params(self, auto=_AUTOMATIC)
         check_option("normalizer", self.normalizer, ("global", "fixed", "per_context"))
+        self._shares_unknown()
         return Architecture(
             int(self.n_components),
             check_int("context_size", self.context_size),
@@ -569,7 +356,7 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         )
         self.vocabulary_ = {token: index for index, token in enumerate(self.tokens_)}
         text = self._as_text(corpus)
-        self._unknown_words: UnknownWords = (
+        self._unknown_words = (
             copy.copy(self._unknown_words)
             if resumes and adds_counts
             else UnknownWords()
@@ -586,7 +373,7 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         if resumes:
             wanted = architecture.context(streams.weights).settings
             require_unchanged(self._network.context.settings, wanted)
-            self._network: Network = copy.deepcopy(self._network)
+            self._network = copy.deepcopy(self._network)
             self._network.grow(self.token_counts_, streams.weights)
         else:
             self._network = Network(architecture, self.token_counts_, streams.weights)
@@ -629,46 +416,6 @@ class NCELanguageModel(DensityMixin, BaseTextNCE):
         self.loss_curve_ = self.loss_curve_ + history.loss_curve
         self.validation_scores_ = self.validation_scores_ + history.validation_scores
         self.n_iter_ = len(self.loss_curve_)
-
-    def _as_text(self, corpus: Corpus) -> Text:
-        lookup = corpus.lookup(self.vocabulary_, unknown=self.vocabulary_[UNKNOWN])
-        end = np.int32(self.vocabulary_[END])
-        return Text(corpus.ids, corpus.offsets, np.append(lookup, end))
-
-    def _is_unknown(self, text: Text) -> NDArray[np.bool_]:
-        return text.lookup[:-1] == self.vocabulary_[UNKNOWN]
-
-    def _read(self, X: Any) -> tuple[Corpus, Text]:
-        check_is_fitted(self)
-        corpus = encode(X, tokenizer=self.tokenizer)
-        return corpus, self._as_text(corpus)
-
-    def _score(self, X: Any, self_normalized: bool) -> tuple[NDArray[np.float64], Text]:
-        check_flag("self_normalized", self_normalized)
-        corpus, text = self._read(X)
-        network = self._network
-        log_shares = self._unknown_words.log_shares(corpus, self._is_unknown(text))
-
-        def score(batch: Batch, hidden: Floats) -> NDArray[np.float64]:
-            if not self_normalized:
-                return log_shares[batch.ids] + network.log_likelihood(batch, hidden)
-            scores = log_shares[batch.ids] + network.output.scores(
-                hidden, batch.targets
-            )
-            return scores - network.learned_log_partition(batch)
-
-        with Workers(self.n_jobs) as workers:
-            return network.evaluate(score, text, range(text.n_positions), workers), text
-
-    def _after(
-        self,
-        text: Text,
-        function: Callable[[Batch, Floats], Floats],
-        out: Floats | None = None,
-    ) -> Floats:
-        """Evaluate `function` on the prediction that follows each document."""
-        with Workers(self.n_jobs) as workers:
-            return self._network.evaluate(function, text, text.ends, workers, out)
 
     def _check_state(self, check: fields.Check) -> None:
         super()._check_state(check)

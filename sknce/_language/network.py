@@ -91,6 +91,11 @@ class Network(Stored):
         """Return the exact log-probability of each target."""
         return self.output.log_likelihood(hidden, batch.targets)
 
+    def trusted_score(self, batch: Batch, hidden: Floats) -> Floats:
+        """Return the log-probability of each target if the learned log Z is right."""
+        scores = self.output.scores(hidden, batch.targets).astype(np.float64)
+        return scores - self.learned_log_partition(batch)
+
     def evaluate(
         self,
         function: Callable[[Batch, Floats], Floats],

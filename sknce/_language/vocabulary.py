@@ -1,13 +1,14 @@
 """The language model's tokens: the chosen words, and two of its own."""
 
 import hashlib
+import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
+from sknce._utils.typing import Floats, Mask
 from sknce.text.encoding import Corpus
 from sknce.text.vocabulary import Counts, Tokens, extend_vocabulary, select_vocabulary
 
@@ -35,7 +36,7 @@ class UnknownWords(Stored):
         #: A hash of each distinct folded word, so that `partial_fit` counts it once.
         self.hashes = np.empty(0, dtype=np.uint64)
 
-    def add(self, corpus: Corpus, is_unknown: NDArray[np.bool_]) -> None:
+    def add(self, corpus: Corpus, is_unknown: Mask) -> None:
         """Count in a training corpus, whose tokens marked `is_unknown` were folded."""
         is_literal = corpus.tokens == UNKNOWN
         is_folded = is_unknown & ~is_literal
@@ -47,16 +48,20 @@ class UnknownWords(Stored):
         )
         self.hashes = np.union1d(self.hashes, np.frombuffer(digests, dtype="<u8"))
 
-    def log_shares(
-        self, corpus: Corpus, is_unknown: NDArray[np.bool_]
-    ) -> NDArray[np.float64]:
-        """Return each id's log-share of its token's probability, then 0 for the end."""
+    def log_shares(self, corpus: Corpus, is_shared: Mask) -> Floats:
+        """Return each id's log-share of its token's probability, then 0 for the end.
+
+        Only the ids marked `is_shared` get less than the whole.
+        """
         total = self.n_literal + self.n_folded + 1
+        log_shares = np.zeros(len(is_shared) + 1)
+        (ids,) = is_shared.nonzero()
         share = (self.n_folded + 1) / (total * (len(self.hashes) + 1))
-        shares = np.where(is_unknown, share, 1.0)
+        log_shares[ids] = math.log(share)
         if self.n_literal:
-            shares[corpus.tokens == UNKNOWN] = self.n_literal / total
-        return np.log(np.append(shares, 1.0))
+            literal = ids[corpus.tokens[ids] == UNKNOWN]
+            log_shares[literal] = math.log(self.n_literal / total)
+        return log_shares
 
 
 def choose_tokens(
@@ -93,5 +98,5 @@ def choose_tokens(
     return np.concatenate([old[0], words[n_old:]]), np.append(updated, counts[n_old:])
 
 
-def _is_word(tokens: Tokens) -> NDArray[np.bool_]:
+def _is_word(tokens: Tokens) -> Mask:
     return (tokens != UNKNOWN) & (tokens != END)

@@ -29,7 +29,7 @@ NEW_PARAMETERS: dict[str, State] = {
     # Noises
     "MixtureNoise": {},
     # Text
-    "NCELanguageModel": {},
+    "NCELanguageModel": {"unknown": "share"},
     "LineCorpus": {},
     "NegativeSamplingEmbedder": {},
     # Tables

@@ -162,6 +162,42 @@ def test_unknown_words_share_the_mass(literal, shares):
     assert_allclose(np.exp(scores), mass * np.array(shares), rtol=1e-5)
 
 
+def test_unknown_token_scores_what_predict_proba_gives():
+    model = quick(vocabulary=["a", "b"], unknown="token").fit(["a a b c d <unk> a"])
+    words = ["a", "c", "zzz", "<unk>", "b"]
+    columns = [model.vocabulary_.get(w, model.vocabulary_["<unk>"]) for w in words]
+    expected = np.log(model.predict_proba(prefixes([words]))[range(5), columns])
+    assert_allclose(model.score_tokens([words])[0][:-1], expected, atol=1e-5)
+    with pytest.raises(ValueError, match="needs a fixed vocabulary"):
+        model.set_params(vocabulary=None).score([words])
+
+
+def test_unknown_token_keeps_gibberish_from_being_selected():
+    """A small corpus has few unknown words, so it gives each a large share."""
+    general = [*TRAIN[:300], *([f"x{i}", f"y{i}", f"z{i}"] for i in range(300))]
+    words = [f"w{i}" for i in range(12)]
+    inside, outside = (
+        quick(vocabulary=words, unknown="token", max_iter=3).fit(corpus)
+        for corpus in (TRAIN[300:400], general)
+    )
+    real = [each for each in TEST[:30] if len(each) > 2]
+    pool = [["p", "q", "r"], *real]
+    assert (inside.score_samples(pool) - outside.score_samples(pool)).argmin() == 0
+
+
+def test_predictions_are_never_unknown():
+    model = quick(max_vocab_size=4).fit(TRAIN[:200])
+    contexts = prefixes(TEST[:5])
+    ranked = model.tokens_[np.argsort(-model.predict_proba(contexts), axis=1)]
+    assert (ranked[:, 0] == "<unk>").any()
+    known = ranked[ranked != "<unk>"].reshape(-1, 5)
+    assert_array_equal(model.predict(contexts), known[:, 0])
+    for n in (1, 3, 5, 10**12):
+        assert_array_equal(model.predict_top(contexts, n), known[:, :n])
+    with pytest.raises(ValueError, match="n must be a positive integer"):
+        model.predict_top(contexts, 0)
+
+
 def test_a_smaller_vocabulary_does_not_score_better():
     train, test = (
         [["<unk>" if word == "w3" else word for word in words] for words in part]
@@ -318,6 +354,8 @@ def test_predict_proba_refuses_a_result_that_cannot_fit(monkeypatch):
         ({"context_size": 10**12}, "GB of memory"),
         ({"objective": "nce"}, "objective='nce' is not known"),
         ({"normalizer": None}, "normalizer=None is not known"),
+        ({"unknown": "drop"}, "unknown='drop' is not known"),
+        ({"unknown": "token"}, "needs a fixed vocabulary"),
         ({"noise": "gaussian"}, "noise='gaussian' is not known"),
         ({"history_decay": 2}, "history_decay must be a number in"),
         ({"context_size": 0}, "context_size must be"),
