@@ -18,7 +18,7 @@ help: ## List the targets
 
 build: $(VENV)/.compiled ## Compile the kernels that changed
 
-demo: build ## Search k and q; on your files with TABLE=x.csv TEXT=y.txt
+demo: build $(VENV)/.extra-demo ## Search k and q; on your files with TABLE=x.csv TEXT=y.txt
 	@$(BIN)/python -m demo $(if $(TABLE),--table="$$TABLE") $(if $(TEXT),--text="$$TEXT")
 
 test: build $(VENV)/.extra-test ## Run the tests and every snippet; ARGS go to pytest

@@ -13,7 +13,7 @@ from demo.inputs import load_table, load_text
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m demo", description=demo.__doc__)
-    parser.add_argument("--table", type=_path, help="a comma, semicolon or tab file")
+    parser.add_argument("--table", type=_path, help="a CSV file, or one with tabs")
     parser.add_argument("--text", type=_path, help="a file with a document a line")
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -21,8 +21,8 @@ def main(argv: list[str] | None = None) -> None:
 
     start = time.perf_counter()
     try:
-        rows, documents = load_table(arguments.table), load_text(arguments.text)
-        searches.density(rows)
+        table, documents = load_table(arguments.table), load_text(arguments.text)
+        searches.density(table)
         searches.language_model(documents)
         searches.embedder(documents)
     except (OSError, ValueError) as error:

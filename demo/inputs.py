@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
 from demo.table import read_table
@@ -15,25 +14,36 @@ MIN_WORDS, MAX_WORDS, MAX_DOCUMENT = 20, 50_000, 200
 _TO_BE_QUICK = "To be quick, the demo uses only"
 
 
-def load_table(path: Path | None) -> NDArray[np.float64]:
-    """Return the rows of the user's table, or of one that scikit-learn ships."""
+def load_table(path: Path | None) -> pd.DataFrame:
+    """Return the user's table, with its text and gaps, or one from scikit-learn."""
     if path is None:
-        rows = load_breast_cancer().data[:, :5]
-        print(f"Table: 5 measures of {len(rows)} breast tumours, from scikit-learn")
-        return rows
-    rows, names, notes = read_table(path, MAX_LINES, MAX_COLUMNS)
-    print(f"Table: {path}, {len(rows):,} rows of {', '.join(map(repr, names))}")
+        table = load_breast_cancer(as_frame=True).data.iloc[:, :5]
+        print(f"Table: 5 measures of {len(table)} breast tumours, from scikit-learn")
+        return table
+    table, notes = read_table(path, MAX_LINES, MAX_COLUMNS)
+    print(f"Table: {path}, {len(table):,} rows of {', '.join(map(repr, table))}")
     for note in notes:
         print(f"  {note}")
-    if len(rows) < MIN_ROWS:
+    table = _complete_numbers(table)
+    if len(table) < MIN_ROWS:
         raise ValueError(
-            f"{path} has {len(rows)} complete rows of numbers, and a search needs "
-            f"{MIN_ROWS} or more."
+            f"{path} has {len(table)} usable rows, and a search needs {MIN_ROWS}."
         )
-    if len(rows) > MAX_ROWS:
+    if len(table) > MAX_ROWS:
         print(f"  {_TO_BE_QUICK} {MAX_ROWS:,} of these rows, chosen at random.")
-        rows = np.random.default_rng(0).choice(rows, MAX_ROWS, replace=False)
-    return rows
+        table = table.sample(MAX_ROWS, random_state=0)
+    return table
+
+
+def _complete_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the complete rows of the numeric columns: all that the energy takes."""
+    numbers = table.select_dtypes("number")
+    if text := [name for name in table if name not in numbers]:
+        print(f"  Left out, as not numbers: {', '.join(map(repr, text))}.")
+    complete = numbers.dropna().dropna(how="all")
+    if n_gaps := len(table) - len(complete):
+        print(f"  Left out, as a number is missing: {n_gaps:,} of the rows.")
+    return complete
 
 
 def load_text(path: Path | None) -> list[list[str]]:

@@ -3,20 +3,23 @@
 import textwrap
 import warnings
 from collections import Counter
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV, KFold
 
 from sknce import NCEDensityEstimator, NCELanguageModel, NegativeSamplingEmbedder
 from sknce.energy import MLPEnergy
 
+_Model = TypeVar("_Model", bound=BaseEstimator)
+
 _WORD_NOISES = ["uniform", "flattened", "unigram"]
 _MAX_VOCAB_SIZE = 5_000
 
 
-def density(rows: NDArray[np.float64]) -> None:
+def density(table: pd.DataFrame) -> None:
     print("\n== Density of the table: held-out log-likelihood, in nats a row")
     model = NCEDensityEstimator(
         MLPEnergy((64, 64)),
@@ -25,7 +28,7 @@ def density(rows: NDArray[np.float64]) -> None:
         max_partition_samples=30_000,
         random_state=0,
     )
-    best = _search(model, rows, [1, 8], ["uniform", "gaussian", "auto"])
+    best = _search(model, table, [1, 8], ["uniform", "gaussian", "auto"])
     print(
         f"log Z: learned {best.log_partition_:.3f}, independent value "
         f"{best.log_partition_estimate_:.3f} +/- {best.log_partition_se_:.3f}"
@@ -74,7 +77,9 @@ def embedder(documents: list[list[str]]) -> None:
         _show(f"{word}: {', '.join(neighbours)}")
 
 
-def _search(model: Any, X: Any, ks: list[int], noises: list[str]) -> Any:
+def _search(
+    model: _Model, X: pd.DataFrame | list[list[str]], ks: list[int], noises: list[str]
+) -> _Model:
     """Print the grid's mean scores over two folds, and return the best model."""
     folds = KFold(2, shuffle=True, random_state=0)
     search = GridSearchCV(
