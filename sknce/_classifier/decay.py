@@ -7,13 +7,13 @@ the held-back rows would be better shrunk, and lowered while they would be bette
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._classifier.task import ClassifierTask
+from sknce._classifier.task import ClassifierTask, Examples
 from sknce._nn import OutputLoss
+from sknce._utils.typing import Floats
 from sknce.objectives import RankingNCE, Softmax
 
 FIRST_ALPHA = 0.2
@@ -35,27 +35,29 @@ class DecayTuner:
     """
 
     def __init__(
-        self, task: ClassifierTask, probabilities: NDArray[np.float64], n_epochs: int
+        self, task: ClassifierTask, examples: Examples, noise: Floats, n_epochs: int
     ) -> None:
         self.task, self.n_steps = task, task.n_steps
-        n = task.n_samples
-        self.rows = task.streams.hold_out.permutation(n)[
-            : min(n // 10, _MOST_HELD_BACK)
-        ]
+        self.first_alpha = task.optimizer.alpha
+        count = min(task.n_samples // 10, _MOST_HELD_BACK)
+        is_held = examples.hold_out(count, task.streams.hold_out)
+        self.rows = np.flatnonzero(is_held & (count > 0))
         self.weights = task.weights[self.rows]
         last = int(_PROBING_SHARE * n_epochs * task.n_steps) if len(self.rows) else 0
         self.probes = {last * i // _N_PROBES for i in range(_N_PROBES + 1)} - {0}
         if self.probes:
             task.weights[self.rows] = 0
         self.n_done, self.integral = 0, 0.0
-        objective = Softmax() if len(probabilities) <= _PROBE_K else RankingNCE()
-        self.loss = OutputLoss(task.network.output, objective, probabilities, _PROBE_K)
+        objective = Softmax() if len(noise) <= _PROBE_K else RankingNCE()
+        self.loss = OutputLoss(task.network.output, objective, noise, _PROBE_K)
 
-    def batches(self) -> Iterator[Any]:
+    def batches(self) -> Iterator[NDArray[np.int64]]:
         """Go through one epoch's batches."""
         return self.task.batches()
 
-    def step(self, batch: Any, learning_rate: float) -> tuple[float, float]:
+    def step(
+        self, batch: NDArray[np.int64], learning_rate: float
+    ) -> tuple[float, float]:
         """Train on a batch, and now and then adjust the decay."""
         result = self.task.step(batch, learning_rate)
         self.n_done += 1
@@ -63,7 +65,7 @@ class DecayTuner:
             excess = self._overconfidence()
             self.integral = max(self.integral + excess, _LOWEST_INTEGRAL)
             log_factor = min(self.integral + _GAIN * excess, _HIGHEST_LOG_FACTOR)
-            self.task.optimizer.alpha = FIRST_ALPHA * math.exp(log_factor)
+            self.task.optimizer.alpha = self.first_alpha * math.exp(log_factor)
             if self.n_done == max(self.probes):
                 self.task.weights[self.rows] = self.weights
         return result

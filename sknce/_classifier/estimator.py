@@ -2,15 +2,17 @@
 
 import copy
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE, atomic_fit, clear_fitted
-from sknce._classifier import schedule
 from sknce._classifier.decay import FIRST_ALPHA, DecayTuner
 from sknce._classifier.network import ClassifierNetwork
 from sknce._classifier.targets import (
@@ -24,11 +26,21 @@ from sknce._nn import MLP, OutputLoss
 from sknce._tables.checking import check_table
 from sknce._tables.labels import check_labels, find_labels
 from sknce._tables.scaling import ColumnScaler
-from sknce._training import EarlyStopping, Streams, Workers, run_epochs
+from sknce._training import (
+    EarlyStopping,
+    Rule,
+    Streams,
+    Workers,
+    describe_params,
+    or_auto,
+    require_unchanged,
+    run_epochs,
+    warn_if_changed,
+)
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Seed, Table
 from sknce._utils.validation import (
     check_int,
     check_layer_sizes,
@@ -36,8 +48,14 @@ from sknce._utils.validation import (
     is_auto,
     make_rng,
 )
+from sknce.noise import OutcomeNoise
 from sknce.noise.discrete import NOISE_FIELD, fit_discrete_noise
 from sknce.objectives import make_objective
+
+# By the number of rows: small data gets many steps, and large data fast ones.
+_BATCH_SIZE = Rule({32 * 32: 32, 32 * 512: 512})
+# By the number of steps in an epoch.
+_EPOCHS = Rule({7: 100, 350: 2})
 
 
 class NCEClassifier(ClassifierMixin, BaseNCE):
@@ -61,8 +79,8 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         Noise classes for each row, drawn with replacement. More come closer to
         maximum likelihood and take longer.
     noise : {"unigram", "flattened", "uniform"} or object, default="unigram"
-        The distribution of the noise classes: a name, a
-        :class:`~sknce.noise.UnigramNoise` or a :class:`~sknce.noise.CategoricalNoise`.
+        The distribution of the noise classes: a name, or any
+        :class:`~sknce.noise.OutcomeNoise`, such as :class:`~sknce.noise.UnigramNoise`.
     objective : str, default="ranking"
         One of "ranking", "binary", "softmax", "importance" and "negative_sampling":
         see :mod:`sknce.objectives`. "binary" needs a model that can normalize itself,
@@ -85,13 +103,14 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         Whether `fit` holds out some rows, stops when their log-likelihood no longer
         rises, and keeps the best epoch. Each class keeps a row for training.
     validation_fraction : float, default=0.1
-        The share of rows held out.
+        The share of rows held out. Copies of a row stay together.
     n_iter_no_change : int, default=3
         Stop after this many epochs without a gain of `tol`.
     tol : float, default=1e-4
         The smallest gain that counts, in nats.
     warm_start : bool, default=False
         Whether `fit` starts from the last fit's weights, keeping its classes.
+        `n_components` and `hidden_layer_sizes` must stay as they were.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the starting weights, the order of rows and the noise.
     n_jobs : int, default=None
@@ -114,7 +133,8 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
     loss_curve_ : list of float
         The mean training loss of each epoch. It is not comparable across objectives.
     validation_scores_ : list of float
-        The held-out log-likelihood after each epoch, with `early_stopping`.
+        The held-out log-likelihood after each epoch. It is ``[]`` without
+        `early_stopping`.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -148,6 +168,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
             "_network"
         ),
         rng=fields.GENERATOR.at("_rng"),
+        started_with=fields.of(dict).optional().at("_started_with"),
     )
 
     def __init__(
@@ -156,7 +177,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         *,
         hidden_layer_sizes: tuple[int, ...] = (),
         k: int = 256,
-        noise: Any = "unigram",
+        noise: str | OutcomeNoise = "unigram",
         objective: str = "ranking",
         max_iter: int | str = "auto",
         batch_size: int | str = "auto",
@@ -168,7 +189,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         n_iter_no_change: int = 3,
         tol: float = 1e-4,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -192,7 +213,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         self.verbose = verbose
 
     @atomic_fit
-    def fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model.
 
         Parameters
@@ -223,14 +244,20 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
 
         self._rng = make_rng(self.random_state)
         self.class_count_ = np.bincount(targets, weights, len(self.classes_))
-        self._prepare(examples.X, resume)
+        streams = Streams.from_seed(self._rng)
+        self._prepare(examples.X, streams, resume)
         # After a warm start no row is sure to be new, so none can steer the decay.
-        self._train(examples, tune_alpha=is_auto(self.alpha) and not resume)
+        self._train(examples, streams, tune_alpha=is_auto(self.alpha) and not resume)
         return self
 
     @atomic_fit
     def partial_fit(
-        self, X: Any, y: Any, *, classes: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Train for one epoch on more rows.
 
@@ -269,11 +296,12 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
             self.validation_scores_: list[float] = []
         self._rng = copy.deepcopy(self._rng) if resume else make_rng(self.random_state)
         self.class_count_ = self.class_count_ + counts if resume else counts
-        self._prepare(examples.X, resume)
-        rate = self.learning_rate * schedule.slowdown(self._network.n_steps)
+        streams = Streams.from_seed(self._rng)
+        self._prepare(examples.X, streams, resume)
+        rate = self.learning_rate / math.sqrt(1 + self._network.n_steps / 100)
         with Workers(self.n_jobs) as workers:
             history = run_epochs(
-                self._make_task(examples, workers),
+                self._make_task(examples, streams, workers),
                 max_iter=1,
                 learning_rate=rate,
                 final_rate=1.0,
@@ -358,7 +386,12 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         return np.exp(log_proba, out=log_proba)
 
     def log_likelihood(
-        self, X: Any, y: Any, *, sample_weight: Any = None, unseen: str = "warn"
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: ArrayLike | None = None,
+        unseen: str = "warn",
     ) -> float:
         """Return the mean normalized log-probability of the rows' classes.
 
@@ -387,7 +420,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         with Workers(self.n_jobs) as workers:
             return self._mean_log_likelihood(Examples(X, targets, weights), workers)
 
-    def score(self, X: Any, y: Any, *, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, *, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy. For the log-likelihood, see `log_likelihood`.
 
         Parameters
@@ -409,7 +442,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         right = predicted == find_labels(labels, self.classes_)
         return float(np.average(right, weights=weights))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
@@ -418,11 +451,11 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         check_shared_params(self, auto=("max_iter", "batch_size", "alpha"))
         make_objective(self.objective)
 
-    def _check_X(self, X: Any, reset: bool = False) -> Any:
+    def _check_X(self, X: Any, reset: bool = False) -> Table:
         dtype: Any = [np.float64, np.float32]
         return check_table(self, X, reset=reset, dtype=dtype, accept_sparse=True)
 
-    def _declare(self, classes: Any) -> None:
+    def _declare(self, classes: ArrayLike | None) -> None:
         """Set the classes on the first call to `partial_fit`, and compare later."""
         if classes is not None:
             declared = find_classes(check_labels(classes, "classes"), "classes")
@@ -439,11 +472,15 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
                 "class that will occur."
             )
 
-    def _prepare(self, X: Any, resume: bool) -> None:
+    def _prepare(self, X: Table, streams: Streams, resume: bool) -> None:
         """Fit the noise, and make a network that training may change."""
-        last_alpha = self.alpha_ if resume else FIRST_ALPHA
-        self.alpha_: float = last_alpha if is_auto(self.alpha) else float(self.alpha)
-        # An absent class counts as 1, which must not outweigh a class that is present.
+        if not resume:
+            self._started_with = describe_params(self, ["alpha"])
+        elif is_auto(self.alpha):  # Only a first fit can tune the decay.
+            warn_if_changed(self, getattr(self, "_started_with", {}))
+        self.alpha_: float = or_auto(self.alpha, self.alpha_ if resume else FIRST_ALPHA)
+        # The noise counts a class without rows as 1. Small weights are scaled up, so
+        # that such a class never outweighs one that has rows.
         counts = self.class_count_.astype(np.float64)
         counts = counts / min(1.0, counts[counts > 0].min())
         self.noise_ = fit_discrete_noise(self.noise, counts, self.classes_)
@@ -452,20 +489,20 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         if not resume:
             scaler = ColumnScaler(X)
             self._check_memory((scaler.width, *widths), X.shape[0])
-            self._network = ClassifierNetwork(scaler, widths, counts, self._rng)
+            self._network = ClassifierNetwork(scaler, widths, counts, streams.weights)
             return
-        if widths != self._network.widths:
-            raise ValueError(
-                f"hidden_layer_sizes and n_components give layers of {widths}, and the "
-                f"fitted model has {self._network.widths}. Set them back, or call fit "
-                "with warm_start=False."
-            )
+        *fitted, n_components = self._network.widths
+        require_unchanged(
+            {"hidden_layer_sizes": tuple(fitted), "n_components": n_components},
+            {"hidden_layer_sizes": hidden, "n_components": self.n_components},
+        )
         self._check_memory((self._network.scaler.width, *widths), X.shape[0])
         self._network = copy.deepcopy(self._network)
         self._network.observe(X)
 
     def _check_memory(self, sizes: tuple[int, ...], n_rows: int) -> None:
-        n_classes, batch = len(self.classes_), min(self._batch_size(n_rows), n_rows)
+        n_classes = len(self.classes_)
+        batch = min(_BATCH_SIZE.count(self.batch_size, n_rows), n_rows)
         k = 1 if self.objective == "softmax" else self.k
         check_memory(
             MLP.n_bytes(sizes, batch)
@@ -475,12 +512,9 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
             "Lower one of them.",
         )
 
-    def _batch_size(self, n_rows: int) -> int:
-        if is_auto(self.batch_size):
-            return schedule.auto_batch_size(n_rows)
-        return int(self.batch_size)
-
-    def _make_task(self, examples: Examples, workers: Workers) -> ClassifierTask:
+    def _make_task(
+        self, examples: Examples, streams: Streams, workers: Workers
+    ) -> ClassifierTask:
         network = self._network
         objective = make_objective(self.objective)
         return ClassifierTask(
@@ -488,31 +522,30 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
             OutputLoss(network.output, objective, self.noise_.probabilities_, self.k),
             examples,
             dropout=self.dropout,
-            batch_size=self._batch_size(len(examples.targets)),
+            batch_size=_BATCH_SIZE.count(self.batch_size, len(examples.targets)),
             alpha=self.alpha_,
-            streams=Streams.from_seed(self._rng),
+            streams=streams,
             workers=workers,
         )
 
-    def _train(self, examples: Examples, tune_alpha: bool) -> None:
+    def _train(self, examples: Examples, streams: Streams, tune_alpha: bool) -> None:
         if self.early_stopping:
-            examples, held_out = examples.split(self.validation_fraction, self._rng)
-        with Workers(self.n_jobs) as workers:
-            task = self._make_task(examples, workers)
-            stopping = None
-            if self.early_stopping:
-                stopping = EarlyStopping(
-                    lambda: self._mean_log_likelihood(held_out, workers),
-                    task.snapshot,
-                    task.restore,
-                    self.n_iter_no_change,
-                    self.tol,
+            count = math.ceil(self.validation_fraction * len(examples.targets))
+            if not (is_held := examples.hold_out(count, streams.hold_out)).any():
+                raise ValueError(
+                    "early_stopping has no row to hold out, since each class has only "
+                    "one. Use early_stopping=False."
                 )
-            auto_epochs = schedule.auto_epochs(task.n_steps)
-            n_epochs = auto_epochs if is_auto(self.max_iter) else int(self.max_iter)
+            examples, held_out = examples.where(~is_held), examples.where(is_held)
+        with Workers(self.n_jobs) as workers:
+            task, stopping = self._make_task(examples, streams, workers), None
+            if self.early_stopping:
+                score = partial(self._mean_log_likelihood, held_out, workers)
+                stopping = EarlyStopping.watching(task, score, self)
+            n_epochs = _EPOCHS.count(self.max_iter, task.n_steps)
             noise = self.noise_.probabilities_
             history = run_epochs(
-                DecayTuner(task, noise, n_epochs) if tune_alpha else task,
+                DecayTuner(task, examples, noise, n_epochs) if tune_alpha else task,
                 max_iter=n_epochs,
                 learning_rate=self.learning_rate,
                 stopping=stopping,
@@ -528,7 +561,13 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         terms = self._network.log_likelihoods(X, targets, workers)
         return math.fsum(terms * weights) / math.fsum(weights)
 
-    def _predict(self, X: Any, width: int, dtype: type, function: Any) -> NDArray[Any]:
+    def _predict(
+        self,
+        X: Any,
+        width: int,
+        dtype: type,
+        function: Callable[[Floats], NDArray[Any]],
+    ) -> NDArray[Any]:
         """Return `width` values for each row, as `function` of its hidden vector."""
         X = self._check_X(X)
         check_memory(

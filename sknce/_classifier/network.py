@@ -1,7 +1,6 @@
 """The classifier's model: scaled columns, dense layers, and a vector for each class."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from sknce._tables.scaling import ColumnScaler
 from sknce._training import Workers, blocks
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Rng, Table
 
 _ROWS_AT_ONCE = 512
 _ROW_SIZE = 2.0
@@ -36,7 +35,7 @@ class ClassifierNetwork(Stored):
         scaler: ColumnScaler,
         widths: Sequence[int],
         counts: NDArray[np.float64],
-        rng: np.random.Generator,
+        rng: Rng,
     ) -> None:
         self.scaler, self.input_size = scaler, _ROW_SIZE
         self.body = MLP(
@@ -63,22 +62,23 @@ class ClassifierNetwork(Stored):
         """The number of steps taken so far."""
         return self.log_partition.n_steps
 
-    def observe(self, X: Any) -> None:
+    def observe(self, X: Table) -> None:
         """Let the scaling follow more rows, and give weights to any new columns."""
         self.scaler.update(X)
         first = self.body.weights[0]
         if n_new := self.scaler.width - len(first.value):
             first.append(np.zeros((n_new, first.value.shape[1])))
 
-    def inputs(self, X: Any, dtype: type) -> Any:
+    def inputs(self, X: Table, dtype: type) -> Table:
         """Return what the first layer reads."""
         scaled = self.scaler.transform(X, dtype)
-        # Adam moves every weight at one pace, so long rows would move the scores fast.
+        # Adam moves all weights equally fast, so the scores of a long row would change
+        # faster than those of a short one. Rows are brought to one typical length.
         scaled *= (self.input_size / max(self.scaler.row_size, 1)) ** 0.5
         return scaled
 
     def map_hidden(
-        self, function: Callable[[Floats, slice], object], X: Any, workers: Workers
+        self, function: Callable[[Floats, slice], object], X: Table, workers: Workers
     ) -> None:
         """Call `function` on the float64 hidden vectors of each block of rows."""
 
@@ -88,7 +88,7 @@ class ClassifierNetwork(Stored):
         workers.map(work, blocks(X.shape[0], _ROWS_AT_ONCE))
 
     def log_likelihoods(
-        self, X: Any, targets: NDArray[np.int32], workers: Workers
+        self, X: Table, targets: NDArray[np.int32], workers: Workers
     ) -> NDArray[np.float64]:
         """Return the normalized log-probability of each row's target."""
         result = np.empty(len(targets))

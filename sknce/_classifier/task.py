@@ -1,6 +1,5 @@
 """One step of training the classifier."""
 
-import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,33 +7,37 @@ from numpy.typing import NDArray
 
 from sknce._classifier.network import ClassifierNetwork
 from sknce._nn import Gradients, GradientTask, OutputLoss
+from sknce._training import group_examples, hold_out
+from sknce._utils.typing import Mask, Rng, Table
 
 
 class Examples(NamedTuple):
     """Rows with the indices of their classes, and their weights."""
 
-    X: Any
+    X: Table
     targets: NDArray[np.int32]
     weights: NDArray[np.float64]
 
-    def where(self, mask: NDArray[np.bool_]) -> Self:
+    def where(self, mask: Mask) -> Self:
         """Return the examples for which `mask` is true."""
         if mask.all():
             return self
         return type(self)(self.X[mask], self.targets[mask], self.weights[mask])
 
-    def split(self, fraction: float, rng: np.random.Generator) -> tuple[Self, Self]:
-        """Hold out a share of the examples, but never the last of a class."""
-        order = rng.permutation(len(self.targets))
-        spare = np.delete(order, np.unique(self.targets[order], return_index=True)[1])
-        if not spare.size:
-            raise ValueError(
-                "early_stopping has no row to hold out, since each class has only one. "
-                "Use early_stopping=False."
-            )
-        held_out = np.zeros(len(order), dtype=bool)
-        held_out[rng.permutation(spare)[: math.ceil(fraction * len(order))]] = True
-        return self.where(~held_out), self.where(held_out)
+    def hold_out(self, count: int, rng: Rng) -> Mask:
+        """Mark about `count` examples, or fewer, so that each class keeps one."""
+        n = len(self.targets)
+        order = rng.permutation(n)
+        kept = order[np.unique(self.targets[order], return_index=True)[1]]
+        groups = group_examples(self.X, self.targets[:, None])
+        if not (is_spare := ~np.isin(groups, groups[kept])).any():
+            # Each class is one row and its copies, so only a copy can be held out.
+            groups = np.arange(n)
+            is_spare = ~np.isin(groups, kept)
+        if is_spare.any():
+            spare_groups = np.unique(groups[is_spare], return_inverse=True)[1]
+            is_spare[is_spare.copy()] = hold_out(spare_groups, count, rng)
+        return is_spare
 
 
 class ClassifierTask(GradientTask):
@@ -56,7 +59,7 @@ class ClassifierTask(GradientTask):
         self.weights = examples.weights / examples.weights.mean()
 
     def loss_gradient(
-        self, rows: NDArray[np.int64], rng: np.random.Generator
+        self, rows: NDArray[np.int64], rng: Rng
     ) -> tuple[float, float, Gradients]:
         """Return the summed loss of `rows`, their number, and its gradient."""
         body, log_partition = self.network.body, self.network.log_partition
@@ -71,5 +74,6 @@ class ClassifierTask(GradientTask):
         )
         gradients = result.gradients + body.backward(tape, result.d_hidden)[0]
         gradients.append((log_partition, result.d_log_partition.sum(keepdims=True)))
-        # Dividing by a batch's own weight would favour the light rows.
+        # The step divides by the count. Dividing by the batch's total weight would give
+        # a batch of light rows as large a step as a batch of heavy ones.
         return result.loss, int(np.count_nonzero(weights)), gradients

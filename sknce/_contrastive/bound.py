@@ -11,7 +11,7 @@ from sknce._contrastive.pairs import Pairs
 from sknce._contrastive.passes import predicting
 from sknce._kernels import losses
 from sknce._training import blocks
-from sknce._utils.typing import Floats, Indices
+from sknce._utils.typing import Floats, Indices, Rng
 
 N_CANDIDATES = 128
 _SCORES_AT_ONCE = 2**20
@@ -24,12 +24,13 @@ def margins(
     pairs: Pairs,
     order: Indices,
     n_candidates: int,
-    rng: np.random.Generator,
+    rng: Rng,
 ) -> Iterator[Floats]:
     """Yield each candidate's score minus that of the true partner, before scaling.
 
-    A pair's candidates are its run of `order`; the last run is filled up from the
-    start. Blocks have shape (n_rankings, n_pairs, n_candidates), and follow `order`.
+    `order` is cut into runs of `n_candidates`, and a pair's candidates are those of its
+    run. The last run borrows candidates from the first. The yielded blocks have shape
+    (n_rankings, n_pairs, n_candidates), and follow `order`.
     """
     size = min(n_candidates, len(order))
     for run in blocks(len(order), size):

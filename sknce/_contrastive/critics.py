@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from sknce._contrastive.passes import Pass, predicting
+from sknce._contrastive.passes import Backward, Pass, predicting
 from sknce._nn import MLP, Gradients, Parameter
 from sknce._tables.scaling import ColumnScaler
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Rng, Table
 
 
 class Contrasts(NamedTuple):
@@ -20,7 +20,7 @@ class Contrasts(NamedTuple):
     #: Both of shape (n_rankings, n_pairs, width). A score is their dot product.
     queries: Floats
     keys: Floats
-    #: From the gradients by the queries and the keys to those of the parameters.
+    #: Turns the gradients by the queries and the keys into the parameters' gradients.
     backward: Callable[[Floats, Floats], Gradients]
 
 
@@ -34,7 +34,7 @@ class Critic(Protocol):
     def parameters(self) -> list[Parameter]:
         """Everything that is trained, except `log_scale`."""
 
-    def contrast(self, left: Any, right: Any, run: Pass) -> Contrasts:
+    def contrast(self, left: Table, right: Table, run: Pass) -> Contrasts:
         """Return the rankings for the two sides of a batch of pairs."""
 
 
@@ -51,7 +51,7 @@ class TowerCritic(Stored):
         self,
         scalers: Sequence[ColumnScaler],
         widths: Sequence[int],
-        rng: np.random.Generator,
+        rng: Rng,
     ) -> None:
         self.towers = [_tower(scaler, widths, rng) for scaler in scalers]
         self.log_scale = _first_log_scale(widths[-1])
@@ -61,15 +61,15 @@ class TowerCritic(Stored):
         """Everything that is trained, except `log_scale`."""
         return [each for tower in self.towers for each in tower.parameters]
 
-    def encode_left(self, rows: Any) -> Floats:
+    def encode_left(self, rows: Table) -> Floats:
         """Return a unit vector for each scaled row of X."""
         return _unit(self.towers[0].predict(rows))[0]
 
-    def encode_right(self, rows: Any) -> Floats:
+    def encode_right(self, rows: Table) -> Floats:
         """Return a unit vector for each scaled row of y."""
         return _unit(self.towers[-1].predict(rows))[0]
 
-    def contrast(self, left: Any, right: Any, run: Pass) -> Contrasts:
+    def contrast(self, left: Table, right: Table, run: Pass) -> Contrasts:
         """Return the two rankings of the symmetric loss (Radford et al. 2021)."""
         first, back_first = run(self.towers[0], left)
         second, back_second = run(self.towers[-1], right)
@@ -107,15 +107,15 @@ class FutureCritic(Stored):
         widths: Sequence[int],
         context_size: int,
         horizon: int,
-        rng: np.random.Generator,
+        rng: Rng,
     ) -> None:
         width = widths[-1]
         self.context_size = context_size
         self.tower = _tower(scaler, widths, rng)
         self.summary = MLP((context_size * width, width), rng)
         self.heads = [MLP((width, width), rng) for _ in range(horizon - 1)]
-        # Start by predicting that things stay as they were. From random maps, the
-        # quickest gain is to give all rows one vector, and there learning stalls.
+        # Start by predicting that the next codes equal the recent ones. From a random
+        # start, training collapses all rows to one vector and then stalls.
         recency = np.arange(1, context_size + 1) / (
             context_size * (context_size + 1) / 2
         )
@@ -125,20 +125,30 @@ class FutureCritic(Stored):
         self.log_scale = _first_log_scale(width)
 
     @property
+    def towers(self) -> list[MLP]:
+        """The networks that read rows."""
+        return [self.tower]
+
+    @property
+    def horizon(self) -> int:
+        """The number of rows predicted."""
+        return len(self.heads) + 1
+
+    @property
     def parameters(self) -> list[Parameter]:
         """Everything that is trained, except `log_scale`."""
         networks = [self.tower, self.summary, *self.heads]
         return [each for network in networks for each in network.parameters]
 
-    def encode_left(self, rows: Any) -> Floats:
+    def encode_left(self, rows: Table) -> Floats:
         """Return a unit vector for each run of `context_size` scaled rows."""
         return _unit(self._summarize(rows, predicting)[0])[0]
 
-    def encode_right(self, rows: Any) -> Floats:
+    def encode_right(self, rows: Table) -> Floats:
         """Return a unit vector for each scaled row."""
         return _unit(self.tower.predict(rows))[0]
 
-    def contrast(self, left: Any, right: Any, run: Pass) -> Contrasts:
+    def contrast(self, left: Table, right: Table, run: Pass) -> Contrasts:
         """Return a ranking of future rows for each step ahead."""
         summary, back_summary = self._summarize(left, run)
         later = [run(head, summary, inner=True) for head in self.heads]
@@ -157,7 +167,7 @@ class FutureCritic(Stored):
 
         return Contrasts(queries, keys, backward)
 
-    def _summarize(self, rows: Any, run: Pass) -> tuple[Floats, Any]:
+    def _summarize(self, rows: Table, run: Pass) -> tuple[Floats, Backward]:
         codes, back_codes = run(self.tower, rows)
         windows = codes.reshape(len(codes) // self.context_size, -1)
         summary, back_summary = run(self.summary, windows, inner=True)
@@ -172,16 +182,15 @@ class FutureCritic(Stored):
         check.shape("summary", (self.context_size * check.sizes["width"],), "n_inputs")
 
 
-def _tower(
-    scaler: ColumnScaler, widths: Sequence[int], rng: np.random.Generator
-) -> MLP:
+def _tower(scaler: ColumnScaler, widths: Sequence[int], rng: Rng) -> MLP:
     tower = MLP(
         (scaler.width, *widths),
         rng,
         sparse_input=scaler.sparse_input,
         activation="silu",
     )
-    # With biases, even a row of zeros has a direction, and a row's length tells.
+    # Without biases, a row of zeros would get no direction, and a row would get nearly
+    # the same unit vector as its multiples.
     for bias in tower.biases:
         bias.value += rng.uniform(-0.1, 0.1, bias.value.shape)
     return tower
@@ -193,7 +202,7 @@ def _first_log_scale(width: int) -> Parameter:
 
 
 def _unit(vectors: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
-    """Return vectors of length one along the last axis, and the way back."""
+    """Return vectors of length one along the last axis, and their backward pass."""
     length = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))[..., None]
     length[length == 0] = 1
     unit = vectors / length

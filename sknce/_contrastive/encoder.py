@@ -3,39 +3,39 @@
 import copy
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE, atomic_fit, clear_fitted
 from sknce._contrastive.bound import N_CANDIDATES, bound_terms, margins
 from sknce._contrastive.critics import FutureCritic, TowerCritic
-from sknce._contrastive.holdout import Holdout
-from sknce._contrastive.pairs import (
-    AlignedPairs,
-    AugmentedPairs,
-    FuturePairs,
-    Pairs,
-    ResampledPairs,
-    Sequences,
-    augmented,
-)
+from sknce._contrastive.holdout import MOST_HELD_OUT, Judge, split_pairs
+from sknce._contrastive.pairs import KINDS, Augment, Options, Pairs, kind_of_pairs
 from sknce._contrastive.passes import Training
 from sknce._contrastive.sides import FLOATS, check_side, column_names
 from sknce._contrastive.task import ContrastTask
-from sknce._nn import MLP
 from sknce._tables.checking import check_table, check_weights
 from sknce._tables.labels import check_one_per_row
 from sknce._tables.scaling import ColumnScaler
-from sknce._training import EarlyStopping, Workers, blocks, run_epochs
+from sknce._training import (
+    EarlyStopping,
+    Streams,
+    Workers,
+    blocks,
+    or_auto,
+    require_unchanged,
+    run_epochs,
+    some_rows,
+)
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Indices
+from sknce._utils.typing import Floats, Indices, Seed, Table
 from sknce._utils.validation import (
     ParameterError,
     check_flag,
@@ -45,7 +45,6 @@ from sknce._utils.validation import (
     check_real,
     check_shared_params,
     is_auto,
-    make_rng,
 )
 
 _LOWEST_TEMPERATURE = 1e-12
@@ -80,8 +79,8 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         fewer. More give finer distinctions and take longer.
     temperature : float or "learn", default="learn"
         Divides the cosines; at least 1e-12. Lower values stress the nearest negatives.
-        A learned one is in the end raised to what suits held-out or fully augmented
-        pairs, if there are any.
+        After training, a learned temperature is raised to the value that suits the
+        held-out pairs or, with a given `augment`, fully augmented pairs.
     augment : callable, default=None
         For ``pairs="augment"``: ``augment(X, rng)`` returns changed rows of the same
         shape. It gets a float64 copy of a batch in the input's units, sparse if the
@@ -89,8 +88,8 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         each row are resampled from other rows.
     augment_rate : float, default=0.5
         The share of copies that training passes through a given `augment`. The others
-        keep the encoder in touch with the plain rows that it will transform. `score`
-        augments all.
+        stay unchanged, so that the encoder also learns the plain rows that it will
+        transform. `score` augments all copies.
     corruption : float, default=0.3
         The share of columns that the default `augment` resamples.
     context_size : int, default=8
@@ -119,14 +118,15 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         the best epoch. "auto" also keeps the best epoch but runs all of them. It holds
         out nothing with ``pairs="augment"``, or with fewer than 200 pairs.
     validation_fraction : float, default=0.1
-        The share of pairs held out, up to 10,000 pairs.
+        The share of pairs held out, up to 10,000 pairs. Copies of a pair stay together.
     n_iter_no_change : int, default=10
         With ``early_stopping=True``, stop after this many epochs without a gain of
         `tol`.
     tol : float, default=1e-4
         The smallest gain that counts, in nats.
     warm_start : bool, default=False
-        Whether `fit` starts from the last fit's weights and scaling.
+        Whether `fit` starts from the last fit's weights and scaling. `pairs` and the
+        parameters that set the sizes of the networks must stay as they were.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the starting weights, the batches, the corruptions and `score`.
     n_jobs : int, default=None
@@ -143,7 +143,8 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
     loss_curve_ : list of float
         The mean training loss of each epoch. It is not comparable across `k`.
     validation_scores_ : list of float
-        The score of the held-out pairs after each epoch; empty if there are none.
+        The score of the held-out pairs after each epoch. It is ``[]`` if no pairs are
+        held out.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -191,7 +192,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         hidden_layer_sizes: tuple[int, ...] = (256,),
         k: int = 255,
         temperature: float | str = "learn",
-        augment: Callable[[Any, np.random.Generator], Any] | None = None,
+        augment: Augment | None = None,
         augment_rate: float = 0.5,
         corruption: float = 0.3,
         context_size: int = 8,
@@ -207,7 +208,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         n_iter_no_change: int = 10,
         tol: float = 1e-4,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -237,7 +238,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         self.verbose = verbose
 
     @atomic_fit
-    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: ArrayLike | None = None) -> Self:
         """Fit the encoder.
 
         Parameters
@@ -257,32 +258,39 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             The fitted estimator.
         """
         layout = self._check_params()
-        rng = make_rng(self.random_state)
-        if self.warm_start and hasattr(self, "temperature_"):
-            if layout != self._layout:
-                raise ValueError(
-                    f"warm_start cannot go from {self._layout} to {layout}. Set these "
-                    "back, or use warm_start=False."
-                )
-            tables = self._check_tables(X, y)
-            self._critic: Any = copy.deepcopy(self._critic)
+        streams = Streams.from_seed(self.random_state)
+        if resume := self.warm_start and hasattr(self, "temperature_"):
+            require_unchanged(self._layout, layout)
         else:
             clear_fitted(self)
             self._layout: dict[str, Any] = layout
-            tables = self._check_tables(X, y, reset=True)
-            self._seed, self._n_candidates = int(rng.integers(2**32)), N_CANDIDATES
-            self._scalers = self._fit_scalers(tables, rng)
-            self._critic = None
+            self._seed = int(streams.hold_out.integers(2**32))
+            self._n_candidates = N_CANDIDATES
+        tables = self._check_tables(X, y, reset=not resume)
+        if not resume:
+            self._scalers: list[ColumnScaler] = [ColumnScaler(each) for each in tables]
         pairs = self._make_pairs(tables, groups, np.float32)
-        self._check_memory(pairs.n_pairs)
-        self._critic = self._critic or self._make_critic(rng)
+        if not resume:
+            pairs.widen_scalers(streams.jitter)
+        widths = (*layout["hidden_layer_sizes"], layout["n_components"])
+        check_memory(
+            pairs.n_bytes(widths, min(max(int(self.k) + 1, 256), len(pairs))),
+            f"Training with n_components={self.n_components}, "
+            f"hidden_layer_sizes={self.hidden_layer_sizes} and k={self.k}",
+            "Lower one of them.",
+        )
+        self._critic: TowerCritic | FutureCritic = (
+            copy.deepcopy(self._critic)
+            if resume
+            else pairs.make_critic(widths, streams.weights)
+        )
         with Workers(self.n_jobs) as workers:
-            self._train(
-                pairs, Training(rng, workers, self.dropout, self._input_dropout())
-            )
+            self._train(pairs, streams, workers)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
+    def fit_transform(
+        self, X: Any, y: Any = None, *, groups: ArrayLike | None = None
+    ) -> Any:
         """Fit the encoder, and return the vectors of X.
 
         Parameters
@@ -301,7 +309,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         """
         return self.fit(X, y, groups=groups)._encode_X(X, groups)
 
-    def transform(self, X: Any, *, groups: Any = None) -> Any:
+    def transform(self, X: Any, *, groups: ArrayLike | None = None) -> Any:
         """Return the vector of each row of X.
 
         With ``pairs="future"`` it summarizes that row and those before it, never a
@@ -336,11 +344,13 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             Rows of length one.
         """
         check_is_fitted(self)
-        y = self._check_y(y) if self._layout["pairs"] == "y" else self._check_X(y)
+        y = self._check_y(y) if self._kind.n_sides == 2 else self._check_X(y)
         scale, encode = self._scalers[-1].transform, self._critic.encode_right
         return self._encode(y.shape[0], lambda rows: encode(scale(y[rows])))
 
-    def similarity(self, X: Any, y: Any, *, groups: Any = None) -> NDArray[np.float64]:
+    def similarity(
+        self, X: Any, y: Any, *, groups: ArrayLike | None = None
+    ) -> NDArray[np.float64]:
         """Return the cosine between each row of X and each row of y.
 
         Parameters
@@ -372,7 +382,12 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         return cosines
 
     def score(
-        self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> float:
         """Return the InfoNCE bound, log N minus the loss, with N = 128 whatever `k` is.
 
@@ -405,10 +420,9 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         weights = check_weights(sample_weight, tables[0].shape[0])
         pairs = self._make_pairs(tables, groups, np.float64)
         rng = np.random.default_rng(self._seed)
-        order = rng.permutation(pairs.n_pairs)
+        order = rng.permutation(len(pairs))
         if weights is not None:
-            rows = pairs.last_rows(order) if isinstance(pairs, FuturePairs) else order
-            weights = check_weights(weights[rows], len(rows))
+            weights = check_weights(weights[pairs.rows[order]], len(order))
         with Workers():
             parts = margins(self._critic, pairs, order, self._n_candidates, rng)
             terms = [bound_terms(part, 1 / self.temperature_) for part in parts]
@@ -419,7 +433,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         check_is_fitted(self)
         return self._layout["n_components"]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.target_tags.required = tags.target_tags.multi_output = self.pairs == "y"
@@ -448,7 +462,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             )
         hidden = check_layer_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
         layout = {
-            "pairs": check_option("pairs", self.pairs, ("augment", "y", "future")),
+            "pairs": check_option("pairs", self.pairs, KINDS),
             "n_components": int(self.n_components),
             "hidden_layer_sizes": hidden,
         }
@@ -456,12 +470,12 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             "context_size": check_int("context_size", self.context_size),
             "horizon": check_int("horizon", self.horizon),
         }
-        return layout | window if self.pairs == "future" else layout
+        return layout | {name: window[name] for name in KINDS[self.pairs].shaping}
 
-    def _check_X(self, X: Any, reset: bool = False) -> Any:
+    def _check_X(self, X: Any, reset: bool = False) -> Table:
         return check_table(self, X, reset=reset, dtype=FLOATS, accept_sparse=True)
 
-    def _check_y(self, y: Any, reset: bool = False) -> Any:
+    def _check_y(self, y: Any, reset: bool = False) -> Table:
         if y is None:
             raise ValueError(
                 "pairs='y' requires y to be passed, but the target y is None. Give "
@@ -482,114 +496,75 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             )
         return table
 
-    def _check_tables(self, X: Any, y: Any, reset: bool = False) -> list[Any]:
+    def _check_tables(self, X: Any, y: Any, reset: bool = False) -> list[Table]:
         """Return X and, if pairs are made with it, y."""
         tables = [self._check_X(X, reset)]
-        if self._layout["pairs"] == "y":
+        if self._kind.n_sides == 2:
             tables.append(self._check_y(y, reset))
             check_one_per_row(tables[0].shape[0], tables[1].shape[0])
         return tables
 
-    def _fit_scalers(
-        self, tables: list[Any], rng: np.random.Generator
-    ) -> list[ColumnScaler]:
-        scalers = [ColumnScaler(table) for table in tables]
-        if self.pairs == "augment" and self.augment is not None:
-            # A column that hardly varies, like an image's edge, may once augmented.
-            order = rng.permutation(tables[0].shape[0])
-            for rows in blocks(len(order), _ROWS_AT_ONCE):
-                scalers[0].update(augmented(self.augment, tables[0][order[rows]], rng))
-        return scalers
-
-    def _make_pairs(self, tables: list[Any], groups: Any, dtype: type) -> Pairs:
-        layout, scalers = self._layout, self._scalers
-        if layout["pairs"] == "augment" and self.augment is not None:
-            return AugmentedPairs(tables[0], self.augment, scalers[0], dtype)
-        scaled = [s.transform(t, dtype) for s, t in zip(scalers, tables, strict=True)]
-        if layout["pairs"] == "augment":
-            return ResampledPairs(scaled[0], self.corruption)
-        if layout["pairs"] == "y":
-            return AlignedPairs(*scaled)
-        window = layout["context_size"], layout["horizon"]
-        return FuturePairs(scaled[0], groups, *window, self.skip_short)
-
     @property
-    def _widths(self) -> tuple[int, ...]:
-        return (*self._layout["hidden_layer_sizes"], self._layout["n_components"])
+    def _kind(self) -> type[Pairs]:
+        return kind_of_pairs(self._layout["pairs"], self.augment)
 
-    def _check_memory(self, n_pairs: int) -> None:
-        n_rows = min(max(int(self.k) + 1, 256), n_pairs)
-        context, horizon = (self._layout.get(n, 1) for n in ("context_size", "horizon"))
-        shapes = [(scaler.width, *self._widths) for scaler in self._scalers]
-        if self.pairs == "future":
-            shapes.append(((context + horizon) * self._widths[-1], *self._widths))
-        check_memory(
-            sum(MLP.n_bytes(sizes, n_rows * (context + horizon)) for sizes in shapes),
-            f"Training with n_components={self.n_components}, "
-            f"hidden_layer_sizes={self.hidden_layer_sizes} and k={self.k}",
-            "Lower one of them.",
+    def _make_pairs(
+        self, tables: list[Table], groups: ArrayLike | None, dtype: DTypeLike
+    ) -> Pairs:
+        window = {name: self._layout[name] for name in self._kind.shaping}
+        options = Options(
+            self.augment, self.corruption, skip_short=self.skip_short, **window
         )
+        return self._kind(tables, self._scalers, dtype, options, groups)
 
-    def _make_critic(self, rng: np.random.Generator) -> TowerCritic | FutureCritic:
-        if self.pairs != "future":
-            return TowerCritic(self._scalers, self._widths, rng)
-        window = self._layout["context_size"], self._layout["horizon"]
-        return FutureCritic(self._scalers[0], self._widths, *window, rng)
-
-    def _input_dropout(self) -> float:
-        if not is_auto(self.input_dropout):
-            return float(self.input_dropout)
-        most = {"augment": 0.1 if self.augment is None else 0.5, "y": 0.1, "future": 0}
-        row_size = min(scaler.row_size for scaler in self._scalers)
-        return most[self.pairs] * min(row_size / 64, 1)
-
-    def _train(self, pairs: Pairs, run: Training) -> None:
-        if pairs.n_pairs < 2:
+    def _split(self, pairs: Pairs) -> tuple[Indices, Indices]:
+        """Return the pairs to train on and those to hold out, which may be none."""
+        n, members = len(pairs), np.arange(len(pairs))
+        if n < 2:
             raise ValueError(
                 "X gives only 1 sample of a pair, which has nothing to be contrasted "
                 "with. Use more rows."
             )
-        critic = self._critic
-        members: Indices = np.arange(pairs.n_pairs)
-        learn = isinstance(self.temperature, str)
+        automatic = pairs.auto_holds_out and n >= _FEWEST_TO_HOLD_OUT
+        if not or_auto(self.early_stopping, automatic):
+            return members, members[:0]
+        if n < 4:
+            raise ValueError(
+                f"early_stopping needs 2 pairs to train on and 2 to hold out, and "
+                f"there are {n}. Use early_stopping=False."
+            )
+        count = min(math.ceil(self.validation_fraction * n), MOST_HELD_OUT)
+        # The stored seed holds out the same pairs again after a warm start.
+        rng = np.random.default_rng(self._seed)
+        return split_pairs(members, pairs.relatives(), count, rng)
+
+    def _train(self, pairs: Pairs, streams: Streams, workers: Workers) -> None:
+        critic, learn = self._critic, isinstance(self.temperature, str)
         if not learn:
             critic.log_scale.value[0] = -math.log(float(self.temperature))
-        only_guard = is_auto(self.early_stopping)
-        holdout = stopping = None
-        if (
-            self.pairs != "augment" and pairs.n_pairs >= _FEWEST_TO_HOLD_OUT
-            if only_guard
-            else self.early_stopping
-        ):
-            fraction = self.validation_fraction
-            holdout = Holdout(
-                critic, pairs, members, fraction, self._seed, learn_scale=learn
-            )
-            members = holdout.training
-        training_pairs = pairs
-        if isinstance(pairs, AugmentedPairs):
-            training_pairs = replace(pairs, rate=self.augment_rate)
+        members, held_out = self._split(pairs)
+        fullness = min(1, *(scaler.row_size / 64 for scaler in self._scalers))
+        input_dropout = or_auto(self.input_dropout, pairs.auto_input_dropout * fullness)
         task = ContrastTask(
             critic,
-            training_pairs,
+            pairs.for_training(self.augment_rate),
             members,
             k=self.k,
             learn_scale=learn,
             alpha=self.alpha,
-            run=run,
+            streams=streams,
+            run=Training(streams.draws, workers, self.dropout, input_dropout),
         )
-        n_steps = 400 if self.pairs == "future" else 800
-        n_epochs = task.n_epochs(self.max_iter, n_steps, most=200)
-        if holdout is not None:
-            patience = n_epochs if only_guard else self.n_iter_no_change
-            stopping = EarlyStopping(
-                holdout.score,
-                task.snapshot,
-                task.restore,
-                patience,
-                self.tol,
-                warn=not only_guard,
-            )
+        n_epochs = task.n_epochs(self.max_iter, pairs.auto_steps, most=200)
+        judge, stopping = Judge(critic, pairs, held_out, self._seed, learn), None
+        if len(held_out):
+            stopping = EarlyStopping.watching(task, judge.score, self)
+            if is_auto(self.early_stopping):  # Runs all epochs, and keeps the best.
+                stopping.n_iter_no_change, stopping.warn = n_epochs, False
+        elif task.pairs is not pairs:
+            # Training saw easier pairs than `score` makes, so its temperature is low.
+            some = some_rows(len(pairs), MOST_HELD_OUT, streams.hold_out)
+            judge.members = streams.hold_out.permutation(some)
         history = run_epochs(
             task,
             max_iter=n_epochs,
@@ -597,58 +572,40 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             stopping=stopping,
             verbose=self.verbose,
         )
-        if holdout is None and training_pairs is not pairs and len(members) >= 4:
-            # The pairs that `score` makes are harder than those of training.
-            holdout = Holdout(critic, pairs, members, 1, self._seed, learn_scale=learn)
-        scale = holdout.scale() if holdout else math.exp(critic.log_scale.value[0])
-        self.temperature_ = 1 / scale if learn else float(self.temperature)
+        self.temperature_ = 1 / judge.scale() if learn else float(self.temperature)
         self.loss_curve_ = history.loss_curve
         self.validation_scores_ = history.validation_scores
         self.n_iter_ = history.n_iter
 
-    def _encode_X(self, X: Any, groups: Any) -> NDArray[np.float64]:
+    def _encode_X(self, X: Any, groups: ArrayLike | None) -> NDArray[np.float64]:
         check_is_fitted(self)
         X = self._check_X(X)
-        n, scale, encode = (
-            X.shape[0],
-            self._scalers[0].transform,
-            self._critic.encode_left,
-        )
-        if self._layout["pairs"] != "future":
-            return self._encode(n, lambda rows: encode(scale(X[rows])))
-        sequences, size = Sequences(n, groups), self._layout["context_size"]
-        positions = np.argsort(sequences.rows)
-        return self._encode(
-            n,
-            lambda rows: encode(
-                scale(X[sequences.past(positions[rows], size).ravel()])
-            ),
-        )
+        read = self._make_pairs([X], groups, np.float64).left_rows()
+        scale, encode = self._scalers[0].transform, self._critic.encode_left
+        return self._encode(X.shape[0], lambda rows: encode(scale(X[read(rows)])))
 
-    def _encode(self, n_rows: int, encode: Callable[..., Any]) -> NDArray[np.float64]:
+    def _encode(self, n_rows: int, encode: Callable[[slice], Floats]) -> Floats:
         """Return the vectors that `encode` gives for each block of rows."""
         with Workers(self.n_jobs) as workers:
             return np.vstack(workers.map(encode, blocks(n_rows, _ROWS_AT_ONCE)))
 
     def _check_state(self, check: fields.Check) -> None:
-        critic, scalers, pairs = self._critic, self._scalers, self._layout.get("pairs")
-        check.require(pairs in ("augment", "y", "future"), "layout", "of known pairs")
-        check.type("critic", critic, FutureCritic if pairs == "future" else TowerCritic)
-        check.require(pairs != "y" or hasattr(self, "_y_names"), "y_names", "present")
-        towers = [critic.tower] if pairs == "future" else critic.towers
-        n_sides = 1 + (pairs == "y")
-        check.require(len(scalers) == len(towers) == n_sides, "scalers", "one a side")
+        critic, scalers, name = self._critic, self._scalers, self._layout.get("pairs")
+        check.require(name in list(KINDS), "layout", "of known pairs")
+        kind, towers = self._kind, critic.towers
+        check.type("critic", critic, kind.critic_class)
+        check.require(
+            len(scalers) == len(towers) == kind.n_sides, "scalers", "1 a side"
+        )
+        check.require(len(towers) == 1 or hasattr(self, "_y_names"), "y_names", "set")
         check.shape("scalers", scalers[0].mean.shape, "d")
         for scaler, tower in zip(scalers, towers, strict=True):
             scaler.check_feeds(check, "critic", tower.input_form)
         *hidden, width = (len(bias.value) for bias in towers[0].biases)
         layout = {
-            "pairs": pairs,
+            "pairs": name,
             "n_components": width,
             "hidden_layer_sizes": tuple(hidden),
+            **{option: getattr(critic, option) for option in kind.shaping},
         }
-        if pairs == "future":
-            layout.update(
-                context_size=critic.context_size, horizon=len(critic.heads) + 1
-            )
         check.require(self._layout == layout, "layout", str(layout))

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,17 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from sknce._contrastive.bound import N_CANDIDATES, bound_terms, margins
-from sknce._contrastive.holdout import Holdout
-from sknce._contrastive.pairs import AlignedPairs
+from sknce._contrastive.holdout import MOST_HELD_OUT, Judge, split_pairs
+from sknce._contrastive.pairs import Pairs
 from sknce._contrastive.passes import Training
 from sknce._contrastive.ratio_critic import RatioCritic
 from sknce._contrastive.sides import check_side
 from sknce._contrastive.task import ContrastTask
-from sknce._nn import MLP
 from sknce._tables.labels import check_labels, check_one_per_row, index_labels
 from sknce._tables.scaling import ColumnScaler, is_mostly_zero
-from sknce._training import EarlyStopping, Workers, run_epochs
+from sknce._training import EarlyStopping, Streams, Workers, run_epochs
 from sknce._utils.memory import check_memory
-from sknce._utils.typing import Indices
+from sknce._utils.typing import Indices, Rng, Seed, Table
 from sknce._utils.validation import (
     check_flag,
     check_int,
@@ -31,7 +31,6 @@ from sknce._utils.validation import (
     check_n_jobs,
     check_real,
     is_auto,
-    make_rng,
 )
 
 _FEWEST_ROWS = 20
@@ -79,7 +78,7 @@ def mutual_information(
     hidden_layer_sizes: tuple[int, ...] = (64, 64),
     max_iter: int | str = "auto",
     learning_rate: float = 0.01,
-    random_state: Any = None,
+    random_state: Seed = None,
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> MutualInformation:
@@ -157,56 +156,39 @@ def mutual_information(
     hidden = check_layer_sizes("hidden_layer_sizes", hidden_layer_sizes)
     widths = (*hidden, check_int("n_components", n_components))
     sides = [_tame_tails(check_side(X, "X")), _encode_y(y, discrete_y)]
-    n_rows = sides[0].shape[0]
-    check_one_per_row(n_rows, sides[1].shape[0])
-    rng = make_rng(random_state)
-    test, training = _split(n_rows, test_size, rng)
+    check_one_per_row(sides[0].shape[0], sides[1].shape[0])
+    pairs = Pairs(sides, [ColumnScaler(side) for side in sides])
+    streams = Streams.from_seed(random_state)
+    training, held_out, test = _split(pairs, test_size, streams.hold_out)
     n_candidates = min(n_candidates, len(test))
-
-    scalers = [ColumnScaler(side) for side in sides]
     check_memory(
-        sum(
-            2 * MLP.n_bytes((s.width, *widths), max(n_candidates, 256)) for s in scalers
-        ),
+        2 * pairs.n_bytes(widths, max(n_candidates, 256) // 2),
         f"A critic with n_components={n_components} and hidden_layer_sizes={hidden}",
         "Lower one of them.",
     )
-    critic = RatioCritic(scalers, widths, rng)
-    pairs = AlignedPairs(
-        *(s.transform(side, np.float32) for s, side in zip(scalers, sides, strict=True))
-    )
-    seed = int(rng.integers(2**32))
-    holdout = Holdout(
-        critic,
-        pairs,
-        training,
-        _VALIDATION_FRACTION,
-        seed,
-        learn_scale=True,
-        doubt=_DOUBT,
-    )
+    critic = RatioCritic(pairs.scalers, widths, streams.weights)
+    judge = Judge(critic, pairs, held_out, seed=0, learn_scale=True, doubt=_DOUBT)
     with Workers(n_jobs) as workers:
         task = ContrastTask(
             critic,
             pairs,
-            holdout.training,
+            training,
             k=n_candidates - 1,
             learn_scale=True,
             alpha=_ALPHA,
-            run=Training(rng, workers),
+            streams=streams,
+            run=Training(streams.draws, workers),
         )
         n_epochs = task.n_epochs(max_iter, n_steps=700, most=300)
-        patience = max(5, n_epochs // 2)
+        patience = SimpleNamespace(n_iter_no_change=max(5, n_epochs // 2), tol=0.0)
         run_epochs(
             task,
             max_iter=n_epochs,
             learning_rate=learning_rate,
-            stopping=EarlyStopping(
-                holdout.score, task.snapshot, task.restore, patience, 0.0, warn=False
-            ),
+            stopping=EarlyStopping.watching(task, judge.score, patience, warn=False),
             verbose=verbose,
         )
-        terms = _test_terms(critic, pairs, test, n_candidates, holdout.scale(), rng)
+        terms = _test_terms(judge, test, n_candidates, streams.hold_out)
 
     result = MutualInformation(
         float(terms.mean()),
@@ -224,33 +206,30 @@ def mutual_information(
     return result
 
 
-def _split(n_rows: int, test_size: float, rng: np.random.Generator) -> list[Indices]:
-    n_test = round(test_size * n_rows)
+def _split(pairs: Pairs, test_size: float, rng: Rng) -> tuple[Indices, ...]:
+    """Return the pairs to train on, those that choose the epoch, and the test pairs."""
+    n_rows, n_test = len(pairs), round(test_size * len(pairs))
     if n_rows < _FEWEST_ROWS or not 2 <= n_test <= n_rows - 4:
         raise ValueError(
             f"{n_rows} rows with test_size={test_size} are too few to train on some "
             f"and evaluate on others. Use at least {_FEWEST_ROWS} rows, better "
             "thousands, and a test_size that leaves several on each side."
         )
-    return np.split(rng.permutation(n_rows), [n_test])
+    relatives = pairs.relatives()
+    rest, test = split_pairs(np.arange(n_rows), relatives, n_test, rng, fewest_kept=4)
+    count = min(math.ceil(_VALIDATION_FRACTION * len(rest)), MOST_HELD_OUT)
+    return *split_pairs(rest, relatives, count, rng), test
 
 
 def _test_terms(
-    critic: RatioCritic,
-    pairs: AlignedPairs,
-    test: Indices,
-    n_candidates: int,
-    scale: float,
-    rng: np.random.Generator,
+    judge: Judge, test: Indices, n_candidates: int, rng: Rng
 ) -> NDArray[np.float64]:
     """Return each test row's term of the bound, over several draws of its rivals."""
-    terms = np.zeros(len(test))
+    terms, scale = np.zeros(len(test)), judge.scale()
     for _ in range(_N_ORDERS):
         order = rng.permutation(len(test))
-        parts = margins(critic, pairs, test[order], n_candidates, rng)
-        terms[order] += np.concatenate(
-            [bound_terms(part, scale, _DOUBT) for part in parts]
-        )
+        parts = margins(judge.critic, judge.pairs, test[order], n_candidates, rng)
+        terms[order] += np.concatenate([bound_terms(x, scale, _DOUBT) for x in parts])
     return terms / _N_ORDERS
 
 
@@ -277,7 +256,7 @@ def _holds_labels(y: Any) -> bool:
     return bool(whole and len(distinct) <= 2 * math.sqrt(len(values)))
 
 
-def _tame_tails(table: Any) -> Any:
+def _tame_tails(table: Table) -> Table:
     """Replace heavy-tailed columns by the normal scores of their ranks.
 
     The information stays as it is. Other columns are left alone, since ranks would

@@ -1,170 +1,240 @@
-"""The three ways to make positive pairs."""
+"""The ways to make positive pairs, with all else that differs among them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
+from sknce._contrastive.critics import FutureCritic, TowerCritic
+from sknce._contrastive.sequences import Sequences
+from sknce._nn import MLP
 from sknce._tables.checking import check_table
-from sknce._tables.labels import check_labels, check_one_per_row, index_labels
 from sknce._tables.scaling import ColumnScaler
-from sknce._utils.typing import Indices
+from sknce._training import blocks, group_examples
+from sknce._utils.typing import Indices, Rng, Table
+
+Augment = Callable[[Table, Rng], Table]
 
 
-class Pairs(Protocol):
-    """Numbered pairs, of which a critic sees the two sides."""
+class Options(NamedTuple):
+    """The encoder's parameters of the same names. Each kind of pairs reads its own."""
 
-    n_pairs: int
-    #: Pairs this close in number overlap, so they are held out together.
-    run_length: int
-
-    def take(self, pairs: Indices, rng: np.random.Generator) -> tuple[Any, Any]:
-        """Return new scaled rows for each side."""
-
-
-class AlignedPairs:
-    """Row i of one scaled table with row i of another."""
-
-    run_length = 1
-
-    def __init__(self, X: Any, y: Any) -> None:
-        self.X, self.y = X, y
-        self.n_pairs = X.shape[0]
-
-    def take(self, pairs: Indices, rng: np.random.Generator) -> tuple[Any, Any]:
-        """Return the rows of X and those of y."""
-        return self.X[pairs], self.y[pairs]
+    augment: Augment | None = None
+    corruption: float = 0.0
+    context_size: int = 1
+    horizon: int = 1
+    skip_short: bool = False
 
 
-class ResampledPairs:
-    """Two copies of a scaled row, in which some cells come from other rows.
+@dataclass
+class Pairs:
+    """Numbered pairs. In this base class, pair i is row i of X with row i of y."""
+
+    #: X and, if there are two sides, y, in the input's units.
+    tables: Sequence[Table]
+    scalers: Sequence[ColumnScaler]
+    dtype: DTypeLike = np.float32
+    options: Options = field(default_factory=Options)
+    groups: ArrayLike | None = None
+
+    n_sides = 2
+    critic_class: ClassVar[type] = TowerCritic
+    #: The names of the options that shape the networks.
+    shaping: ClassVar[tuple[str, ...]] = ()
+    #: What "auto" means: the steps of a fit, the input dropout of long rows, and
+    #: whether the critic overfits so readily that held-out pairs must pick the epoch.
+    auto_steps = 800
+    auto_input_dropout = 0.1
+    auto_holds_out = True
+
+    @cached_property
+    def scaled(self) -> list[Table]:
+        """The tables as the networks read them."""
+        sides = zip(self.scalers, self.tables, strict=True)
+        return [scaler.transform(table, self.dtype) for scaler, table in sides]
+
+    @cached_property
+    def rows(self) -> Indices:
+        """The row of X that stands for each pair, and gives it its weight."""
+        return np.arange(self.tables[0].shape[0])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, pairs: Indices, rng: Rng) -> tuple[Table, Table]:
+        """Return new scaled rows for each side of these pairs."""
+        return self.scaled[0][pairs], self.scaled[1][pairs]
+
+    def relatives(self) -> Indices:
+        """Return groups for `hold_out`, of pairs that would give each other away."""
+        return group_examples(*self.tables)
+
+    def widen_scalers(self, rng: Rng) -> None:
+        """Show new scalers any values that pairs have and the tables lack."""
+
+    def for_training(self, augment_rate: float) -> Self:
+        """Return the pairs to train on, which may be easier than those to score."""
+        return self
+
+    def make_critic(
+        self, widths: Sequence[int], rng: Rng
+    ) -> TowerCritic | FutureCritic:
+        """Return an untrained model for these pairs."""
+        return TowerCritic(self.scalers, widths, rng)
+
+    def n_bytes(self, widths: Sequence[int], n_pairs: int) -> int:
+        """Return about the memory that its critic needs for a step of `n_pairs`."""
+        return sum(MLP.n_bytes((s.width, *widths), 2 * n_pairs) for s in self.scalers)
+
+    def left_rows(self) -> Callable[[slice], Indices | slice]:
+        """Return a function from some rows of X to the rows that their vectors read."""
+        return lambda rows: rows
+
+
+class ResampledPairs(Pairs):
+    """Two copies of a row, in which some cells come from other rows.
 
     This is the corruption of SCARF (Bahri et al. 2022).
     """
 
-    run_length = 1
+    n_sides = 1
+    auto_holds_out = False
 
-    def __init__(self, X: Any, corruption: float) -> None:
-        self.X, self.corruption = X, corruption
-        self.n_pairs = X.shape[0]
-
-    def take(self, pairs: Indices, rng: np.random.Generator) -> tuple[Any, Any]:
+    def take(self, pairs: Indices, rng: Rng) -> tuple[Table, Table]:
         """Return two corruptions of each row."""
-        return self._corrupt(self.X[pairs], rng), self._corrupt(self.X[pairs], rng)
+        return self._corrupt(pairs, rng), self._corrupt(pairs, rng)
 
-    def _corrupt(self, rows: Any, rng: np.random.Generator) -> Any:
+    def _corrupt(self, pairs: Indices, rng: Rng) -> Table:
+        X, share = self.scaled[0], self.options.corruption
+        rows = X[pairs]
         if sparse.issparse(rows):
-            # One donor for the whole row, since most cells are zero in any donor.
-            change = self.X[rng.integers(self.n_pairs, size=rows.shape[0])] - rows
-            change.data *= rng.random(len(change.data)) < self.corruption
+            # One donor serves the whole row, since most cells are zero in any donor.
+            change = X[rng.integers(len(self), size=len(pairs))] - rows
+            change.data *= rng.random(len(change.data)) < share
             return rows + change
-        cells = np.flatnonzero(rng.random(rows.size, np.float32) < self.corruption)
-        donors = rng.integers(self.n_pairs, size=len(cells))
-        rows.put(cells, self.X[donors, cells % rows.shape[1]])
+        cells = np.flatnonzero(rng.random(rows.size, np.float32) < share)
+        donors = rng.integers(len(self), size=len(cells))
+        rows.put(cells, X[donors, cells % rows.shape[1]])
         return rows
 
 
 @dataclass
-class AugmentedPairs:
+class AugmentedPairs(Pairs):
     """Two results of the user's function, which works in the input's units."""
 
-    X: Any
-    augment: Callable[..., Any]
-    scaler: ColumnScaler
-    dtype: type
     #: The share of copies that are augmented. The others are the row itself.
     rate: float = 1.0
 
-    def __post_init__(self) -> None:
-        self.n_pairs, self.run_length = self.X.shape[0], 1
+    n_sides = 1
+    auto_input_dropout = 0.5
+    auto_holds_out = False
 
-    def take(self, pairs: Indices, rng: np.random.Generator) -> tuple[Any, Any]:
+    def take(self, pairs: Indices, rng: Rng) -> tuple[Table, Table]:
         """Return two augmentations of each row."""
-        n = len(pairs)
-        copies = [augmented(self.augment, self.X[pairs], rng) for _ in range(2)]
-        scaled = [
-            self.scaler.transform(c, self.dtype) for c in (*copies, self.X[pairs])
-        ]
-        stack = (
-            sparse.vstack(scaled, "csr") if self.scaler.is_sparse else np.vstack(scaled)
-        )
+        n, scaler = len(pairs), self.scalers[0]
+        copies = [self._augment(pairs, rng) for _ in range(2)] + [self.tables[0][pairs]]
+        scaled = [scaler.transform(each, self.dtype) for each in copies]
+        stack = sparse.vstack(scaled, "csr") if scaler.is_sparse else np.vstack(scaled)
         chosen = np.where(rng.random((2, n)) < self.rate, [[0], [1]], 2)
         first, second = n * chosen + np.arange(n)
         return stack[first], stack[second]
 
+    def widen_scalers(self, rng: Rng) -> None:
+        """Scale by augmented rows too. An image's blank edge varies once it shifts."""
+        order = rng.permutation(len(self))
+        for rows in blocks(len(order), 512):
+            self.scalers[0].update(self._augment(order[rows], rng))
 
-def augmented(augment: Callable[..., Any], rows: Any, rng: np.random.Generator) -> Any:
-    """Return the checked result of `augment`, which may overwrite `rows`."""
-    shape = rows.shape
-    result = augment(rows.astype(np.float64, copy=False), rng)
-    if np.shape(result) != shape:
-        got = "None" if result is None else f"shape {np.shape(result)}"
-        raise ValueError(
-            f"augment returned {got} for rows of shape {shape}. It must return one "
-            "changed row for each row, with the same columns."
-        )
-    return check_table(None, result, accept_sparse=True, name="The result of augment")
+    def for_training(self, augment_rate: float) -> Self:
+        """Return pairs in which only the share `augment_rate` of copies is changed."""
+        return replace(self, rate=augment_rate)
 
-
-class Sequences:
-    """The rows of X as sequences: those of one group, in the order they stand in."""
-
-    def __init__(self, n_rows: int, groups: Any) -> None:
-        self.labels, codes = None, np.zeros(n_rows, dtype=np.int32)
-        if groups is not None:
-            self.labels, codes = index_labels(check_labels(groups, "groups"), "groups")
-            check_one_per_row(n_rows, len(codes), "groups")
-        #: The row at each position, when the sequences are laid end to end.
-        self.rows = np.argsort(codes, kind="stable")
-        self.lengths = np.bincount(codes)
-        #: For each position, where its sequence starts.
-        self.starts = np.repeat(np.cumsum(self.lengths) - self.lengths, self.lengths)
-
-    def past(self, positions: Indices, size: int) -> Indices:
-        """Return `size` rows up to each position, repeating a sequence's first."""
-        window = positions[:, None] + np.arange(1 - size, 1)
-        return self.rows[np.maximum(window, self.starts[positions, None])]
-
-    def anchors(self, context_size: int, horizon: int, skip_short: bool) -> Indices:
-        """Return the positions that have `horizon` more rows in their sequence."""
-        needed = context_size + horizon
-        short = self.lengths < needed
-        if short.all() or (short.any() and not skip_short):
-            first = int(short.argmax())
-            subject, fix = "The sequence X", ""
-            if self.labels is not None:
-                subject = f"The sequence of group {self.labels.tolist()[first]!r}"
-                fix = "" if short.all() else ", or set skip_short=True to leave it out"
+    def _augment(self, pairs: Indices, rng: Rng) -> Table:
+        assert self.options.augment is not None
+        rows = self.tables[0][pairs].astype(np.float64, copy=False)
+        shape = rows.shape
+        result = self.options.augment(rows, rng)
+        if np.shape(result) != shape:
+            got = "None" if result is None else f"shape {np.shape(result)}"
             raise ValueError(
-                f"{subject} has {self.lengths[first]} sample(s), which is shorter than "
-                f"context_size + horizon = {needed}. Lower those two{fix}."
+                f"augment returned {got} for rows of shape {shape}. It must return one "
+                "changed row for each row, with the same columns."
             )
-        lengths = np.repeat(self.lengths, self.lengths)
-        n_after = self.starts + lengths - 1 - np.arange(len(lengths))
-        return np.flatnonzero((n_after >= horizon) & (lengths >= needed))
+        return check_table(
+            None, result, accept_sparse=True, name="The result of augment"
+        )
 
 
-class FuturePairs:
-    """The last `context_size` scaled rows of a sequence, with the next `horizon`."""
+class FuturePairs(Pairs):
+    """The last `context_size` rows of a sequence, with the next `horizon` rows."""
 
-    def __init__(
-        self, X: Any, groups: Any, context_size: int, horizon: int, skip_short: bool
-    ) -> None:
-        self.X, self.context_size, self.horizon = X, context_size, horizon
-        self.sequences = Sequences(X.shape[0], groups)
-        self.anchors = self.sequences.anchors(context_size, horizon, skip_short)
-        self.n_pairs = len(self.anchors)
-        self.run_length = 2 * (context_size + horizon)
+    n_sides = 1
+    critic_class = FutureCritic
+    shaping = ("context_size", "horizon")
+    auto_steps = 400
+    auto_input_dropout = 0.0
 
-    def take(self, pairs: Indices, rng: np.random.Generator) -> tuple[Any, Any]:
+    @cached_property
+    def sequences(self) -> Sequences:
+        """The rows of X, sorted into their sequences."""
+        return Sequences(self.tables[0].shape[0], self.groups)
+
+    @cached_property
+    def anchors(self) -> Indices:
+        """The position, among `sequences`, at which each pair's past ends."""
+        return self.sequences.anchors(*self._window, self.options.skip_short)
+
+    @cached_property
+    def rows(self) -> Indices:
+        """The row of X at which each pair's past ends."""
+        return self.sequences.rows[self.anchors]
+
+    @property
+    def _window(self) -> tuple[int, int]:
+        return self.options.context_size, self.options.horizon
+
+    def take(self, pairs: Indices, rng: Rng) -> tuple[Table, Table]:
         """Return the past rows, pair by pair, and the future rows, step by step."""
-        anchors = self.anchors[pairs]
-        past = self.sequences.past(anchors, self.context_size)
-        future = self.sequences.rows[anchors + np.arange(1, self.horizon + 1)[:, None]]
-        return self.X[past.ravel()], self.X[future.ravel()]
+        anchors, (size, horizon) = self.anchors[pairs], self._window
+        past = self.sequences.past(anchors, size)
+        future = self.sequences.rows[anchors + np.arange(1, horizon + 1)[:, None]]
+        return self.scaled[0][past.ravel()], self.scaled[0][future.ravel()]
 
-    def last_rows(self, pairs: Indices) -> Indices:
-        """Return the row of X at which each pair's past ends."""
-        return self.sequences.rows[self.anchors[pairs]]
+    def relatives(self) -> Indices:
+        """Group runs of neighbours, which share rows, and runs that begin alike."""
+        place = self.anchors - self.sequences.starts[self.anchors]
+        begins_run = place % (2 * sum(self._window)) == 0
+        runs = group_examples(self.tables[0][self.rows[begins_run]])
+        return runs[np.cumsum(begins_run) - 1]
+
+    def make_critic(self, widths: Sequence[int], rng: Rng) -> FutureCritic:
+        """Return an untrained model for these pairs."""
+        return FutureCritic(self.scalers[0], widths, *self._window, rng)
+
+    def n_bytes(self, widths: Sequence[int], n_pairs: int) -> int:
+        """Return about the memory that its critic needs for a step of `n_pairs`."""
+        length = sum(self._window)
+        inputs = self.scalers[0].width, length * widths[-1]
+        return sum(MLP.n_bytes((n, *widths), length * n_pairs) for n in inputs)
+
+    def left_rows(self) -> Callable[[slice], Indices]:
+        """Return a function from some rows of X to the windows that end at them."""
+        positions, size = np.argsort(self.sequences.rows), self.options.context_size
+        return lambda rows: self.sequences.past(positions[rows], size).ravel()
+
+
+#: The kind of pairs for each value of the encoder's parameter `pairs`.
+KINDS: dict[str, type[Pairs]] = {
+    "augment": ResampledPairs,
+    "y": Pairs,
+    "future": FuturePairs,
+}
+
+
+def kind_of_pairs(name: str, augment: Augment | None) -> type[Pairs]:
+    """Return the class for the encoder's parameters `pairs` and `augment`."""
+    return AugmentedPairs if name == "augment" and augment is not None else KINDS[name]

@@ -1,4 +1,4 @@
-"""Running a network for prediction, or for training with a way back."""
+"""Running a network for prediction, or for training with a backward pass."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 from sknce._nn import MLP, Gradients
 from sknce._training import Workers, blocks
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Rng, Table
 
 #: Takes the gradient by an output, appends the parameters' gradients to the list, and
 #: returns the gradient by the input.
@@ -21,13 +21,13 @@ class Pass(Protocol):
     """A way to run networks."""
 
     def __call__(
-        self, network: MLP, X: Any, *, inner: bool = False
+        self, network: MLP, X: Table, *, inner: bool = False
     ) -> tuple[Floats, Backward]:
-        """Return the outputs. X is data, or if `inner` another network's output."""
+        """Return the outputs. `inner` says that X is another network's output."""
 
 
-def predicting(network: MLP, X: Any, *, inner: bool = False) -> tuple[Floats, Any]:
-    """Return the outputs in the precision of X, with no way back."""
+def predicting(network: MLP, X: Table, *, inner: bool = False) -> tuple[Floats, Any]:
+    """Return the outputs in the precision of X, and no backward pass."""
     return network.predict(X), None
 
 
@@ -35,15 +35,15 @@ def predicting(network: MLP, X: Any, *, inner: bool = False) -> tuple[Floats, An
 class Training:
     """Runs networks in float32 with dropout, sharing the rows out among threads."""
 
-    rng: np.random.Generator
+    rng: Rng
     workers: Workers
     dropout: float = 0.0
     input_dropout: float = 0.0
 
     def __call__(
-        self, network: MLP, X: Any, *, inner: bool = False
+        self, network: MLP, X: Table, *, inner: bool = False
     ) -> tuple[Floats, Backward]:
-        """Return the outputs and the way back. Input dropout overwrites data X."""
+        """Return the outputs and their backward pass. Input dropout overwrites X."""
         n = X.shape[0]
         size = min(max(-(-n // self.workers.n_threads), _MIN_SHARD), _MAX_SHARD)
         shards = blocks(n, size)

@@ -9,7 +9,7 @@ from sknce._contrastive.critics import Contrasts
 from sknce._contrastive.passes import Backward, Pass
 from sknce._nn import MLP, Gradients, Parameter
 from sknce._tables.scaling import ColumnScaler
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Rng, Table
 
 
 class RatioCritic:
@@ -25,7 +25,7 @@ class RatioCritic:
         self,
         scalers: Sequence[ColumnScaler],
         widths: Sequence[int],
-        rng: np.random.Generator,
+        rng: Rng,
     ) -> None:
         self.sides = [_Side(scaler, widths, rng) for scaler in scalers]
         self.log_scale = Parameter([0.0], decay=0)
@@ -35,11 +35,12 @@ class RatioCritic:
         """Everything that is trained, except `log_scale`."""
         return [each for side in self.sides for each in side.parameters]
 
-    def contrast(self, left: Any, right: Any, run: Pass) -> Contrasts:
+    def contrast(self, left: Table, right: Table, run: Pass) -> Contrasts:
         """Return the ranking of y's given x, and that of x's given y."""
         first, back_first = self.sides[0](left, run)
         second, back_second = self.sides[1](right, run)
-        # A query's own term is the same for all candidates; a 1 picks up the key's.
+        # A query's own term adds the same to all its candidates, so it can be dropped.
+        # The 1 in its place makes the dot product add the key's own term.
         queries, keys = np.stack([first, second]), np.stack([second, first])
         queries[..., -1] = 1
 
@@ -56,15 +57,13 @@ class RatioCritic:
 class _Side:
     """Maps a row to its vector, followed by its own term of the score."""
 
-    def __init__(
-        self, scaler: ColumnScaler, widths: Sequence[int], rng: np.random.Generator
-    ) -> None:
+    def __init__(self, scaler: ColumnScaler, widths: Sequence[int], rng: Rng) -> None:
         *hidden, width = widths
         options: Any = {"sparse_input": scaler.sparse_input, "output_scale": 0.3}
         self.networks = [MLP((scaler.width, width + 1), rng, **options)]
         if hidden:
             network = MLP((scaler.width, *hidden, width + 1), rng, **options)
-            # Spreads the units' kinks over the range of the data.
+            # Random biases spread the ReLUs' bends over the range of the data.
             network.biases[0].value += rng.uniform(-0.5, 0.5, hidden[0])
             self.networks.append(network)
         self.curvature = Parameter(np.full(width, -0.5), decay=0)
@@ -74,7 +73,7 @@ class _Side:
         weights = [each for network in self.networks for each in network.parameters]
         return [*weights, self.curvature]
 
-    def __call__(self, rows: Any, run: Pass) -> tuple[Floats, Backward]:
+    def __call__(self, rows: Table, run: Pass) -> tuple[Floats, Backward]:
         parts, ways_back = zip(
             *(run(each, rows) for each in self.networks), strict=True
         )

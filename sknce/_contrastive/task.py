@@ -11,22 +11,21 @@ from sknce._contrastive.critics import Critic
 from sknce._contrastive.pairs import Pairs
 from sknce._contrastive.passes import Training
 from sknce._nn import Gradients, GradientTask
-from sknce._training import DivergenceError, Streams, Workers, blocks, checkpoint
-from sknce._utils.typing import Floats, Indices
-from sknce._utils.validation import is_auto
+from sknce._training import DivergenceError, Rule, Streams, Workers, blocks, checkpoint
+from sknce._utils.typing import Floats, Indices, Rng
 from sknce.objectives import Softmax
 
-# Small batches share a step, so that k changes the negatives and not the optimization.
+# Several small batches make up one step, so that a small k does not mean more steps.
 _PAIRS_PER_STEP = 256
 _SCORES_AT_ONCE = 2**20
 _LARGEST_LOG_SCALE = 30
-_FEWEST_EPOCHS = 4
 
 
 class ContrastTask(GradientTask):
     """Trains a critic on the pairs `members`, in batches of exactly k + 1 or of all."""
 
-    # A batch's rows depend on each other, so its parts are shared out instead.
+    # The loss of a pair depends on its whole batch, so a batch is never cut up.
+    # `Training` shares the networks' rows among the threads instead.
     min_shard = max_shard = sys.maxsize
 
     def __init__(
@@ -38,6 +37,7 @@ class ContrastTask(GradientTask):
         k: int,
         learn_scale: bool,
         alpha: float,
+        streams: Streams,
         run: Training,
     ) -> None:
         self.critic, self.pairs, self.members, self.run = critic, pairs, members, run
@@ -51,18 +51,18 @@ class ContrastTask(GradientTask):
             n_samples=-(-len(members) // self.step_size),
             batch_size=1,
             alpha=alpha,
-            streams=Streams.from_seed(run.rng),
+            streams=streams,
             workers=run.workers,
         )
 
     def n_epochs(self, max_iter: int | str, n_steps: int, most: int) -> int:
-        """Return `max_iter`, where "auto" means about `n_steps` steps in all."""
-        if is_auto(max_iter):
-            return min(max(math.ceil(n_steps / self.n_steps), _FEWEST_EPOCHS), most)
-        return int(max_iter)
+        """Return `max_iter`. "auto" is about `n_steps` steps, in 4 to `most` epochs."""
+        return Rule({n_steps / most: most, n_steps / 4: 4}).count(
+            max_iter, self.n_steps
+        )
 
     def batches(self) -> Iterator[NDArray[np.int64]]:
-        """Go through the pairs in a new order, filling the last step from the first."""
+        """Go through the pairs in a new order, wrapping round to fill the last step."""
         order = self.streams.order.permutation(self.members)
         steps = np.resize(order, (self.n_steps, self.step_size))
         for (step,) in super().batches():
@@ -71,14 +71,14 @@ class ContrastTask(GradientTask):
     def step(
         self, batch: NDArray[np.int64], learning_rate: float
     ) -> tuple[float, float]:
-        """Take one step. Cosines cannot blow up, but the temperature can."""
+        """Take one step, and raise if the temperature has diverged."""
         result = super().step(batch, learning_rate)
         if abs(self.critic.log_scale.value[0]) > _LARGEST_LOG_SCALE:
             raise DivergenceError.at(learning_rate, "the temperature ran away")
         return result
 
     def loss_gradient(
-        self, rows: NDArray[np.int64], rng: np.random.Generator
+        self, rows: NDArray[np.int64], rng: Rng
     ) -> tuple[float, float, Gradients]:
         """Return the summed loss of the pairs `rows`, their count, and its gradient."""
         queries, keys, backward = self.critic.contrast(
@@ -91,7 +91,8 @@ class ContrastTask(GradientTask):
         )
         gradients = backward(d_scaled * scale, d_keys)
         if self.learn_scale:
-            gradients.append((self.critic.log_scale, np.vdot(d_scaled, scaled)[None]))
+            d_log_scale = np.atleast_1d(np.vdot(d_scaled, scaled))
+            gradients.append((self.critic.log_scale, d_log_scale))
         return loss, len(queries) * len(rows), gradients
 
 

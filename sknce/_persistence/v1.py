@@ -80,9 +80,15 @@ def _add_started_with(fields: State, params: State) -> None:
 
 @_reshapes("ColumnScaler")
 def _add_open_bounds(fields: State, _: State) -> None:
-    """Release 0.1.0 did not pull in wild values."""
+    """Release 0.1.0 did not pull in wild values, and kept no extremes.
+
+    A few values that span each column stand in for those, so that a small batch of
+    further training cannot make the earlier rows look wild.
+    """
     high = np.full(len(fields["mean"]), np.inf)
-    fields.update(low=-high, high=high, extremes=(np.empty(0, np.intp), np.empty(0)))
+    used = np.flatnonzero(np.isfinite(fields["scale"]))
+    values = fields["offset"][used, None] + fields["scale"][used, None] * [-3, -1, 1, 3]
+    fields.update(low=-high, high=high, extremes=(used.repeat(4), values.ravel()))
 
 
 @_reshapes("LanguageNetwork")

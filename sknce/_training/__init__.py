@@ -1,7 +1,7 @@
 """The epoch loop and what it works with: threads, hold-outs and random streams."""
 
 from sknce._training.auto import Rule, or_auto
-from sknce._training.holdout import group_copies, hold_out, some_rows
+from sknce._training.holdout import group_copies, group_examples, hold_out, some_rows
 from sknce._training.loop import (
     DivergenceError,
     EarlyStopping,
@@ -31,6 +31,7 @@ __all__ = [
     "checkpoint",
     "describe_params",
     "group_copies",
+    "group_examples",
     "hold_out",
     "or_auto",
     "require_unchanged",

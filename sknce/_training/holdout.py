@@ -8,6 +8,7 @@ from sknce._tables.statistics import hash_rows
 from sknce._utils.typing import Indices, Mask, Rng, Table
 
 _CELLS_AT_ONCE = 2**21
+_MOST_CODES = 4
 
 
 def hold_out(groups: Indices, count: int, rng: Rng) -> Mask:
@@ -44,6 +45,20 @@ def group_copies(*tables: Table) -> Indices:
     )
     is_mass = sizes[group] > min(max(20, n_rows // 100), n_rows // 5)
     return np.where(is_mass, np.arange(n_rows), first[group])
+
+
+def group_examples(*tables: Table) -> Indices:
+    """Return groups for `hold_out` of examples whose parts are the rows of `tables`.
+
+    Copies stay together, unless each part is only a few whole numbers, such as one-hot
+    items. Such examples repeat by chance, and a model is right to memorize them.
+    """
+    n_rows = tables[0].shape[0]
+    for table in tables:
+        cells = table.data if sparse.issparse(table) else table
+        if np.count_nonzero(cells) > _MOST_CODES * n_rows or (cells % 1).any():
+            return group_copies(*tables)
+    return np.arange(n_rows)
 
 
 def _hash_numbers(X: Table) -> NDArray[np.uint64]:

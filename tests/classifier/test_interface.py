@@ -158,7 +158,10 @@ def test_later_calls_must_agree_with_the_first():
         (lambda: model.partial_fit(X, y, classes=[0, 1, 2]), "not the same"),
         (lambda: model.fit(X, y), "warm_start=False"),
         (lambda: model.predict_top(X, 3), "n=2 or fewer"),
-        (lambda: model.set_params(n_components=3).fit(X[:9], y[:9]), r"has \(8,\)"),
+        (
+            lambda: model.set_params(n_components=3).fit(X[:9], y[:9]),
+            "has n_components=8",
+        ),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

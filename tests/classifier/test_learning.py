@@ -8,7 +8,8 @@ from scipy.special import log_softmax
 from sklearn.datasets import load_iris
 
 from sknce import NCEClassifier
-from sknce._training import DivergenceError
+from sknce._classifier.task import Examples
+from sknce._training import DivergenceError, Streams
 from sknce.noise import CategoricalNoise
 
 SHARES = np.array([0.7, 0.2, 0.1])
@@ -129,13 +130,31 @@ def test_partial_fit_learns_columns_and_classes_that_come_late(rng, is_sparse):
     assert model.n_iter_ == len(model.loss_curve_) == 13
 
 
-def test_early_stopping_stops_on_noise(rng):
+def test_early_stopping_keeps_the_best_epoch(rng):
     X, y = rng.normal(size=(400, 30)), rng.integers(10, size=400)
-    model = NCEClassifier(8, k=8, early_stopping=True, alpha=0, random_state=0).fit(
-        X, y
-    )
-    best = np.argmax(model.validation_scores_) + 1
-    assert model.n_iter_ == best + 3 < 10
+    model = NCEClassifier(8, k=8, early_stopping=True, alpha=0, random_state=0)
+    scores = model.fit(X, y).validation_scores_
+    assert model.n_iter_ == np.argmax(scores) + 4 < 10
+    stream = Streams.from_seed(np.random.default_rng(0)).hold_out
+    rows = Examples(X, y, np.ones(400)).hold_out(40, stream)
+    assert model.log_likelihood(X[rows], y[rows]) == max(scores) > scores[-1]
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+def test_copies_are_held_out_together_and_each_class_keeps_a_row(rng, container):
+    original = np.arange(300) % 100
+    X, y = rng.normal(size=(100, 2))[original], np.minimum(original, 50)
+    is_held = Examples(container(X), y, np.ones(300)).hold_out(90, rng)
+    assert is_held.sum() == 90
+    assert set(np.bincount(original[is_held])) == {0, 3}
+    assert set(y[~is_held]) == set(y)
+
+
+def test_k_changes_only_the_draws(rng):
+    X, y, _ = softmax_data(rng, 200, 4, 5, 1.5)
+    model = NCEClassifier(4, objective="softmax", max_iter=2, random_state=0)
+    expected = model.set_params(k=1).fit(X, y).predict_proba(X)
+    assert_array_equal(model.set_params(k=9).fit(X, y).predict_proba(X), expected)
 
 
 @pytest.mark.parametrize("objective", ["ranking", "binary"])

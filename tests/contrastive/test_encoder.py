@@ -5,6 +5,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
@@ -193,10 +194,44 @@ def test_frames_in_and_out():
         encoder.score(left, right["a"])
 
 
-def test_early_stopping_keeps_the_best_epoch(rng):
-    encoder = small(early_stopping=True, max_iter=200, n_iter_no_change=2)
-    encoder.fit(X, rng.permutation(Y))
-    assert encoder.n_iter_ == len(encoder.validation_scores_) < 30
+def held_out_rows(encoder, *tables, groups=None):
+    pairs = encoder._make_pairs(list(tables), groups, np.float32)
+    return pairs.rows[encoder._split(pairs)[1]]
+
+
+@pytest.mark.parametrize("early_stopping", [True, "auto"])
+def test_early_stopping_keeps_the_best_epoch(rng, early_stopping):
+    left, right = rng.normal(size=(2, 200, 20))
+    encoder = small(early_stopping=early_stopping, max_iter=30, n_iter_no_change=4)
+    encoder.set_params(temperature=0.2, learning_rate=0.05).fit(left, right)
+    scores, rows = encoder.validation_scores_, held_out_rows(encoder, left, right)
+    best = np.argmax(scores)
+    assert (
+        len(scores) == encoder.n_iter_ == (best + 5 if early_stopping is True else 30)
+    )
+    assert scores[-1] < scores[best] - 1e-3
+    kept = encoder.score(left[rows], right[rows])
+    assert kept == pytest.approx(scores[best], abs=1e-4)
+
+
+@pytest.mark.parametrize("pairs", MODES)
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+def test_copies_are_held_out_together(pairs, container):
+    original, sequence = np.arange(600) % 200, np.arange(600) // 20
+    tables = [container(side[original]) for side in (X, Y)[: 1 + (pairs == "y")]]
+    encoder = small(pairs, early_stopping=True, max_iter=1)
+    with pytest.warns(ConvergenceWarning):
+        encoder.fit(*tables, groups=sequence)
+    rows = held_out_rows(encoder, *tables, groups=sequence)
+    assert 50 < len(rows) <= 60
+    assert set(np.bincount(original[rows])) == {0, 3}
+
+
+@pytest.mark.parametrize("pairs", MODES)
+def test_k_changes_neither_the_start_nor_the_held_out_pairs(pairs):
+    first, second = (small(pairs, k=k, learning_rate=1e-9).fit(X, Y) for k in (3, 99))
+    assert_allclose(first.transform(X), second.transform(X), atol=1e-5)
+    assert_allclose(first.validation_scores_, second.validation_scores_, atol=1e-5)
 
 
 def test_warm_start_goes_on_and_a_failed_refit_loses_nothing():
@@ -206,7 +241,7 @@ def test_warm_start_goes_on_and_a_failed_refit_loses_nothing():
     before = encoder.transform(X)
     with pytest.raises(DivergenceError, match="learning_rate"):
         encoder.set_params(learning_rate=1e6).fit(X, Y)
-    with pytest.raises(ValueError, match="warm_start cannot"):
+    with pytest.raises(ValueError, match=r"with n_components=3.* has n_components=6"):
         encoder.set_params(n_components=3).fit(X, Y)
     assert_array_equal(encoder.transform(X), before)
 

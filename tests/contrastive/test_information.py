@@ -43,17 +43,23 @@ def test_independent_sides_with_room_to_overfit(rng):
     assert abs(float(quick(*rng.normal(size=(2, 1000, 30))))) < 0.03
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+def test_copies_of_independent_rows_share_no_information(rng, container):
+    sides = rng.normal(size=(2, 100, 200)) * (rng.random((2, 100, 200)) < 0.04)
+    assert float(quick(*map(container, sides.repeat(10, axis=1)))) < 0.05
+
+
+def test_items_that_repeat_by_chance_are_not_copies(rng):
+    items = rng.integers(100, size=1000)
+    result = quick(sparse.identity(100, format="csr")[items], items % 2)
+    assert result.estimate == pytest.approx(np.log(2), abs=0.1)
+
+
 @pytest.mark.parametrize("form", [np.asarray, pd.Categorical, lambda y: y.astype(str)])
 def test_labels_that_x_determines_give_their_entropy(rng, form):
     labels = rng.integers(3, size=1500)
     result = quick(np.eye(3)[labels] + 0.05 * rng.normal(size=(1500, 3)), form(labels))
     assert result.estimate == pytest.approx(np.log(3), abs=0.08)
-
-
-def test_sparse_rows(rng):
-    items = rng.integers(40, size=2000)
-    result = quick(sparse.identity(40, format="csr")[items], items % 2)
-    assert result.estimate == pytest.approx(np.log(2), abs=0.05)
 
 
 def test_warns_near_the_ceiling():

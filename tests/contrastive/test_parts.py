@@ -8,19 +8,25 @@ from scipy.special import log_softmax
 
 from sknce._contrastive import bound, passes, task
 from sknce._contrastive.critics import Contrasts, FutureCritic, TowerCritic
-from sknce._contrastive.pairs import AlignedPairs, FuturePairs, ResampledPairs
+from sknce._contrastive.pairs import FuturePairs, Options, Pairs, ResampledPairs
 from sknce._contrastive.ratio_critic import RatioCritic
 from sknce._tables.scaling import ColumnScaler
-from sknce._training import Workers
+from sknce._training import Streams, Workers
 from sknce.datasets import make_correlated_gaussians
 from tests.core.test_nn import finite_differences, multiplied_out
+
+
+def unscaled(kind, tables, groups=None, **options):
+    pairs = kind(tables, [], options=Options(**options), groups=groups)
+    pairs.scaled = tables
+    return pairs
 
 
 def make_task(critic, pairs, k, workers):
     input_dropout = 0 if isinstance(critic, RatioCritic) else 0.1
     run = passes.Training(np.random.default_rng(0), workers, 0.1, input_dropout)
-    members = np.arange(pairs.n_pairs)
-    options = {"k": k, "learn_scale": True, "alpha": 0}
+    members = np.arange(len(pairs))
+    options = {"k": k, "learn_scale": True, "alpha": 0, "streams": Streams.from_seed(0)}
     return task.ContrastTask(critic, pairs, members, run=run, **options)
 
 
@@ -42,11 +48,11 @@ def test_in_batch_loss_equals_its_twin(level, rng, monkeypatch, batch_size):
 def test_gradient(rng, monkeypatch, kind):
     monkeypatch.setattr(passes, "_MAX_SHARD", 5)
     X, y = rng.normal(size=(2, 9, 2)).astype(np.float32)
-    scalers, pairs = [ColumnScaler(X), ColumnScaler(y)], AlignedPairs(X, y)
+    scalers, pairs = [ColumnScaler(X), ColumnScaler(y)], unscaled(Pairs, [X, y])
     if kind == "sparse":
-        scalers[0].is_sparse, pairs.X = True, sparse.csr_matrix(X)
+        scalers[0].is_sparse, pairs.scaled[0] = True, sparse.csr_matrix(X)
     if kind == "future":
-        pairs = FuturePairs(X, None, 2, 3, False)
+        pairs = unscaled(FuturePairs, [X], context_size=2, horizon=3)
         critic = FutureCritic(scalers[0], (3, 3), 2, 3, rng)
     elif kind == "ratio":
         critic = RatioCritic(scalers, (3, 2), rng)
@@ -68,7 +74,7 @@ def test_gradient(rng, monkeypatch, kind):
 def test_every_batch_has_k_negatives_and_every_pair_is_used(rng, n, k, size):
     X = rng.normal(size=(n, 1))
     critic = TowerCritic([ColumnScaler(X)], (2,), rng)
-    steps = list(make_task(critic, AlignedPairs(X, X), k, Workers()).batches())
+    steps = list(make_task(critic, unscaled(Pairs, [X, X]), k, Workers()).batches())
     batches = np.reshape(steps, (-1, size))
     assert {len(set(batch)) for batch in batches} == {size}
     assert_array_equal(np.unique(batches), np.arange(n))
@@ -76,8 +82,9 @@ def test_every_batch_has_k_negatives_and_every_pair_is_used(rng, n, k, size):
 
 def test_future_pairs_stay_inside_their_sequence(rng):
     groups = list("ababababcb")
-    pairs = FuturePairs(np.arange(10), groups, 2, 2, skip_short=True)
-    past, future = pairs.take(np.arange(pairs.n_pairs), rng)
+    options = {"context_size": 2, "horizon": 2, "skip_short": True}
+    pairs = unscaled(FuturePairs, [np.arange(10)], groups, **options)
+    past, future = pairs.take(np.arange(len(pairs)), rng)
     assert past.reshape(-1, 2).tolist() == [[0, 0], [0, 2], [1, 1], [1, 3], [3, 5]]
     assert future.reshape(2, -1).T.tolist() == [[2, 4], [4, 6], [3, 5], [5, 7], [7, 9]]
 
@@ -85,7 +92,8 @@ def test_future_pairs_stay_inside_their_sequence(rng):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
 def test_resampling_takes_cells_from_the_same_column(rng, container):
     X = np.arange(4000.0).reshape(400, 10)
-    views = ResampledPairs(container(X.copy()), 0.3).take(np.arange(400), rng)
+    pairs = unscaled(ResampledPairs, [container(X.copy())], corruption=0.3)
+    views = pairs.take(np.arange(400), rng)
     first, second = (sparse.csr_matrix(view).toarray() for view in views)
     assert_array_equal(first % 10, X % 10)
     assert (first != X).mean() == pytest.approx(0.3, abs=0.03)
@@ -110,7 +118,7 @@ def test_bound_of_the_exact_critic(rng, monkeypatch, truth, known):
     monkeypatch.setattr(bound, "_SCORES_AT_ONCE", 128 * 100)
     sides = make_correlated_gaussians(20_000, information=truth, random_state=0)
     order = np.arange(20_000)
-    parts = bound.margins(ExactCritic(truth), AlignedPairs(*sides), order, 128, rng)
+    parts = bound.margins(ExactCritic(truth), unscaled(Pairs, sides), order, 128, rng)
     block = np.concatenate(list(parts), axis=1)
     assert block.shape == (1, 20_000, 128)
     assert bound.bound_terms(block, 1.0).mean() == pytest.approx(known, abs=0.04)
