@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,9 @@ from sklearn.utils import Tags
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 
-_Method = TypeVar("_Method", bound=Callable[..., Any])
+_Method = TypeVar("_Method", bound=Callable[..., object])
 
-# The object that each name of a part stands for.
+# For the error of set_params: the object that a name, such as noise="auto", stands for.
 _OBJECT_FOR_NAME = {
     ("noise", "unigram"): "sknce.noise.UnigramNoise()",
     ("noise", "flattened"): "sknce.noise.UnigramNoise(exponent=0.75)",
@@ -34,7 +34,7 @@ _OBJECT_FOR_NAME = {
 class BaseNCE(Stored, BaseEstimator):
     """Base of the estimators, whose parts may be given as names or as objects."""
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Set the parameters of this estimator.
 
         Parameters
@@ -69,7 +69,8 @@ class BaseTextNCE(BaseNCE):
 
     tokens_: NDArray[np.object_]
 
-    # Under metadata routing, Pipeline.score always passes sample_weight, if only None.
+    # With metadata routing, Pipeline.score passes sample_weight even when it is None,
+    # and fails unless the last step declares that argument.
     __metadata_request__score: ClassVar = {"sample_weight": None}
 
     def __sklearn_tags__(self) -> Tags:
@@ -98,7 +99,7 @@ def atomic_fit(method: _Method) -> _Method:
     """
 
     @wraps(method)
-    def wrapper(self: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: BaseEstimator, *args: object, **kwargs: object) -> object:
         before = dict(vars(self))
         try:
             return method(self, *args, **kwargs)

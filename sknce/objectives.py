@@ -10,9 +10,10 @@ from collections.abc import Collection
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sknce._kernels import losses
+from sknce._utils.typing import Floats
 from sknce._utils.validation import check_option
 
 __all__ = [
@@ -24,8 +25,6 @@ __all__ = [
     "Softmax",
 ]
 
-_Floats = NDArray[np.floating[Any]]
-
 
 class LossGradient(NamedTuple):
     """A loss, summed over the observations, and its gradient."""
@@ -33,11 +32,11 @@ class LossGradient(NamedTuple):
     #: The weighted sum of the observations' losses.
     loss: float
     #: The derivative by each observation's score, of shape (n,).
-    d_scores: _Floats
+    d_scores: Floats
     #: The derivative by each noise sample's score, of shape (n, k).
-    d_noise_scores: _Floats
+    d_noise_scores: Floats
     #: The derivative by each observation's log Z, of shape (n,).
-    d_log_partition: _Floats
+    d_log_partition: Floats
 
 
 class _SampledObjective:
@@ -99,13 +98,13 @@ class _SampledObjective:
 
     def _correct(
         self,
-        data: _Floats,
-        noise: _Floats,
-        log_q: _Floats,
-        noise_log_q: _Floats,
-        log_partition: _Floats,
+        data: Floats,
+        noise: Floats,
+        log_q: Floats,
+        noise_log_q: Floats,
+        log_partition: Floats,
     ) -> None:
-        """Turn scores, in place, into what the loss compares."""
+        """Subtract corrections, such as log q, from the scores in place."""
         data -= log_q
         noise -= noise_log_q
 
@@ -130,11 +129,11 @@ class BinaryNCE(_SampledObjective):
 
     def _correct(
         self,
-        data: _Floats,
-        noise: _Floats,
-        log_q: _Floats,
-        noise_log_q: _Floats,
-        log_partition: _Floats,
+        data: Floats,
+        noise: Floats,
+        log_q: Floats,
+        noise_log_q: Floats,
+        log_partition: Floats,
     ) -> None:
         super()._correct(data, noise, log_q, noise_log_q, log_partition)
         offset = np.asarray(log_partition + math.log(noise.shape[1]), dtype=data.dtype)
@@ -176,11 +175,11 @@ class ImportanceSampling(_SampledObjective):
 
     def _correct(
         self,
-        data: _Floats,
-        noise: _Floats,
-        log_q: _Floats,
-        noise_log_q: _Floats,
-        log_partition: _Floats,
+        data: Floats,
+        noise: Floats,
+        log_q: Floats,
+        noise_log_q: Floats,
+        log_partition: Floats,
     ) -> None:
         noise -= noise_log_q
 
@@ -200,12 +199,12 @@ class NegativeSampling(_SampledObjective):
 
     _kernel = "binary"
 
-    def _correct(self, *scores_and_corrections: _Floats) -> None:
+    def _correct(self, *scores_and_corrections: Floats) -> None:
         pass
 
 
 class Softmax:
-    """Exact maximum likelihood, ``objective="softmax"``: the yardstick.
+    """Exact maximum likelihood, ``objective="softmax"``, to compare the others with.
 
     The loss is ``logsumexp(s over all outcomes) - s(x)``. It needs no noise, and its
     cost grows with the number of outcomes.
@@ -228,7 +227,7 @@ class Softmax:
         *,
         sample_weight: ArrayLike | None = None,
         copy: bool = True,
-    ) -> tuple[float, _Floats]:
+    ) -> tuple[float, Floats]:
         """Return the summed loss and its gradient.
 
         Parameters
@@ -277,12 +276,13 @@ _BY_NAME = {
 }
 
 
-def make_objective(name: Any, allowed: Collection[str] = _BY_NAME) -> Any:
+def make_objective(name: object, allowed: Collection[str] = _BY_NAME) -> Any:
     """Return the objective called `name`, which must be among `allowed`."""
     return _BY_NAME[check_option("objective", name, allowed)]()
 
 
-def _own_matrix(scores: ArrayLike, name: str, copy: bool = True) -> _Floats:
+def _own_matrix(scores: ArrayLike, name: str, copy: bool = True) -> Floats:
+    """Return the scores as a matrix that a kernel may overwrite."""
     matrix = np.asarray(scores)
     if matrix.ndim != 2 or matrix.shape[1] == 0:
         raise ValueError(
@@ -293,6 +293,6 @@ def _own_matrix(scores: ArrayLike, name: str, copy: bool = True) -> _Floats:
     return matrix.astype(dtype, order="C", copy=copy or not matrix.flags.writeable)
 
 
-def _weights(sample_weight: ArrayLike | None, scores: _Floats) -> _Floats:
+def _weights(sample_weight: ArrayLike | None, scores: Floats) -> Floats:
     weight = 1.0 if sample_weight is None else sample_weight
     return np.full(len(scores), weight, dtype=scores.dtype)

@@ -58,7 +58,7 @@ static void run_adamw(void) {
     show("adamw", 0, x, 3 * N);
 }
 
-/* The settings, then both matrices before and after: all that the twin needs. */
+/* Print the settings and both matrices, before and after, for NumPy to repeat. */
 static void run_windows(int run, int is_cbow, int k, int window) {
     float rows[2 * WORDS * WIDTH], scratch[SCRATCH_ROWS * WIDTH], words[LENGTH];
     int32_t tokens[LENGTH], alias[WORDS];

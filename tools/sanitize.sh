@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 python=$("$1" -c 'import sys; print(sys.executable)')
 shift
 
-# A copy keeps instrumented kernels out of the checkout.
+# Build in a copy, so that the checkout keeps its ordinary kernels.
 mkdir -p build/sanitize
 git ls-files -z --cached --others --exclude-standard |
     xargs -0 cp --parents --preserve=timestamps -t build/sanitize
@@ -16,8 +16,9 @@ flags="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-po
 CC=gcc CFLAGS="$flags" LDFLAGS="$flags" SKNCE_OPTIMIZE="-O1 -g1" \
     "$python" setup.py -q build_ext --inplace
 
-# Python is not instrumented, so the runtime must be loaded first. It does not free
-# everything at exit, and the tests ask for allocations that are meant to fail.
+# Python itself is not instrumented, so the sanitizer's library must be preloaded. Leak
+# reports are off, because Python does not free everything at exit. A failed allocation
+# returns NULL instead of aborting, because some tests ask for too much on purpose.
 export LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)"
 export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
 export UBSAN_OPTIONS=print_stacktrace=1

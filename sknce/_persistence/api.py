@@ -1,7 +1,5 @@
 """The functions ``save`` and ``load``."""
 
-from typing import Any
-
 from sklearn.base import BaseEstimator
 
 from sknce._persistence.archive import open_archive, write_archive
@@ -13,7 +11,7 @@ from sknce._utils.release import __version__
 from sknce._utils.stored import FORMAT_VERSION, check_version
 
 
-def save(estimator: Any, path: PathLike) -> None:
+def save(estimator: BaseEstimator, path: PathLike) -> None:
     """Save an estimator, or one of its parts, in a file that holds no code.
 
     The file is a ZIP archive of JSON and ``.npy`` arrays, which later versions of
@@ -104,7 +102,7 @@ def load(path: PathLike, *, max_archive_size: int | None = None) -> BaseEstimato
         ) from None
 
 
-def _format_version(document: Any, path: str) -> int:
+def _format_version(document: object, path: str) -> int:
     if not isinstance(document, dict):
         raise Damaged("its JSON is not an object")
     version = document.get("format_version")

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sknce._utils.fields import Damaged
 from sknce._utils.files import write_atomically
@@ -20,14 +19,14 @@ DOCUMENT = "model.json"
 ARRAY_KINDS = "biufUSMm"
 
 _CHUNK_BYTES = 2**22
-# Python's objects take up to about this many bytes for each byte of JSON.
+# Once parsed, each byte of JSON can take up to about this many bytes of memory.
 _JSON_GROWTH = 25
 
 
 def write_archive(
-    path: str, document: dict[str, Any], arrays: Mapping[str, NDArray[Any]]
+    path: str, document: Mapping[str, object], arrays: Mapping[str, np.ndarray]
 ) -> None:
-    """Write all or nothing. Members carry no date, so equal models give equal files."""
+    """Write the archive atomically, with no dates, so equal models give equal files."""
     text = json.dumps(document, ensure_ascii=False, allow_nan=False)
     with write_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_member(DOCUMENT), text.encode("utf-8", "surrogatepass"))
@@ -69,7 +68,7 @@ class ArchiveReader:
         with self._open(DOCUMENT) as (member, size):
             return json.loads(member.read(size).decode("utf-8", "surrogatepass"))
 
-    def read_array(self, name: str) -> NDArray[Any]:
+    def read_array(self, name: str) -> np.ndarray:
         with self._open(name) as (member, size):
             shape, is_fortran, dtype = _read_header(member)
             n_bytes = math.prod(shape) * dtype.itemsize
@@ -101,7 +100,7 @@ def _member(name: str) -> zipfile.ZipInfo:
     return member
 
 
-def _read_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _read_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     if np.lib.format.read_magic(member) != (1, 0):
         raise ValueError("it is not in version 1.0 of the .npy format")
     shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(member)
@@ -112,7 +111,7 @@ def _read_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any
 
 @contextmanager
 def _as_damage(what: str) -> Iterator[None]:
-    # On bad bytes, zipfile, json and NumPy raise a dozen unrelated exceptions.
+    """Report any failure as damage: zipfile, json and NumPy raise many kinds."""
     try:
         yield
     except MemoryError:

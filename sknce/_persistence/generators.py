@@ -1,5 +1,6 @@
 """The state of NumPy's random generators, as plain data."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ _BIT_GENERATORS = {
 }
 
 
-def describe_generator(value: Any) -> dict[str, Any] | None:
+def describe_generator(value: object) -> dict[str, Any] | None:
     """Return the state of one of NumPy's own generators, or None."""
     state: Any = None
     if type(value) is np.random.Generator:
@@ -27,12 +28,12 @@ def describe_generator(value: Any) -> dict[str, Any] | None:
     return {"kind": type(value).__name__, **state}
 
 
-def restore_generator(description: Any) -> Any:
+def restore_generator(description: Any) -> np.random.Generator | np.random.RandomState:
     """Return the generator with the state that `describe_generator` gave."""
     state = dict(description)
     kind, name = state.pop("kind"), state["bit_generator"]
     bits = _BIT_GENERATORS[name](0)
-    generator: Any
+    generator: np.random.Generator | np.random.RandomState
     if kind == "RandomState":
         generator = np.random.RandomState(bits)
         generator.set_state(state)
@@ -44,8 +45,12 @@ def restore_generator(description: Any) -> Any:
     return generator
 
 
-def _is_usable(state: Any) -> bool:
-    """NumPy checks no position, and can loop for ever on a stream of zeros."""
+def _is_usable(state: Mapping[str, Any]) -> bool:
+    """Tell whether a generator can safely draw from this state.
+
+    NumPy does not check a position in a buffer before reading there, and some of its
+    samplers never return if the generator gives only zeros.
+    """
     inner = state["state"]
     match state["bit_generator"]:
         case "MT19937":

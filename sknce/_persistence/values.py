@@ -8,12 +8,11 @@ written down.
 
 import math
 import reprlib
-from collections.abc import Callable, KeysView, Mapping, Set
+from collections.abc import Callable, Iterable, KeysView, Mapping, Set
 from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from sknce._persistence import v1
@@ -21,7 +20,10 @@ from sknce._persistence.archive import ARRAY_KINDS
 from sknce._persistence.generators import describe_generator, restore_generator
 from sknce._persistence.instances import GROUPS, join_instance, split_instance
 from sknce._utils.fields import Check, Damaged
-from sknce._utils.stored import CLASSES, FORMAT_VERSION, Stored
+from sknce._utils.stored import CLASSES, FORMAT_VERSION, State, Stored
+
+#: What the json module reads and writes. In a file from outside, it may have any form.
+Json = Any
 
 
 class NotStorableError(TypeError, ValueError):
@@ -43,13 +45,14 @@ class Encoder:
     """Collects the table of objects, and the arrays by the names of their members."""
 
     def __init__(self) -> None:
-        self.objects: list[dict[str, Any]] = []
-        self.arrays: dict[str, NDArray[Any]] = {}
+        self.objects: list[dict[str, Json]] = []
+        self.arrays: dict[str, np.ndarray] = {}
         self.checked: dict[int, Check] = {}
-        # Holding each value keeps its id from being used again.
-        self._shared: dict[int, tuple[Any, Any]] = {}
+        # By id, each value that was encoded and its JSON. Keeping the value alive stops
+        # Python from giving its id to another.
+        self._shared: dict[int, tuple[object, Json]] = {}
 
-    def add_root(self, root: Any) -> None:
+    def add_root(self, root: object) -> None:
         """Encode an estimator or a part, which becomes the last object."""
         name = type(root).__name__
         if type(root) not in CLASSES.values() or not isinstance(root, BaseEstimator):
@@ -59,7 +62,7 @@ class Encoder:
         except RecursionError:
             raise NotStorableError(name, "it contains itself") from None
 
-    def encode(self, value: Any, where: str) -> Any:
+    def encode(self, value: Any, where: str) -> Json:
         """Return the JSON for a value, whose path from the root is ``where``."""
         kind = type(value)
         if value is None or kind in (bool, str):
@@ -88,18 +91,18 @@ class Encoder:
             self._shared[id(value)] = value, self._shareable(value, where)
         return self._shared[id(value)][1]
 
-    def _items(self, items: Any, where: str) -> list[Any]:
+    def _items(self, items: Iterable[object], where: str) -> list[Json]:
         where = f"an item of {where.removeprefix('an item of ')}"
         return [x if type(x) is str else self.encode(x, where) for x in items]
 
-    def _scalar(self, value: np.generic, where: str) -> Any:
+    def _scalar(self, value: np.generic, where: str) -> Json:
         if value.dtype.kind in "biuf" and value.itemsize <= 8:
             return {"scalar": [value.dtype.name, self.encode(value.item(), where)]}
         if value.dtype.kind in "US":
             return self.encode(value.item(), where)
         return {"item": self.encode(np.asarray(value), where)}
 
-    def _shareable(self, value: Any, where: str) -> Any:
+    def _shareable(self, value: Any, where: str) -> Json:
         if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in ARRAY_KINDS:
             name = f"arrays/{len(self.arrays)}.npy"
             self.arrays[name] = value
@@ -108,7 +111,7 @@ class Encoder:
         self.objects.append(entry)
         return {"object": len(self.objects) - 1}
 
-    def _entry(self, value: Any, where: str) -> dict[str, Any]:
+    def _entry(self, value: Any, where: str) -> dict[str, Json]:
         if type(value) is np.ndarray and value.dtype.kind in "OT" and value.ndim == 1:
             items = self._items(value, where)
             is_text = value.dtype.kind == "T" and all(type(x) is str for x in items)
@@ -118,7 +121,7 @@ class Encoder:
         if type(value) not in CLASSES.values():
             raise NotStorableError(where, f"it is {_describe(value)}")
         parts = split_instance(value)
-        entry: dict[str, Any] = {"class": value._schema.name}
+        entry: dict[str, Json] = {"class": value._schema.name}
         for part, values in parts.items():
             if values:
                 entry[part] = {
@@ -127,7 +130,7 @@ class Encoder:
                 }
         if value._schema.pickle_only:
             raise NotStorableError(where, f"it is {_describe(value)}")
-        try:  # Write nothing that could not be read.
+        try:  # Run the checks of loading now, so that no unreadable file is written.
             join_instance(type(value), parts, FORMAT_VERSION, self.checked)
         except Damaged as error:
             raise NotStorableError(where, f"{error}, as it is after a fit") from None
@@ -137,13 +140,13 @@ class Encoder:
 class Decoder:
     """Builds the table of objects, checking each before anything can refer to it."""
 
-    def __init__(self, read_array: Callable[[str], NDArray[Any]], version: int) -> None:
+    def __init__(self, read_array: Callable[[str], np.ndarray], version: int) -> None:
         self.read_array, self.version = read_array, version
-        self.arrays: dict[str, NDArray[Any]] = {}
-        self.objects: list[Any] = []
+        self.arrays: dict[str, np.ndarray] = {}
+        self.objects: list[object] = []
         self.checked: dict[int, Check] = {}
 
-    def build(self, entries: Any) -> Any:
+    def build(self, entries: Json) -> BaseEstimator:
         """Return the last object of the table."""
         try:
             for entry in _as_list(entries):
@@ -164,7 +167,7 @@ class Decoder:
             raise Damaged(f"object {len(self.objects)} is malformed ({e})") from None
         return root
 
-    def decode(self, value: Any) -> Any:
+    def decode(self, value: Json) -> Any:
         """Return the value that some JSON stands for."""
         if type(value) is list:
             return [x if type(x) is str else self.decode(x) for x in value]
@@ -197,12 +200,12 @@ class Decoder:
                 return self.objects[position]
         raise Damaged(f"it holds the unknown value {reprlib.repr(value)}")
 
-    def _array(self, name: str) -> NDArray[Any]:
+    def _array(self, name: str) -> np.ndarray:
         if name not in self.arrays:
             self.arrays[name] = self.read_array(name)
         return self.arrays[name]
 
-    def _object(self, entry: Any) -> Any:
+    def _object(self, entry: Json) -> object:
         match entry:
             case {"items": list(items)}:
                 return np.fromiter(self.decode(items), dtype=object, count=len(items))
@@ -218,7 +221,7 @@ class Decoder:
                 return join_instance(cls, groups, self.version, self.checked)
         raise Damaged(f"it holds the unknown object {reprlib.repr(entry)}")
 
-    def _values(self, values: Any) -> dict[str, Any]:
+    def _values(self, values: Json) -> State:
         if type(values) is not dict:
             raise TypeError("attributes must be a JSON object")
         return {name: self.decode(value) for name, value in values.items()}
@@ -229,19 +232,19 @@ _STRINGS = "T" if hasattr(np.dtypes, "StringDType") else "O"
 _SCALARS = {np.dtype(code).name: np.dtype(code).type for code in "?bBhHiIqQefd"}
 
 
-def _as_list(value: Any) -> list[Any]:
+def _as_list(value: Json) -> list[Json]:
     if type(value) is not list:
         raise Damaged("it has no list of objects")
     return value
 
 
-def _as_number(value: Any) -> Any:
+def _as_number(value: object) -> float:
     if not isinstance(value, int | float):
         raise TypeError(f"{reprlib.repr(value)} is not a number")
     return value
 
 
-def _describe(value: Any) -> str:
+def _describe(value: object) -> str:
     if callable(value) and hasattr(value, "__qualname__"):
         return f"the function {value.__qualname__}"
     return f"a {type(value).__name__} from {type(value).__module__.partition('.')[0]}"

@@ -4,6 +4,8 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
+from sklearn.base import BaseEstimator
 from sklearn.utils._metadata_requests import SIMPLE_METHODS
 from sklearn.utils.validation import _get_feature_names
 
@@ -17,21 +19,23 @@ class _NamedColumns:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> np.ndarray:
         return np.asarray(self._frame, dtype=dtype)
 
-    def __dataframe__(self) -> Any:
+    def __dataframe__(self) -> SimpleNamespace:
         return SimpleNamespace(column_names=lambda: self._frame.columns)
 
 
 def with_visible_names(X: Any) -> Any:
-    """Return X so that its column names are seen: 1.6 misses those of polars 2."""
+    """Wrap a polars frame whose column names scikit-learn 1.6 would overlook."""
     is_polars = type(X).__module__.startswith("polars") and hasattr(X, "columns")
     return _NamedColumns(X) if is_polars and _get_feature_names(X) is None else X
 
 
 def pop_settings(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Take out what ``set_output`` and ``set_*_request`` left, as plain data."""
+    """Remove the choices of ``set_output`` and ``set_*_request``, and return them."""
     settings = {}
     if output := attributes.pop("_sklearn_output_config", {}).get("transform"):
         settings["output"] = output
@@ -41,7 +45,7 @@ def pop_settings(attributes: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def restore_settings(estimator: Any, settings: dict[str, Any]) -> None:
+def restore_settings(estimator: BaseEstimator, settings: dict[str, Any]) -> None:
     """Apply what `pop_settings` gave. Raise TypeError or ValueError if it is wrong."""
     if "output" in settings:
         if not isinstance(settings["output"], str):

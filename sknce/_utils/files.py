@@ -10,11 +10,13 @@ import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from types import ModuleType
 from typing import IO, Any
 
 PathLike = str | os.PathLike[str]
 
-_COMPRESSIONS: dict[str, tuple[bytes, Any]] = {
+# The first bytes of each kind of compressed file, and the module that reads it, if any.
+_COMPRESSIONS: dict[str, tuple[bytes, ModuleType | None]] = {
     "gzip": (rb"\x1f\x8b\x08", gzip),
     "bz2": (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2),
     "xz": (rb"\xfd7zXZ\x00", lzma),
@@ -55,7 +57,7 @@ def open_decompressed(path: str) -> Iterator[IO[bytes]]:
             with module.open(file) as unpacked:
                 yield unpacked
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-            if getattr(error, "errno", None) is not None:
+            if getattr(error, "errno", None) is not None:  # The disk failed.
                 raise
             raise ValueError(
                 f"The {name} file {path!r} is damaged or cut short ({error}). Copy or "
@@ -79,7 +81,8 @@ def compress_by_name(file: IO[bytes], path: str) -> AbstractContextManager[Any]:
 def write_atomically(path: str, *, sync: bool = True) -> Iterator[IO[bytes]]:
     """Give a file that replaces ``path`` whole, if the block ends without an error.
 
-    ``sync`` waits for the disk, so that this holds after a power cut too.
+    With ``sync``, the data reaches the disk before the file is renamed, so a power cut
+    also leaves either the old file or the new one.
     """
     target = os.path.realpath(path)
     if os.path.isdir(target):

@@ -10,7 +10,8 @@ from sknce._utils.validation import check_int
 class Limit:
     """A bound that a keyword argument or an environment variable can move.
 
-    The environment, unlike a setting in this process, reaches a search's workers.
+    It is not a global setting, because the worker processes of a search inherit the
+    environment but would not see such a setting.
     """
 
     name: str
@@ -38,7 +39,7 @@ class Limit:
         return min(int(text), self.ceiling)
 
     def exceeded(self, what: str, value: int, *, keyword: bool = True) -> ValueError:
-        """Return the error for a limit now at ``value``; ``what`` ends in "than"."""
+        """Return the error for input beyond ``value``. ``what`` must end in "than"."""
         argument = f"pass a larger {self.name} or " if keyword else ""
         return ValueError(
             f"{what} the limit of {value:,} {self.unit}. If the input is right, "

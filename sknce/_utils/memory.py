@@ -9,6 +9,7 @@ _CONTAINER_LIMITS = (
     "/sys/fs/cgroup/memory.max",
     "/sys/fs/cgroup/memory/memory.limit_in_bytes",
 )
+# Allocations of up to this many bytes are not worth looking up the limit for.
 _ALWAYS_FITS = 2**26
 _WHEN_UNKNOWN = 2**40
 
@@ -20,7 +21,9 @@ class TooLargeError(MemoryError, ValueError):
 def memory_limit() -> int:
     """Return the most bytes that this process could hold."""
     if sys.platform == "win32":
-        return _WHEN_UNKNOWN  # Windows does not overcommit: allocation fails cleanly.
+        # Windows raises MemoryError for too large an allocation, where Linux may grant
+        # it and kill the process later. So no exact limit is needed there.
+        return _WHEN_UNKNOWN
     import resource
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]

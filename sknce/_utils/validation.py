@@ -1,11 +1,12 @@
 """Checks of parameters, with errors that name the value and the fix."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from sknce._utils.typing import Seed
 
@@ -14,16 +15,16 @@ class ParameterError(ValueError, TypeError):
     """A parameter has the wrong type or value."""
 
 
-def _is_int(value: Any) -> bool:
+def _is_int(value: object) -> TypeGuard[int]:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def is_auto(value: Any) -> bool:
+def is_auto(value: object) -> bool:
     """Tell whether a parameter of any type is the string "auto"."""
     return isinstance(value, str) and value == "auto"
 
 
-def check_int(name: str, value: Any, low: int = 1, *, fix: str = "") -> int:
+def check_int(name: str, value: object, low: int = 1, *, fix: str = "") -> int:
     """Return `value` as an int, if it is an integer of at least `low`."""
     if not _is_int(value) or value < low:
         kind = "a positive integer" if low == 1 else f"an integer of at least {low}"
@@ -34,7 +35,7 @@ def check_int(name: str, value: Any, low: int = 1, *, fix: str = "") -> int:
 
 def check_real(
     name: str,
-    value: Any,
+    value: object,
     low: float = -math.inf,
     high: float = math.inf,
     closed: Literal["both", "left", "right", "neither"] = "both",
@@ -54,7 +55,7 @@ def check_real(
     raise ParameterError(f"{name} must be a number in {interval}, got {value!r}.")
 
 
-def check_option(name: str, value: Any, options: Collection[str]) -> str:
+def check_option(name: str, value: object, options: Collection[str]) -> str:
     """Return `value`, if it is one of the strings in `options`."""
     if not isinstance(value, str) or value not in options:
         raise ParameterError(
@@ -64,7 +65,7 @@ def check_option(name: str, value: Any, options: Collection[str]) -> str:
     return value
 
 
-def check_flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: object) -> bool:
     """Return `value`, if it is True or False."""
     if not isinstance(value, bool | np.bool_):
         raise ParameterError(f"{name} must be True or False, got {value!r}.")
@@ -82,7 +83,7 @@ def check_layer_sizes(name: str, value: Any) -> tuple[int, ...]:
     return tuple(int(size) for size in sizes)
 
 
-def check_n_jobs(name: str, value: Any) -> None:
+def check_n_jobs(name: str, value: object) -> None:
     """Raise unless `value` is a number of threads, as joblib counts them."""
     if value is not None and (not _is_int(value) or value == 0):
         raise ParameterError(
@@ -91,7 +92,8 @@ def check_n_jobs(name: str, value: Any) -> None:
         )
 
 
-_SHARED = {
+# The check of each parameter that means the same in every estimator.
+_SHARED: dict[str, Callable[[str, object], object]] = {
     "k": lambda name, value: check_int(
         name, value, fix="Use k=1 or more noise samples per observation."
     ),
@@ -114,7 +116,7 @@ _SHARED = {
 }
 
 
-def check_shared_params(estimator: Any, auto: Collection[str] = ()) -> None:
+def check_shared_params(estimator: BaseEstimator, auto: Collection[str] = ()) -> None:
     """Check the parameters that mean the same in every estimator that has them.
 
     Those named in `auto` may also be the string "auto".

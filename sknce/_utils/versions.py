@@ -16,6 +16,7 @@ _PACKAGES = (
     "joblib",
     "threadpoolctl",
     "tqdm",
+    "narwhals",
     "matplotlib",
     "dask",
 )

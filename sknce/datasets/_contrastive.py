@@ -1,12 +1,12 @@
 """Pairs and sequences whose hidden structure is known."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
+from sknce._utils.typing import Seed
 from sknce._utils.validation import check_int, check_real, make_rng
 
 
@@ -15,7 +15,7 @@ def make_correlated_gaussians(
     n_features: int = 20,
     *,
     information: float = 2.0,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Draw two standard normal tables with a given mutual information.
 
@@ -58,7 +58,7 @@ def make_slow_sequence(
     n_states: int = 2,
     time_scale: float = 30.0,
     noise: float = 3.0,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Draw a sequence in which a slow hidden state lies under loud, fast noise.
 

@@ -1,7 +1,6 @@
 """Tables drawn from densities whose parameters and normalizer are known."""
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -9,13 +8,14 @@ from scipy.stats import ortho_group
 from sklearn.utils import Bunch
 
 from sknce._tables.spaces import Binary
+from sknce._utils.typing import Seed
 from sknce._utils.validation import check_int, check_real, make_rng
 
 _MAX_SPINS = 16
 
 
 def make_ica(
-    n_samples: int = 1000, n_features: int = 4, *, random_state: Any = None
+    n_samples: int = 1000, n_features: int = 4, *, random_state: Seed = None
 ) -> Bunch:
     """Mix independent Laplace sources of unit variance by a random rotation.
 
@@ -56,7 +56,7 @@ def make_ising(
     n_spins: int = 10,
     *,
     strength: float = 0.5,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Bunch:
     """Draw binary vectors exactly from an Ising model with random parameters.
 

@@ -1,10 +1,9 @@
 """Text whose entropy is known."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import entr
 
+from sknce._utils.typing import Seed
 from sknce._utils.validation import check_int, check_real, make_rng
 
 
@@ -14,7 +13,7 @@ def make_markov_text(
     n_words: int = 20,
     mean_length: float = 20.0,
     concentration: float = 0.2,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> tuple[list[list[str]], float]:
     """Draw documents from a random first-order Markov chain.
 
@@ -37,8 +36,8 @@ def make_markov_text(
     documents : list of lists of str
         The text.
     entropy : float
-        The chain's entropy in nats per token, a document's end being one. No model's
-        held-out ``score`` can be above its negative, beyond sampling error.
+        The chain's entropy in nats per token, where a document's end counts as a token.
+        No model's held-out ``score`` exceeds ``-entropy``, except by sampling error.
 
     Examples
     --------
@@ -51,9 +50,10 @@ def make_markov_text(
     p_end = 1 / (1 + check_real("mean_length", mean_length, 0))
     concentration = check_real("concentration", concentration, 0, closed="neither")
     rng = make_rng(random_state)
-    # The last state stands between documents.
+    # The chain has a state for each word, and a last one for the gap between documents.
     successors = rng.dirichlet(np.full(n_words, concentration), size=n_words + 1)
     chain = np.column_stack([successors * (1 - p_end), np.full(n_words + 1, p_end)])
+    # The share of steps spent in each state: the chain's stationary distribution.
     visits = np.linalg.solve(np.eye(n_words + 1) - chain.T + 1, np.ones(n_words + 1))
 
     cumulative = successors.cumsum(axis=1)[:, :-1]

@@ -17,7 +17,7 @@ def instrumented(*packages):
 
 
 def check_refusal(error):
-    """A refusal of ours names the file; a stray error from a library does not."""
+    """Raise again unless the error names the file, as sknce's own refusals do."""
     if SCRATCH.name not in str(error):
         raise error
 
