@@ -1,7 +1,8 @@
 #include "adamw.h"
 #include "vector.h"
 
-/* Keeps the moments of an idle weight from decaying into slow subnormal numbers. */
+/* Added to both moments. Without it, those of a weight whose gradient stays zero would
+ * decay into subnormal numbers, on which arithmetic is slow. */
 #define TINY 1e-30f
 
 INLINE vec square_root(vec x) {
@@ -11,7 +12,8 @@ INLINE vec square_root(vec x) {
     return load(lanes);
 }
 
-/* With `mean` NULL there is no momentum. */
+/* One step on n weights. `mean` and `square` are the running moments of the gradient.
+ * If `mean` is NULL, the step follows the gradient itself, without momentum. */
 void KERNEL(adamw_update)(float *value, float *mean, float *square, const float *gradient,
                           ptrdiff_t n, AdamStep step) {
     for (ptrdiff_t i = 0; i < n; i += LANES) {

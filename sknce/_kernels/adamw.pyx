@@ -34,7 +34,11 @@ def update(
 
 
 cdef class RowSums:
-    """Sums gradients by table row, for the rows with ``row % n_parts == part``."""
+    """Sums the gradient of each table row that a batch touched, then steps those rows.
+
+    An instance handles the rows with ``row % n_parts == part``, so threads never share
+    a row. `slots` gives each row's place in `touched` and `sums`, or -1 if it has none.
+    """
 
     cdef uint32_t part, n_parts
     cdef Py_ssize_t n_touched
@@ -46,7 +50,7 @@ cdef class RowSums:
         self,
         uint32_t part,
         uint32_t n_parts,
-        int32_t[::1] slots,    # (ceil(n_rows / n_parts),), all -1; so again at the end
+        int32_t[::1] slots,    # (ceil(n_rows / n_parts),), all -1, as `apply` leaves it
         int32_t[::1] touched,  # (capacity,), scratch
         float[:, ::1] sums,    # (capacity, width), scratch
     ):
@@ -88,7 +92,11 @@ cdef class RowSums:
         const double[::1] clock,  # logs of all decay so far: of squares, of values
         AdamStep step,
     ):
-        """Step the touched rows, with the decay that each has missed."""
+        """Step the touched rows, and forget them.
+
+        A row decays only when it is touched. The difference between `clock` and its
+        entry in `settled` is the log of the decay that it has missed since then.
+        """
         cdef Py_ssize_t slot, width = value.shape[1]
         cdef uint32_t row
         with nogil:

@@ -17,7 +17,8 @@ def build(const double[::1] probabilities):
     cdef uint32_t[::1] threshold = thresholds
     cdef int32_t[::1] alias = aliases
     cdef double[::1] mass = np.multiply(probabilities, n)
-    # Cells short of mass are stacked from the front, the others from the back.
+    # Two stacks share this array: cells with a mass under 1 grow from the front, and
+    # the others from the back. Each of the former is topped up from one of the latter.
     cdef int32_t[::1] stack = np.empty(n, dtype=np.int32)
     cdef int32_t n_short = 0, first_full = n, cell, donor
     with nogil:

@@ -8,8 +8,8 @@ import numpy as np
 cdef inline Py_ssize_t document_at(
     const int64_t[::1] offsets, int64_t position
 ) noexcept nogil:
-    # Document d has a position for each token and one for its end, so its first is
-    # offsets[d] + d.
+    # Find by bisection the document that holds a position. A document has a position
+    # for each token and one for its end, so document d starts at offsets[d] + d.
     cdef Py_ssize_t low = 0, high = offsets.shape[0] - 1, middle
     while high - low > 1:
         middle = (low + high) // 2
@@ -23,7 +23,7 @@ cdef inline Py_ssize_t document_at(
 def gather(
     const int32_t[::1] ids,        # (n_tokens,)
     const int64_t[::1] offsets,    # (n_documents + 1,)
-    const int32_t[::1] lookup,     # (n_ids + 1,): from id to word; last, the end's word
+    const int32_t[::1] lookup,     # (n_ids + 1,): each id's word, then that of "</s>"
     const int64_t[::1] positions,  # (n,), each below n_tokens + n_documents
     Py_ssize_t context_size,
     const float[::1] history,      # the weights of the last word, the one before, ...
@@ -31,8 +31,8 @@ def gather(
     """Return the contexts as CSR `indptr, indices, weights`, and the ids to predict.
 
     Each position has a row for each of its last `context_size` words, nearest first,
-    then one for the weighted history, if any. The end's word stands in for words
-    before a document's start, and the id of a document's end is -1.
+    then one for the weighted history, if any. "</s>" stands in for words before the
+    start of a document. At the end of a document, the id to predict is -1.
     """
     cdef Py_ssize_t n = positions.shape[0], n_history = history.shape[0]
     cdef int32_t end_word = lookup[lookup.shape[0] - 1]

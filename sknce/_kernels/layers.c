@@ -1,14 +1,14 @@
 #include "layers.h"
 #include "vector.h"
 
-/* 31 random bits for each counter; the multipliers are Wellons's "lowbias32". */
+/* Hash each lane to 31 random bits. The multipliers are Wellons's "lowbias32". */
 INLINE ivec hash(uvec x) {
     x = (x ^ (x >> 16)) * 0x7feb352du;
     x = (x ^ (x >> 15)) * 0x846ca68bu;
     return (ivec)((x ^ (x >> 16)) >> 1);
 }
 
-/* values = dropout(activation(values + bias)), and `slopes` its derivative. Either
+/* values = dropout(activation(values + bias)), and `slopes` gets its derivative. Either
  * `bias` or `slopes` may be NULL. */
 void KERNEL(activate_rows)(real *values, const real *bias, real *slopes, ptrdiff_t n_rows,
                            ptrdiff_t width, int activation, Dropout dropout) {

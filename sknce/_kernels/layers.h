@@ -5,7 +5,7 @@ enum activation { IDENTITY, RELU, SILU };
 
 typedef struct {
     double rate;    /* The share of values set to zero. */
-    uint32_t seed;  /* A value's fate is a hash of seed + its position in the array. */
+    uint32_t seed;  /* A hash of seed + a value's position decides if it is dropped. */
 } Dropout;
 
 #define LAYERS(declare, real)                                                       \

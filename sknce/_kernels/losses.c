@@ -1,7 +1,8 @@
 #include "losses.h"
 #include "vector.h"
 
-/* Lanes add this many scores in `real` before their sum moves to a double. */
+/* A long sum in single precision loses digits. So scores are summed in runs of this
+ * many, and the sums of the runs are added in double precision. */
 #define RUN 512
 #define FOR_RUNS(start, stop, n) \
     for (ptrdiff_t start = 0, stop; stop = n - start < RUN ? n : start + RUN, start < n; start = stop)
@@ -36,8 +37,8 @@ INLINE double sum_exp(const real *scores, const real *bias, ptrdiff_t n, real sh
     return total;
 }
 
-/* Overwrite scores with weight * softmax(scores) and return their log-sum-exp. The
- * score `extra` counts toward the sum. */
+/* Overwrite scores with weight * softmax(scores) and return their log-sum-exp. One more
+ * score, `extra`, joins the normalizing sum but is not written; -inf means none. */
 static double softmax(real *scores, ptrdiff_t n, real extra, real weight) {
     real shift = largest(scores, NULL, n, extra);
     double total = sum_exp(scores, NULL, n, shift, scores) + exp((double)extra - shift);

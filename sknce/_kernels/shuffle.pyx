@@ -11,8 +11,8 @@ cdef extern from "alias.h" nogil:
 def shuffled(uint64_t n, uint64_t seed, uint64_t start, uint64_t stop):
     """Return entries `start` to `stop` of the permutation of ``range(n)`` by `seed`.
 
-    A Feistel network permutes a power of four; it is applied again to any result
-    that is not below `n` (Black and Rogaway 2002).
+    A Feistel network permutes the integers below a power of four that is at least `n`.
+    It is applied again until the result is below `n` (Black and Rogaway 2002).
     """
     if not start <= stop <= n:
         raise ValueError(f"Entries {start} to {stop} are not among {n}.")

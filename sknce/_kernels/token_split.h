@@ -16,7 +16,7 @@ static inline int lowest_bit(uint64_t bits)
 #define lowest_bit __builtin_ctzll
 #endif
 
-/* Text is scanned a window at a time, into a bit mask, which spares a mispredicted
+/* The white space of each WINDOW bytes is found as a bit mask, to avoid a mispredicted
    branch for each token. Tokens are looked up a batch at a time, after their slots
    have been prefetched. A window adds at most WINDOW / 2 + 1 tokens to a batch. */
 enum { WINDOW = 64, SPLIT_BATCH = 96 };
@@ -99,7 +99,8 @@ static int split_text(Table *table, const uint8_t **text, const uint8_t *end,
     return 0;
 }
 
-/* The start of the last token if it reaches `end`, and so may go on; else `end`. */
+/* Return the start of a last token that runs up to `end`, since it may continue in
+   the next block of text. Return `end` if the text ends in white space. */
 static const uint8_t *unfinished_token(const uint8_t *text, const uint8_t *end)
 {
     for (const uint8_t *p = end; p > text;) {

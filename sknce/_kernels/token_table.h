@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     int64_t count;
-    size_t start; /* of the token's bytes in the table's text */
+    size_t start; /* where the token's bytes begin in Table.text */
 } Entry;
 
 typedef struct {
@@ -55,7 +55,8 @@ static inline uint64_t load_word(const uint8_t *p)
            (uint64_t)p[6] << 48 | (uint64_t)p[7] << 56;
 }
 
-/* A slot with the token's key. `readable` bytes may be read from `token`. */
+/* Return a slot that holds the token's key. It is safe to read `readable` bytes from
+   `token`, which may be more than its length. */
 static inline Slot token_key(const Table *table, const uint8_t *token, size_t length,
                              size_t readable)
 {

@@ -161,7 +161,7 @@ cdef class Tokenizer:
         self.end_document()
 
     cpdef flush(self):
-        """Write the ids that are held back, and let Ctrl-C through."""
+        """Write the buffered ids, and let Python handle a pending Ctrl-C."""
         self.write((<char*>&self.buffer[0])[:self.n_buffered * sizeof(int32_t)])
         self.n_written += self.n_buffered
         self.n_buffered = 0
