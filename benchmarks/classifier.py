@@ -11,7 +11,11 @@ from typing import Any
 import numpy as np
 from _common import peak_megabytes, report, run
 from scipy import sparse
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from sknce import NCEClassifier, log_likelihood_scorer
@@ -65,6 +69,25 @@ def purchases(data: Path) -> None:
     report("times as fast", fit_times[1] / fit_times[0])
 
 
+def small(data: Path) -> None:
+    """Held-out log-likelihood after 100 training rows, as the mean over 5 splits."""
+    tables = {
+        load.__name__.removeprefix("load_"): load(return_X_y=True)
+        for load in (load_breast_cancer, load_iris, load_wine, load_digits)
+    }
+    for name in ("pima", "ionosphere", "spambase"):
+        arrays = np.load(data / "anomaly" / f"{name}.npz")
+        tables[name] = arrays["X"], arrays["y"]
+    splits = StratifiedShuffleSplit(5, train_size=100, random_state=10)
+    for name, (X, y) in tables.items():
+        for label, model in {
+            "NCEClassifier": NCEClassifier(random_state=0),
+            "LogisticRegression": make_pipeline(StandardScaler(), LogisticRegression()),
+        }.items():
+            scores = cross_val_score(model, X, y, cv=splits, scoring="neg_log_loss")
+            report(f"{name}, {label}", scores.mean())
+
+
 def fit_many_classes(n_classes: int, n_rows: int = 1_000_000) -> float:
     """Each class has 10 indicators out of 50,000, and a row shows about 8 of them."""
     rng = np.random.default_rng(0)
@@ -91,4 +114,4 @@ def scale(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, {"purchases": purchases, "scale": scale})
+    run(__doc__, {"purchases": purchases, "small": small, "scale": scale})

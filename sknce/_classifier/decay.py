@@ -1,8 +1,9 @@
 """Choosing the weight decay during the fit, from rows that are held back for a while.
 
-The best decay differs a hundredfold between data sets. But at the best one, a model is
-about as sure of new rows as it should be. So the decay is raised while the scores of
-the held-back rows would be better shrunk, and lowered while they would be better grown.
+The best decay differs a hundredfold between data sets. At the best one, though, a model
+is neither overconfident nor underconfident about new rows. So the decay is raised while
+smaller scores would suit the held-back rows better, and lowered while larger ones
+would. Few rows say little, so on small data the decay stays near its first guess.
 """
 
 import math
@@ -16,7 +17,8 @@ from sknce._nn import OutputLoss
 from sknce._utils.typing import Floats
 from sknce.objectives import RankingNCE, Softmax
 
-FIRST_ALPHA = 0.2
+#: The decay of a model that is not tuned, and the least first guess of one that is.
+BASE_ALPHA = 0.2
 
 _MOST_HELD_BACK = 2048
 _N_PROBES = 24
@@ -25,7 +27,16 @@ _PROBE_K = 64
 # The gain and the limits of a proportional-integral controller of log(alpha).
 _GAIN, _LOWEST_INTEGRAL, _HIGHEST_LOG_FACTOR = 8.0, -1.0, 5.0
 # Added to the curvature, so that a few rows can move the decay only a little.
-_INERTIA = 20.0
+_INERTIA = 60.0
+
+
+def _first_guess(n_components: int, n_classes: int) -> float:
+    """Return a decay that regularizes about as a unit normal prior on weights does.
+
+    Decay limits each weight. With few classes, many components add up to the same
+    score, so each must be held tighter.
+    """
+    return max(BASE_ALPHA, 0.4 * math.sqrt(n_components / (n_classes - 1)))
 
 
 class DecayTuner:
@@ -38,7 +49,7 @@ class DecayTuner:
         self, task: ClassifierTask, examples: Examples, noise: Floats, n_epochs: int
     ) -> None:
         self.task, self.n_steps = task, task.n_steps
-        self.first_alpha = task.optimizer.alpha
+        task.optimizer.alpha = _first_guess(task.network.widths[-1], len(noise))
         count = min(task.n_samples // 10, _MOST_HELD_BACK)
         is_held = examples.hold_out(count, task.streams.hold_out)
         self.rows = np.flatnonzero(is_held & (count > 0))
@@ -47,7 +58,7 @@ class DecayTuner:
         self.probes = {last * i // _N_PROBES for i in range(_N_PROBES + 1)} - {0}
         if self.probes:
             task.weights[self.rows] = 0
-        self.n_done, self.integral = 0, 0.0
+        self.n_done, self.integral = 0, math.log(task.optimizer.alpha / BASE_ALPHA)
         objective = Softmax() if len(noise) <= _PROBE_K else RankingNCE()
         self.loss = OutputLoss(task.network.output, objective, noise, _PROBE_K)
 
@@ -65,7 +76,7 @@ class DecayTuner:
             excess = self._overconfidence()
             self.integral = max(self.integral + excess, _LOWEST_INTEGRAL)
             log_factor = min(self.integral + _GAIN * excess, _HIGHEST_LOG_FACTOR)
-            self.task.optimizer.alpha = self.first_alpha * math.exp(log_factor)
+            self.task.optimizer.alpha = BASE_ALPHA * math.exp(log_factor)
             if self.n_done == max(self.probes):
                 self.task.weights[self.rows] = self.weights
         return result
@@ -82,8 +93,9 @@ class DecayTuner:
             result = self.loss(hidden * scale, targets, rng, sample_weight=self.weights)
             return float(np.vdot(result.d_hidden, hidden))
 
-        # One Newton step on the scale. Rows that all happen to be right would ask for
-        # ever surer scores, so about one mistake is added to them.
+        # Take one Newton step on the scale of the scores. If all held-back rows happen
+        # to be right, they favour ever larger scores, so the slope of about one
+        # mistake is added.
         here = slope(1.0)
         curvature = max(0.0, (here - slope(0.9)) / 0.1)
         mistake = min(2.0, len(self.rows) / 50)

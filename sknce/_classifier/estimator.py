@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE, atomic_fit, clear_fitted
-from sknce._classifier.decay import FIRST_ALPHA, DecayTuner
+from sknce._classifier.decay import BASE_ALPHA, DecayTuner
 from sknce._classifier.network import ClassifierNetwork
 from sknce._classifier.targets import (
     check_targets,
@@ -93,10 +93,11 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
     learning_rate : float, default=0.01
         AdamW's first step size, which falls linearly to zero over a `fit`.
     alpha : float or "auto", default="auto"
-        Weight decay. With "auto", `fit` holds back a tenth of the rows (at most 2,048)
-        for the first 60% of its steps, and steers the decay so that the model is as
-        sure of them as it should be; then it trains on all rows. `partial_fit` and a
-        warm start keep `alpha_`, or begin at 0.2.
+        Weight decay. With "auto", `fit` starts from a guess that is higher for fewer
+        classes. It holds back a tenth of the rows (at most 2,048) for the first 60% of
+        its steps, and steers the decay until the model is neither overconfident nor
+        underconfident about them; then it trains on all rows. `partial_fit` and a warm
+        start do not tune the decay: they keep `alpha_`, or begin at 0.2.
     dropout : float, default=0.1
         The share of the hidden layers' units that is dropped in training.
     early_stopping : bool, default=False
@@ -478,7 +479,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
             self._started_with = describe_params(self, ["alpha"])
         elif is_auto(self.alpha):  # Only a first fit can tune the decay.
             warn_if_changed(self, getattr(self, "_started_with", {}))
-        self.alpha_: float = or_auto(self.alpha, self.alpha_ if resume else FIRST_ALPHA)
+        self.alpha_: float = or_auto(self.alpha, self.alpha_ if resume else BASE_ALPHA)
         # The noise counts a class without rows as 1. Small weights are scaled up, so
         # that such a class never outweighs one that has rows.
         counts = self.class_count_.astype(np.float64)

@@ -17,7 +17,7 @@ from sknce._contrastive.holdout import MOST_HELD_OUT, Judge, split_pairs
 from sknce._contrastive.pairs import Pairs
 from sknce._contrastive.passes import Training
 from sknce._contrastive.ratio_critic import RatioCritic
-from sknce._contrastive.sides import check_side
+from sknce._contrastive.sides import check_side, is_categorical
 from sknce._contrastive.task import ContrastTask
 from sknce._tables.labels import check_labels, check_one_per_row, index_labels
 from sknce._tables.scaling import ColumnScaler, is_mostly_zero
@@ -90,7 +90,8 @@ def mutual_information(
     the rows are many and the information is well below that ceiling.
 
     Columns are scaled inside, so their units do not matter, and heavy-tailed ones are
-    replaced by their ranks' normal scores. Rows must be independent of each other.
+    replaced by their ranks' normal scores. Rows must be independent of each other,
+    except for exact copies, which are kept on one side of the split.
 
     Read more in the :ref:`User Guide <mutual_information>`.
 
@@ -101,8 +102,9 @@ def mutual_information(
     y : array-like or sparse matrix of shape (n_samples,) or (n_samples, n_outputs)
         The other: numbers, or one column of class labels.
     discrete_y : bool or "auto", default="auto"
-        Whether y holds class labels. "auto" says so of one column that is not numeric,
-        or holds whole numbers with at most ``2 sqrt(n_samples)`` distinct values.
+        Whether y holds class labels. "auto" says so of one column that is categorical
+        or not numeric, or that holds whole numbers with at most ``2 sqrt(n_samples)``
+        distinct values.
     n_candidates : int, default=128
         N, the number of rows among which a partner is sought; all test rows if they
         are fewer. More raise the ceiling and take longer.
@@ -233,27 +235,27 @@ def _test_terms(
     return terms / _N_ORDERS
 
 
-def _encode_y(y: Any, discrete_y: Any) -> Any:
+def _encode_y(y: Any, discrete_y: bool | str) -> Table:
     """Return y as an indicator for each class, or as numbers."""
     if y is None:
         raise ValueError("y is None. Give the second variable, a row for each of X.")
-    discrete = _holds_labels(y) if is_auto(discrete_y) else discrete_y
-    if not check_flag("discrete_y", discrete):
+    labels = None
+    if not sparse.issparse(y) and np.shape(y)[1:] in ((), (1,)):
+        labels = check_labels(np.ravel(y) if np.shape(y)[1:] else y)
+    if is_auto(discrete_y):
+        discrete_y = labels is not None and (is_categorical(y) or _are_classes(labels))
+    if not check_flag("discrete_y", discrete_y):
         return _tame_tails(check_side(y, "y"))
-    is_column = not sparse.issparse(y) and np.shape(y)[1:] == (1,)
-    codes = index_labels(check_labels(np.ravel(y) if is_column else y))[1]
+    codes = index_labels(check_labels(y) if labels is None else labels)[1]
     return sparse.csr_matrix((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
 
 
-def _holds_labels(y: Any) -> bool:
-    if sparse.issparse(y) or np.shape(y)[1:] not in ((), (1,)):
-        return False
-    values = check_labels(np.ravel(y))
-    if values.dtype.kind not in "iuf" or str(getattr(y, "dtype", "")) == "category":
+def _are_classes(labels: NDArray[Any]) -> bool:
+    if labels.dtype.kind not in "iuf":
         return True
-    distinct = np.unique(values)
+    distinct = np.unique(labels)
     whole = (distinct == distinct.round()).all()
-    return bool(whole and len(distinct) <= 2 * math.sqrt(len(values)))
+    return bool(whole and len(distinct) <= 2 * math.sqrt(len(labels)))
 
 
 def _tame_tails(table: Table) -> Table:

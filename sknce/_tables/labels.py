@@ -24,9 +24,11 @@ def check_labels(labels: Any, name: str = "y") -> NDArray[Any]:
             f"{array.shape}."
         )
     if array.dtype.kind == "U" and isinstance(labels, list | tuple):
-        # NumPy spells out the numbers and NaNs that it finds among strings.
+        # NumPy turns numbers and NaNs among strings into text, which would hide them.
         given = np.array(labels, dtype=object).ravel()
         array = array if all(isinstance(each, str) for each in given) else given
+    if hasattr(array.dtype, "na_object"):  # NumPy's StringDType, with room for gaps.
+        array = array.astype(object)
     if array.dtype == object:
         missing = np.array([is_missing(each) for each in array], dtype=bool)
         if not missing.any() and all(isinstance(each, Real) for each in array):

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -54,6 +55,8 @@ def test_scikit_learn_checks(estimator, check):
         pd.Series(y).astype("string"),
         pd.Series([(each, "x") for each in y]),
         pl.Series(y).cast(pl.String),
+        pl.Series(y).cast(pl.String).cast(pl.Categorical),
+        pa.chunked_array([y.astype(str)]).dictionary_encode(),
     ],
 )
 def test_any_label_type_gives_the_same_model(labels):
@@ -147,6 +150,15 @@ def test_bad_input_is_named_and_fits_nothing(params, labels, message):
     with pytest.raises((ValueError, TypeError), match=message):
         model.fit(X, labels)
     assert vars(model) == vars(small(**params))
+
+
+@pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="needs NumPy 2")
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_gap_among_numpy_strings_is_named(gap):
+    labels = np.array(["a", "b", gap], dtype=np.dtypes.StringDType(na_object=gap))
+    assert small().fit(X[:2], labels[:2]).classes_.tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match=r"missing value.* at row 2"):
+        small().fit(X[:3], labels)
 
 
 def test_later_calls_must_agree_with_the_first():

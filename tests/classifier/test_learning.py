@@ -5,7 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import log_softmax
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from sknce import NCEClassifier
 from sknce._classifier.task import Examples
@@ -86,6 +90,19 @@ def test_auto_alpha_reins_in_a_model_that_would_overfit(rng):
     assert tuned.alpha_ > 1 > fixed.alpha_
     assert tuned.log_likelihood(X[1000:], y[1000:]) > -np.log(20) - 0.1
     assert fixed.log_likelihood(X[1000:], y[1000:]) < -np.log(20) - 0.3
+
+
+def test_level_with_logistic_regression_on_100_rows():
+    X, y = load_breast_cancer(return_X_y=True)
+    split = StratifiedShuffleSplit(2, train_size=100, random_state=0)
+    ours, theirs = (
+        cross_val_score(model, X, y, cv=split, scoring="neg_log_loss").mean()
+        for model in (
+            NCEClassifier(k=16, random_state=0),
+            make_pipeline(StandardScaler(), LogisticRegression()),
+        )
+    )
+    assert ours > theirs - 0.015
 
 
 def test_rows_held_back_for_alpha_are_learned_too():

@@ -1,7 +1,10 @@
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 
@@ -60,6 +63,27 @@ def test_labels_that_x_determines_give_their_entropy(rng, form):
     labels = rng.integers(3, size=1500)
     result = quick(np.eye(3)[labels] + 0.05 * rng.normal(size=(1500, 3)), form(labels))
     assert result.estimate == pytest.approx(np.log(3), abs=0.08)
+
+
+def containers(column):
+    """Return a pandas series as each library's series and table of one column."""
+    frame = column.to_frame("y")
+    table = pa.Table.from_pandas(frame)
+    return [column.array, frame, table, table["y"], table["y"].combine_chunks()]
+
+
+@pytest.mark.parametrize("dtype", ["category", "Int64", "float64", "string"])
+def test_the_container_does_not_matter(rng, dtype):
+    items = rng.integers(80, size=200)
+    rows, labels = rng.normal(size=80)[items], pd.Series(items).astype(dtype)
+    is_label = dtype in ("category", "string")
+    plain = labels.to_numpy(str if dtype == "string" else int)
+    expected = quick(rows, plain, discrete_y=is_label, max_iter=1)
+    forms = [labels, *containers(labels)]
+    if dtype != "category":  # The categories of polars are always text.
+        forms += [pl.Series(plain), pl.DataFrame({"y": plain})]
+    for x, y in zip(cycle(containers(pd.Series(rows))), forms):
+        assert quick(x, y, max_iter=1) == expected, type(y)
 
 
 def test_warns_near_the_ceiling():
