@@ -49,23 +49,26 @@ _topics = [
     " ".join(f"w{w}" for w in 5 * (i % 4) + _rng.integers(5, size=12))
     for i in range(300)
 ]
-_normal_entropy = 1.5 * np.log(2 * np.pi * np.e)
+# One column follows the size of another. A Gaussian misses that by 0.9 nats.
+_bent = np.column_stack([_table[:, ::2], 1.5 * abs(_table[:, 0]) + 0.4 * _table[:, 1]])
+_bent_entropy = 1.5 * np.log(2 * np.pi * np.e) + np.log(0.4)
 _discrete_grid = {"k": [2, 8], "noise": ["uniform", UnigramNoise(0.5)]}
 
 TABLE_CASES = [
     Case(
         "density",
         NCEDensityEstimator(
+            "mlp",
             noise="gaussian",
             max_iter=3,
             early_stopping=False,
             max_partition_samples=4000,
         ),
-        _table,
+        _bent,
         None,
         "score_samples",
         {"k": [1, 3], "noise": ["gaussian", "uniform"]},
-        (-_normal_entropy - 0.2, -_normal_entropy + 0.2),
+        (-_bent_entropy - 0.7, -_bent_entropy + 0.2),
     ),
     Case(
         "classifier",
@@ -112,4 +115,5 @@ def for_each(cases: list[Case]) -> Callable:
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 
 
+CASES = {case.name: case for case in TABLE_CASES + TEXT_CASES}
 every_case = for_each(TABLE_CASES + TEXT_CASES)

@@ -121,6 +121,12 @@ def test_cross_validated_scores_match_the_known_answer(case, n_jobs):
 
 
 @every_case
+def test_the_known_answer_takes_training(case):
+    untrained = case.make(learning_rate=1e-9, max_iter=1)
+    assert cross_val_score(untrained, case.X, case.y, cv=2).mean() < case.score_range[0]
+
+
+@every_case
 def test_a_pipeline_scores_under_metadata_routing(case):
     with config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(FunctionTransformer(), case.make()).fit(case.X, case.y)

@@ -242,9 +242,10 @@ def test_a_search_prefers_the_better_noise_and_survives_divergence():
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_narrow_noise_cannot_win(rng):
-    X = rng.normal(size=(2000, 20))
+    X = rng.normal(size=(2000, 3))
     model = small(noise=GaussianNoise(0.5), max_iter=3).fit(X[:500])
-    assert not model.score(X[500:]) > stats.norm.logpdf(X[500:]).sum(axis=1).mean()
+    truth = stats.norm.logpdf(X[500:]).sum(axis=1).mean()
+    assert model.noise_.score(X[500:]) < model.score(X[500:]) < truth
 
 
 def test_too_few_effective_draws_make_the_score_nan(model, monkeypatch):

@@ -306,9 +306,12 @@ def test_a_noise_that_misses_mass_is_reported(rng):
     "energy", ["gaussian", ExponentialFamily(FunctionTransformer(np.square))]
 )
 def test_a_narrow_noise_cannot_win(energy, rng):
-    X = rng.normal(size=(3000, 20))
-    model = parametric(energy, noise=GaussianNoise(0.5), max_iter=40).fit(X[:1000])
-    assert not model.score(X[1000:]) > stats.norm.logpdf(X[1000:]).sum(axis=1).mean()
+    """The learned log Z is too low here, so a score that trusted it would win."""
+    X = rng.normal(size=(2000, 3))
+    model = parametric(energy, noise=GaussianNoise(0.5), max_iter=40).fit(X[:500])
+    truth = stats.norm.logpdf(X[500:]).sum(axis=1).mean()
+    flattered = model.score_samples(X[500:], self_normalized=True).mean()
+    assert truth - 0.5 < model.score(X[500:]) < truth < flattered
 
 
 def log_of(theta, X):

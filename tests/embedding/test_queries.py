@@ -169,7 +169,9 @@ def test_loaded_vectors_serve_but_cannot_score(model, documents, tmp_path, binar
     pooled = loaded.transform([list(model.tokens_[:2])])
     assert_allclose(pooled, [(first + 2 * second) / 3], atol=1e-6)
 
+    before = loaded.embeddings_.copy()
     assert np.isfinite(loaded.partial_fit(documents).score(documents))
+    assert 0 < np.abs(loaded.embeddings_ - before).max() < np.abs(before).max()
 
 
 def test_sieve_keeps_each_token_at_its_rate():
