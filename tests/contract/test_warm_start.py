@@ -72,7 +72,7 @@ OWN = {
         "dequantize": reported(False),
         "energy": reported("gaussian"),
         "max_partition_samples": to(1000, max_partition_samples=20_000),
-        "noise": reported("uniform"),
+        "noise": [reported("uniform"), to("uniform", energy="gaussian", max_iter=20)],
         "tol": to(0.0, **STOPS | {"learning_rate": 0.01, "batch_size": 100}),
     },
     "classifier": {
@@ -94,7 +94,7 @@ OWN = {
         "context_size": reported(2),
         "history_decay": reported(0.5),
         "history_size": reported(5),
-        "normalizer": reported("per_context"),
+        "normalizer": to("per_context"),
         "unknown": to("token", vocabulary=("w0", "w1", "w2")),
     },
     "embedder": {
