@@ -1,4 +1,4 @@
-"""A small share of heavy tail, which gives every finite row a finite log-density."""
+"""A small heavy-tailed component, so that a far row still has a finite log-density."""
 
 import math
 from collections.abc import Callable
@@ -24,7 +24,7 @@ class HeavyTail(Stored):
     )
 
     def __init__(self, X: Floats, weights: Floats, weight: float) -> None:
-        self.location, self.scale = location_scale(X, weights)
+        self.location, self.scale = location_scale(X, weights, robust=True)
         self.weight, self.degrees = weight, 3
 
     def mix_log_density(self, X: Floats, body: Floats) -> Floats:

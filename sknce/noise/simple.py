@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sknce._tables.spaces import Binary, Box, Sphere
-from sknce._tables.statistics import Whitener, location_scale
+from sknce._tables.statistics import Whitener, location_scale, pull_in_wild
 from sknce._utils import fields
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
@@ -17,6 +17,9 @@ from sknce.noise.base import BaseRowNoise
 
 class GaussianNoise(BaseRowNoise):
     """A Gaussian with the data's mean and a multiple of its covariance.
+
+    A wild cell, such as a 999999 that stands for "missing", counts as a value just
+    beyond the others of its column.
 
     Parameters
     ----------
@@ -45,7 +48,7 @@ class GaussianNoise(BaseRowNoise):
 
     def _fit(self, X: Floats, weights: Floats) -> None:
         scale = check_real("scale", self.scale, 0, closed="neither")
-        self.whitener_ = Whitener(X, weights)
+        self.whitener_ = Whitener(pull_in_wild(X), weights)
         self.whitener_.scale *= scale
 
     @property
@@ -69,8 +72,9 @@ class GaussianNoise(BaseRowNoise):
 class UniformNoise(BaseRowNoise):
     """A uniform distribution over a box.
 
-    Where a side of the box is open, it ends a little beyond the data, and 1% of a
-    heavy tail is mixed in so that the density is nowhere zero.
+    Where a side of the box is open, it ends a little beyond the data, not counting
+    wild cells such as a 999999 that stands for "missing". A heavy-tailed component
+    then gets 1% of the mass, so that the density is nowhere zero.
 
     Parameters
     ----------
@@ -108,6 +112,8 @@ class UniformNoise(BaseRowNoise):
     def _fit(self, X: Floats, weights: Floats) -> None:
         box = Box.from_bounds(self.bounds, X.shape[1])
         box.check(X)
+        # Pulling wild cells in would still leave them outside the other values.
+        X = np.where(pull_in_wild(X) == X, X, np.median(X, axis=0))
         spread = np.ptp(X, axis=0)
         pad = check_real("padding", self.padding, 0) * spread
         pad = np.where(spread > 0, pad, location_scale(X, weights)[1])

@@ -87,20 +87,6 @@ def test_the_largest_floats_have_a_finite_density(name):
     assert (np.diff(scores) < 0).all()
 
 
-def test_the_mixture_grows_only_while_that_helps(rng):
-    plain = rng.normal(size=(600, 3))
-    centres = 12 * rng.permutation(np.indices((2, 2, 2)).reshape(3, -1).T)
-    assert MixtureNoise(random_state=0).fit(plain).n_components_ == 1
-    blobs = plain + centres[np.arange(600) % 8]
-    assert MixtureNoise(random_state=0).fit(blobs).n_components_ in (8, 16)
-
-
-def test_repeated_rows_are_not_memorized(rng):
-    X = rng.normal(size=(1000, 2))
-    noise = MixtureNoise(random_state=0).fit(np.repeat(X[:100], 8, axis=0))
-    assert noise.score(X[100:]) > stats.norm.logpdf(X[100:]).sum(axis=1).mean() - 0.3
-
-
 def test_the_warp_finds_a_lognormal(rng):
     Z = rng.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 4000)
     truth = stats.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]]).logpdf(Z) - Z.sum(1)

@@ -1,12 +1,10 @@
-"""Gaussian mixtures fitted by weighted EM, with both steps as matrix products.
+"""Gaussian mixtures, fitted by weighted EM under a prior on their covariances.
 
-A Gaussian's log-density is linear in the monomials ``1, z_i, z_i z_j``, and its
-sufficient statistics are their sums. So for all components at once the E-step is one
-product with the monomials, and the M-step another. Here points are columns: ``Z`` has
-shape (n_features, n_rows).
+Points are columns: ``Z`` has shape (n_features, n_points).
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,8 +14,9 @@ from sknce._tables.statistics import VARIANCE_FLOOR
 from sknce._training import Workers, blocks
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
+from sknce.noise.mixture.points import Block, Components, invert_lower
 
-# A block of monomials or responsibilities of this many values stays in the cache.
+# Scoring works in blocks of about this many values, which stay in the cache.
 _BLOCK_VALUES = 2**16
 # EM stops when an iteration gains less than this, in nats for each row.
 _TOL = 2e-3
@@ -31,6 +30,14 @@ class Moments(NamedTuple):
     counts: Floats
     means: Floats
     scatters: Floats
+
+    @classmethod
+    def from_sums(cls, sums: Floats, centres: Floats) -> Self:
+        """Convert a block's `sums`, which were taken about the points `centres`."""
+        counts, first = sums[:, 0, 0] + 1e-10, sums[:, 1:, 0]
+        shifts = first / counts[:, None]
+        scatters = sums[:, 1:, 1:] - first[:, :, None] * shifts[:, None, :]
+        return cls(counts, centres + shifts, scatters)
 
 
 class Prior(NamedTuple):
@@ -51,14 +58,20 @@ class Gaussians(Stored):
         self.factors = np.linalg.cholesky(covariances)
 
     @classmethod
-    def average(cls, mixtures: list[Self]) -> Self:
-        """Return the mixture whose density is the mean of the given ones'."""
+    def average(cls, mixtures: list[Self], shares: Floats | None = None) -> Self:
+        """Return the mixture whose density is a weighted mean of the given ones'."""
+        shares = np.ones(len(mixtures)) if shares is None else shares
+        pairs = zip(mixtures, shares / shares.sum(), strict=True)
         factors = np.concatenate([each.factors for each in mixtures])
         return cls(
-            np.concatenate([each.weights for each in mixtures]) / len(mixtures),
+            np.concatenate([each.weights * share for each, share in pairs]),
             np.concatenate([each.means for each in mixtures]),
             factors @ factors.transpose(0, 2, 1),
         )
+
+    def components(self) -> Components:
+        """Return the Gaussians in the form that blocks of points take."""
+        return Components.of(self.weights, self.means, self.factors)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -75,10 +88,15 @@ class Gaussians(Stored):
 
     def log_density(self, Z: Floats) -> Floats:
         """Return the mixture's log-density at each column of `Z`."""
-        form = QuadraticForm(self)
+        size, d = self.means.shape
+        components = self.components()
+        if d <= 8 * size:
+            log_joint, width = _by_monomials(components), (d + 1) * (d + 2) // 2
+        else:
+            log_joint, width = components.log_joint, d
         result = np.empty(Z.shape[1])
-        for rows in form.blocks(Z):
-            joint = form.log_joint(form.expand(Z[:, rows]))
+        for rows in blocks(len(result), max(256, _BLOCK_VALUES // max(width, size))):
+            joint = log_joint(Z[:, rows])
             top = joint.max(axis=0)
             joint -= top
             np.maximum(joint, -700, out=joint)  # Avoids slow subnormal numbers.
@@ -86,124 +104,51 @@ class Gaussians(Stored):
         return result
 
 
-class QuadraticForm:
-    """A mixture's components, laid out for products with blocks of points.
+def _by_monomials(components: Components) -> Callable[[Floats], Floats]:
+    """Return a `Components.log_joint` that is faster when there are many components.
 
-    With few components in many dimensions, forming the monomials would cost more than
-    it saves. The points themselves are used then.
+    A Gaussian's log-density is linear in the monomials ``1, z_i, z_i z_j``, so one
+    matrix product evaluates all components at once.
     """
+    means, whiteners = components.means, components.whiteners
+    d = means.shape[1]
+    precisions = whiteners.transpose(0, 2, 1) @ whiteners
+    shifts = (precisions @ means[:, :, None])[:, :, 0]
+    rows, columns = np.triu_indices(d)
+    coefficients = np.column_stack(
+        [
+            components.log_peaks - 0.5 * (shifts * means).sum(axis=1),
+            shifts,
+            precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1.0),
+        ]
+    )
 
-    def __init__(self, mixture: Gaussians) -> None:
-        self.size, self.n_features = size, d = mixture.means.shape
-        self.uses_monomials = d <= 8 * size
-        self.means = mixture.means
-        self.whiteners = np.linalg.inv(mixture.factors)
-        self.precisions = self.whiteners.transpose(0, 2, 1) @ self.whiteners
-        self.shifts = (self.precisions @ self.means[:, :, None])[:, :, 0]
-        self.log_dets = 2 * np.log(np.diagonal(mixture.factors, 0, 1, 2)).sum(axis=1)
-        self.log_peaks = np.log(mixture.weights) - 0.5 * (
-            self.log_dets + d * math.log(2 * math.pi)
-        )
-        self.upper = i, j = np.triu_indices(d)
-        self.coefficients = np.column_stack(
-            [
-                self.log_peaks - 0.5 * (self.shifts * self.means).sum(axis=1),
-                self.shifts,
-                self.precisions[:, i, j] * np.where(i == j, -0.5, -1.0),
-            ]
-        )
-
-    def blocks(self, Z: Floats) -> list[slice]:
-        """Cut the points into blocks."""
-        width = self.coefficients.shape[1] if self.uses_monomials else self.n_features
-        return blocks(Z.shape[1], max(256, _BLOCK_VALUES // max(width, self.size)))
-
-    def expand(self, Z: Floats) -> Floats:
-        """Return a block in the form that `log_joint` and `sums` take."""
-        if not self.uses_monomials:
-            return Z
-        d = self.n_features
-        monomials = np.empty((self.coefficients.shape[1], Z.shape[1]))
-        monomials[0] = 1
-        monomials[1 : d + 1] = Z
+    def log_joint(Z: Floats) -> Floats:
+        monomials = np.empty((coefficients.shape[1], Z.shape[1]))
+        monomials[0], monomials[1 : d + 1] = 1, Z
         start = d + 1
         for i in range(d):
             out = monomials[start : start + d - i]
             np.multiply(monomials[1 + i], monomials[1 + i : d + 1], out=out)
             start += d - i
-        return monomials
+        return coefficients @ monomials
 
-    def log_joint(self, block: Floats) -> Floats:
-        """Return log(weight * density) by component and point."""
-        if self.uses_monomials:
-            return self.coefficients @ block
-        white = self.whiteners @ (block - self.means[:, :, None])
-        return self.log_peaks[:, None] - 0.5 * np.einsum("kdn,kdn->kn", white, white)
-
-    def sums(self, block: Floats, responsibilities: Floats) -> Floats:
-        """Return each component's weighted sums of the monomials."""
-        if self.uses_monomials:
-            return responsibilities @ block.T
-        second = (responsibilities[:, None] * block) @ block.T
-        return np.column_stack(
-            [
-                responsibilities.sum(axis=1),
-                responsibilities @ block.T,
-                second[:, self.upper[0], self.upper[1]],
-            ]
-        )
-
-    def moments(self, sums: Floats) -> Moments:
-        """Turn sums of monomials into moments."""
-        d = self.n_features
-        counts = sums[:, 0] + 1e-10
-        means = sums[:, 1 : d + 1] / counts[:, None]
-        scatters = np.empty((self.size, d, d))
-        i, j = self.upper
-        scatters[:, i, j] = scatters[:, j, i] = sums[:, d + 1 :]
-        scatters -= sums[:, 1 : d + 1, None] * means[:, None, :]
-        return Moments(counts, means, scatters)
-
-    def gradient(self, Z: Floats, responsibilities: Floats) -> Floats:
-        """Return the derivative of the weighted log-density by each point."""
-        d = self.n_features
-        if self.uses_monomials:
-            mixed = self.precisions.reshape(self.size, -1).T @ responsibilities
-            pull = np.einsum("ijn,jn->in", mixed.reshape(d, d, -1), Z)
-        else:
-            pull = np.einsum("kin,kn->in", self.precisions @ Z, responsibilities)
-        return self.shifts.T @ responsibilities - pull
-
-
-def share_out(log_joint: Floats, weights: Floats) -> tuple[Floats, float]:
-    """Share each point's weight among the components; also sum the log-likelihood."""
-    top = log_joint.max(axis=0)
-    log_joint -= top
-    shares = np.maximum(log_joint, -60, out=log_joint).astype(np.float32)
-    totals = np.exp(shares, out=shares).sum(axis=0)
-    np.multiply(shares, weights / totals, out=log_joint)
-    return log_joint, float(weights @ (top + np.log(totals)))
+    return log_joint
 
 
 def expect(
-    mixture: Gaussians, Z: Floats, weights: Floats, workers: Workers
+    mixture: Gaussians, points: list[Block], workers: Workers
 ) -> tuple[Moments, float]:
     """The E-step: return the components' moments and the mean log-likelihood."""
-    form = QuadraticForm(mixture)
+    components = mixture.components()
 
-    def add_up(group: list[slice]) -> tuple[Floats, float]:
-        sums, total = np.zeros_like(form.coefficients), 0.0
-        for rows in group:
-            block = form.expand(Z[:, rows])
-            shares, log_likelihood = share_out(form.log_joint(block), weights[rows])
-            sums += form.sums(block, shares)
-            total += log_likelihood
-        return sums, total
+    def add_up(block: Block) -> tuple[Floats, float]:
+        shares, log_likelihood = block.share(components)
+        return block.sums(components, shares), log_likelihood
 
-    every = form.blocks(Z)
-    parts = workers.map(add_up, (every[group] for group in blocks(len(every), 8)))
-    sums, totals = zip(*parts, strict=True)
-    return form.moments(np.sum(sums, axis=0)), sum(totals) / weights.sum()
+    sums, totals = zip(*workers.map(add_up, points), strict=True)
+    moments = Moments.from_sums(sum(sums), mixture.means)
+    return moments, sum(totals) / moments.counts.sum()
 
 
 def make_prior(moments: Moments, shrinkage: float) -> Prior:
@@ -220,7 +165,8 @@ def make_prior(moments: Moments, shrinkage: float) -> Prior:
     pooled = scatters.sum(axis=0) / total
     own = (scatters + pooled) / (counts[:, None, None] + 1)
     own *= 1 - shrinkage * (1 - np.eye(d))
-    precisions = np.linalg.inv(own + VARIANCE_FLOOR * np.eye(d))
+    whiteners = invert_lower(np.linalg.cholesky(own + VARIANCE_FLOOR * np.eye(d)))
+    precisions = whiteners.transpose(0, 2, 1) @ whiteners
     shape = np.linalg.inv(np.tensordot(counts / total, precisions, axes=1))
     sizes = d / np.einsum("kij,ij->k", precisions, shape)
     return Prior(_PRIOR_ROWS * d, sizes[:, None, None] * shape)
@@ -251,8 +197,7 @@ def start(Z: Floats, weights: Floats, size: int, rng: np.random.Generator) -> Ga
 
 def run_em(
     mixture: Gaussians,
-    Z: Floats,
-    weights: Floats,
+    points: list[Block],
     workers: Workers,
     *,
     max_iter: int,
@@ -261,7 +206,7 @@ def run_em(
     """Improve `mixture` until the likelihood levels off."""
     before = -math.inf
     for _ in range(max_iter if len(mixture) > 1 else 1):
-        moments, now = expect(mixture, Z, weights, workers)
+        moments, now = expect(mixture, points, workers)
         mixture = maximize(moments, make_prior(moments, shrinkage))
         if abs(now - before) < _TOL:
             break

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sknce._base import atomic_fit
 from sknce._tables.checking import check_table
 from sknce._tables.spaces import Box
-from sknce._training import Streams, Workers, group_copies, hold_out, some_rows
+from sknce._training import Streams, Workers, group_copies, some_rows
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
@@ -21,7 +21,9 @@ from sknce._utils.validation import (
 )
 from sknce.noise._tail import HeavyTail
 from sknce.noise.base import BaseRowNoise, weighted_rows
-from sknce.noise.mixture.search import Fitter, fit_size, search_sizes
+from sknce.noise.mixture.search import Fitter, fit_size
+from sknce.noise.mixture.sizes import fit_any_size
+from sknce.noise.mixture.wild import find_wild, with_wild_components
 
 # Beyond this many standard deviations only the heavy tail has any density.
 _OUT_OF_REACH = 1e50
@@ -30,15 +32,17 @@ _OUT_OF_REACH = 1e50
 class MixtureNoise(BaseRowNoise):
     """A mixture of Gaussians with full covariances, optionally of warped columns.
 
-    A weight of about one row goes to a heavy tail, so that every finite row has a
-    finite log-density. The noise is a good density estimator by itself.
+    The noise is a good density estimator by itself. It includes a heavy-tailed
+    component with the weight of about one row, so that a row far from the data still
+    gets a finite log-density. Rows with a wild cell, such as a 999999 that stands for
+    "missing", do not affect the fit to the other rows.
 
     Parameters
     ----------
     n_components : int or "auto", default="auto"
         The number of Gaussians. ``"auto"`` doubles it while that helps on held-out
-        rows. It then averages up to ten fits to all rows, of one to two times that
-        size, which is much better than any one of them.
+        rows, and then averages fits of several sizes, which is much better than any
+        one of them. Up to 1,200 rows, the sizes are weighted by cross-validation.
     warp : bool, default=False
         Whether each column first goes through an increasing spline, learned with the
         mixture. That follows skew, heavy tails and sharp edges, at about twice the
@@ -165,31 +169,44 @@ class MixtureNoise(BaseRowNoise):
         box.check(X)
         streams = Streams.from_seed(self.random_state)
         rows = some_rows(len(X), self.max_samples, streams.hold_out)
-        X, weights = X[rows], weights[rows] / weights[rows].mean()
-        self.tail_ = HeavyTail(X, weights, min(0.01, 1 / len(X)))
+        X, weights = X[rows], weights[rows]
+        groups = _renumber(group_copies(X) if groups is None else groups[rows])
+        # Copies add no evidence, so the weights add up to the number of distinct rows.
+        weights = weights * ((groups.max() + 1) / weights.sum())
+        self.tail_ = HeavyTail(X, weights, min(0.01, 1 / weights.sum()))
         self.scale_ = self.tail_.scale
         # The warp can magnify a crowded region, which the median keeps near zero.
         self.location_ = np.median(X, axis=0) if self.warp else self.tail_.location
-        labels = group_copies(X) if groups is None else groups[rows]
-        groups = np.unique(labels, return_inverse=True)[1]
-        groups = groups if groups.any() else np.arange(len(X))
-        held_out = hold_out(groups, min(max(1, len(X) // 5), 5000), streams.hold_out)
 
+        size = 2 if is_auto(self.n_components) else int(self.n_components)
+        codes = find_wild(X, max(size, len(X) // 2))
+        tame = codes == 0
+        self._fit_body(X[tame], weights[tame], groups[tame], box, streams)
+        self.mixture_ = with_wild_components(
+            self.mixture_, self._standardize(X), weights, codes
+        )
+
+    def _fit_body(
+        self, X: Floats, weights: Floats, groups: Indices, box: Box, streams: Streams
+    ) -> None:
         X, origin = _mirror(X, box, self.scale_)
         # Rounding makes the fit take the same path in whatever units X comes.
         U = self._standardize(X).astype(np.float32).astype(np.float64, order="C")
-        held_out = held_out[origin]
         with Workers(self.n_jobs) as workers:
             fitter = Fitter(U, weights[origin], streams.weights, workers)
-            if is_auto(self.n_components):
-                floor = self.tail_.mix_log_density(X[held_out], np.array(-np.inf))
-                floor += np.log(self.scale_).sum()
-                self.mixture_, self.n_components_ = search_sizes(
-                    fitter, held_out, floor, self.warp, self.max_components
-                )
-            else:
+            if not is_auto(self.n_components):
                 self.n_components_ = int(self.n_components)
                 self.mixture_ = fit_size(fitter, self.n_components_, self.warp)
+                return
+            floor = self.tail_.mix_log_density(X, np.array(-np.inf))
+            self.mixture_, self.n_components_ = fit_any_size(
+                fitter,
+                _renumber(groups)[origin],
+                floor + np.log(self.scale_).sum(),
+                streams.hold_out,
+                warp=self.warp,
+                max_size=int(self.max_components),
+            )
 
     def _standardize(self, X: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -205,6 +222,12 @@ class MixtureNoise(BaseRowNoise):
             return self.mixture_.sample(n, rng).T * self.scale_ + self.location_
 
         return self.tail_.mix_sample(n_samples, body, rng)
+
+
+def _renumber(labels: Indices) -> Indices:
+    """Number groups from zero. If there is only one, make each row its own group."""
+    groups = np.unique(labels, return_inverse=True)[1]
+    return groups if groups.any() else np.arange(len(groups))
 
 
 def _mirror(X: Floats, box: Box, scale: Floats) -> tuple[Floats, NDArray[np.intp]]:

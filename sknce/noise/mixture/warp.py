@@ -2,26 +2,21 @@
 
 The map's slope is positive and piecewise linear between knots, and constant beyond
 them. So the map is a quadratic spline: it is linear in its slopes, has a closed-form
-inverse, and leaves the density continuous. Points are columns, as in ``_em``.
+inverse, and leaves the density continuous. Points are columns, as in ``em``.
 """
 
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 from scipy.optimize import minimize
 
 from sknce._tables.statistics import VARIANCE_FLOOR, normal_knots
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats
-from sknce.noise.mixture.em import (
-    Gaussians,
-    QuadraticForm,
-    make_prior,
-    maximize,
-    share_out,
-)
+from sknce._utils.typing import Floats, Indices, Mask
+from sknce.noise.mixture.em import Gaussians, Moments, make_prior, maximize
+from sknce.noise.mixture.points import Block, make_blocks
 
 # The penalty, in nats for the whole table, on second differences of the log-slopes.
 _SMOOTHNESS = 2.0
@@ -56,9 +51,19 @@ class Warp(Stored):
             starts.append(cls(knots, np.where(bent[:, None], 1, slopes), knots[:, 0]))
         return starts
 
+    @classmethod
+    def average(cls, warps: list[Self]) -> Self:
+        """Return the map with the geometric mean of the slopes, on the same knots."""
+        slopes = np.exp(np.mean([np.log(each.slopes) for each in warps], axis=0))
+        return cls(warps[0].knots, slopes, warps[0].values[:, 0])
+
     def forward(self, U: Floats) -> tuple[Floats, Floats]:
         """Return the warped points and the slope at each value."""
-        return _Located(self.knots, U).evaluate(self)
+        left, offset, share, area = _locate(self.knots, U)
+        slope = self.slopes.take(left)
+        change = self.slopes.take(left + 1) - slope
+        Z = self.values.take(left) + slope * offset + change * area
+        return Z, slope + change * share
 
     def inverse(self, Z: Floats) -> Floats:
         """Return the points that `forward` maps to `Z`."""
@@ -83,7 +88,7 @@ class Warp(Stored):
         check.require(check.sizes["n_knots"] > 1, "knots", "two or more")
 
 
-def _left_knots(knots: Floats, U: Floats) -> NDArray[np.intp]:
+def _left_knots(knots: Floats, U: Floats) -> Indices:
     """Return, as flat indices of `knots`, where each value's interval starts."""
     left = np.empty(U.shape, dtype=np.intp)
     for j, (inner, column) in enumerate(zip(knots[:, 1:-1], U, strict=True)):
@@ -91,39 +96,50 @@ def _left_knots(knots: Floats, U: Floats) -> NDArray[np.intp]:
     return left
 
 
-class _Located:
-    """Points placed among the knots, for evaluation under any slopes."""
+def _locate(knots: Floats, U: Floats) -> tuple[Indices, Floats, Floats, Floats]:
+    """Place each value among the knots.
+
+    Return its left knot, its offset from that knot, the share of the interval that lies
+    before it, and the integral of that share from the knot to the value.
+    """
+    left = _left_knots(knots, U)
+    start = knots.take(left)
+    width = knots.take(left + 1) - start
+    offset = U - start
+    share = np.clip(offset / width, 0, 1)
+    return left, offset, share, share * (offset - share * width / 2)
+
+
+class _LinearForm:
+    """`Warp.forward` of fixed points, as sparse matrices that any warp multiplies."""
 
     def __init__(self, knots: Floats, U: Floats) -> None:
-        self.shape = knots.shape
-        self.widths = np.diff(knots)
-        self.left = _left_knots(knots, U)
-        start = knots.take(self.left)
-        width = knots.take(self.left + 1) - start
-        self.offset = U - start
-        self.share = np.clip(self.offset / width, 0, 1)
-        # The integral of `share` from the left knot to the point.
-        self.area = self.share * (self.offset - self.share * width / 2)
+        self.shape, self.widths = U.shape, np.diff(knots)
+        left, offset, share, area = _locate(knots, U)
+
+        def matrix(columns: list[Indices], entries: list[Floats]) -> sparse.csr_array:
+            data, indices = (np.stack(each, -1).ravel() for each in (entries, columns))
+            starts = np.arange(0, len(data) + 1, len(columns))
+            return sparse.csr_array((data, indices, starts), (U.size, 2 * knots.size))
+
+        # The matrices' columns stand for the knots' slopes, and then for their values.
+        self.to_slopes = matrix([left, left + 1], [1 - share, share])
+        self.to_values = matrix(
+            [left, left + 1, left + knots.size], [offset - area, area, np.ones(U.shape)]
+        )
 
     def evaluate(self, warp: Warp) -> tuple[Floats, Floats]:
         """Return the warped points and the slope at each value."""
-        slope = warp.slopes.take(self.left)
-        change = warp.slopes.take(self.left + 1) - slope
-        Z = warp.values.take(self.left) + slope * self.offset + change * self.area
-        return Z, slope + change * self.share
+        vector = np.concatenate([warp.slopes, warp.values]).ravel()
+        Z, slopes = self.to_values @ vector, self.to_slopes @ vector
+        return Z.reshape(self.shape), slopes.reshape(self.shape)
 
     def backward(self, d_values: Floats, d_slopes: Floats) -> Floats:
         """Turn derivatives by `evaluate`'s results into those by the knots' slopes."""
-
-        def by_interval(terms: Floats) -> Floats:
-            size = self.shape[0] * self.shape[1]
-            sums = np.bincount(self.left.ravel(), terms.ravel(), size)
-            return sums.reshape(self.shape)
-
-        right = by_interval(d_values * self.area + d_slopes * self.share)
-        gradient = by_interval(d_values * self.offset + d_slopes) - right
-        gradient[:, 1:] += right[:, :-1]
-        later = np.cumsum(by_interval(d_values)[:, :0:-1], axis=1)[:, ::-1]
+        both = self.to_values.T @ d_values.ravel() + self.to_slopes.T @ d_slopes.ravel()
+        gradient, by_value = both.reshape(2, len(self.widths), -1)
+        # The slopes at the two ends of an interval raise all values after it.
+        later = np.cumsum(by_value[:, :0:-1], axis=1)[:, ::-1]
         gradient[:, :-1] += later * self.widths / 2
         gradient[:, 1:] += later * self.widths / 2
         return gradient
@@ -137,7 +153,7 @@ def _standardize(Z: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     return Z / deviation[:, None], mean, deviation
 
 
-def _dependent(Z: Floats) -> NDArray[np.bool_]:
+def _dependent(Z: Floats) -> Mask:
     """Tell which columns are constant, or a linear function of the others."""
     Z, _, _ = _standardize(Z, np.ones(Z.shape[1]))
     correlation = Z @ Z.T / Z.shape[1] + 1e-12 * np.eye(len(Z))
@@ -162,23 +178,22 @@ class WarpFit:
         shrinkage: float = 0.0,
     ) -> None:
         self.warp, self.weights = warp, weights
-        self.located = _Located(warp.knots, U)
-        self.form = form = QuadraticForm(mixture)
-        Z, _ = self.located.evaluate(warp)
-        self.blocks = [
-            (rows, share_out(form.log_joint(form.expand(Z[:, rows])), weights[rows])[0])
-            for rows in form.blocks(Z)
+        self.form = _LinearForm(warp.knots, U)
+        self.components = mixture.components()
+        Z, _ = self.form.evaluate(warp)
+        self.shares = [
+            each.share(self.components)[0] for each in make_blocks(Z, weights)
         ]
         Z, _, _ = _standardize(Z, weights)
-        self.prior = make_prior(form.moments(self._sums(Z)), shrinkage)
-        # Moving these could only spoil their relation, and would stall the others.
+        self.prior = make_prior(self._moments(make_blocks(Z, weights)), shrinkage)
+        # Columns in an exact linear relation keep their warp: changing it could only
+        # spoil the relation, and would stall the optimizer for the other columns.
         self.varies = ~_dependent(Z)
 
-    def _sums(self, Z: Floats) -> Floats:
-        sums = np.zeros_like(self.form.coefficients)
-        for rows, shares in self.blocks:
-            sums += self.form.sums(self.form.expand(Z[:, rows]), shares)
-        return sums
+    def _moments(self, points: list[Block]) -> Moments:
+        pairs = zip(points, self.shares, strict=True)
+        sums = np.sum([each.sums(self.components, share) for each, share in pairs], 0)
+        return Moments.from_sums(sums, self.components.means)
 
     def _with(self, log_slopes: Floats) -> Warp:
         return Warp(self.warp.knots, np.exp(log_slopes), self.warp.values[:, 0])
@@ -187,16 +202,20 @@ class WarpFit:
         """Return the penalized log-likelihood, up to a constant, and its gradient."""
         weights, total = self.weights, self.weights.sum()
         warp = self._with(log_slopes)
-        Z, slopes = self.located.evaluate(warp)
+        Z, slopes = self.form.evaluate(warp)
         Z, _, deviation = _standardize(Z, weights)
-        moments = self.form.moments(self._sums(Z))
-        best = QuadraticForm(maximize(moments, self.prior))
+        points = make_blocks(Z, weights)
+        moments = self._moments(points)
+        best = maximize(moments, self.prior).components()
         value = -0.5 * (moments.counts + self.prior.n_rows) @ best.log_dets
         value += np.log(slopes).sum(axis=0) @ weights - total * np.log(deviation).sum()
 
-        dZ = np.hstack([best.gradient(Z[:, rows], each) for rows, each in self.blocks])
+        pairs = zip(points, self.shares, strict=True)
+        dZ = np.hstack(
+            [each.gradient(best, share) for each, share in pairs], dtype=float
+        )
         dZ -= Z * weights * ((dZ * Z).sum(axis=1, keepdims=True) / total + 1)
-        gradient = self.located.backward(dZ / deviation[:, None], weights / slopes)
+        gradient = self.form.backward(dZ / deviation[:, None], weights / slopes)
 
         second_difference = np.diff(np.eye(log_slopes.shape[1]), 2)
         bends = log_slopes @ second_difference
@@ -206,9 +225,9 @@ class WarpFit:
     def solve(self, max_iter: int) -> Warp:
         """Return a better warp, not yet standardized."""
         total = self.weights.sum()
-        shares = np.broadcast_to(self.weights / total, self.located.left.shape)
+        shares = np.broadcast_to(self.weights / total, self.form.shape)
         # A slope's curvature grows with the share of the points around its knot.
-        mass = self.located.backward(np.zeros(shares.shape), shares)
+        mass = self.form.backward(np.zeros(shares.shape), shares)
         unit = self.varies[:, None] / np.sqrt(mass + 6 * _SMOOTHNESS / total + 0.01)
         origin = np.log(self.warp.slopes)
 
