@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from sknce._classifier import NCEClassifier, log_likelihood_scorer
+from sknce._classifier import NCEClassifier
 from sknce._contrastive import InfoNCEEncoder, MutualInformation, mutual_information
 from sknce._density import NCEDensityEstimator
 from sknce._embedding import NegativeSamplingEmbedder
@@ -11,6 +11,7 @@ from sknce._language import NCELanguageModel
 from sknce._persistence import load, save
 from sknce._utils.release import __version__
 from sknce._utils.versions import show_versions
+from sknce.metrics import log_likelihood_scorer
 
 __all__ = [
     "InfoNCEEncoder",

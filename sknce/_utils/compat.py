@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing
 from sklearn.utils._metadata_requests import SIMPLE_METHODS
 from sklearn.utils.validation import _get_feature_names
 
@@ -62,3 +63,29 @@ def restore_settings(estimator: BaseEstimator, settings: dict[str, Any]) -> None
             for param, alias in dict(by_method.get(method, {})).items():
                 getattr(requests, method).add_request(param=param, alias=alias)
         estimator._metadata_request = requests
+
+
+def _yes() -> bool:
+    return True
+
+
+def declare_weighted(scorer: object) -> None:
+    """Tell searches without metadata routing that `scorer` takes ``sample_weight``."""
+    vars(scorer)["_accept_sample_weight"] = _yes
+
+
+def input_columns(column_transformer: Any) -> dict[str, list[int]]:
+    """Return the positions of the columns that each of its transformers is given."""
+    return column_transformer._transformer_to_input_indices
+
+
+def take_columns(X: Any, positions: list[int]) -> Any:
+    """Return some columns of any table, as a ``ColumnTransformer`` passes them on."""
+    return _safe_indexing(
+        np.asarray(X) if isinstance(X, list) else X, positions, axis=1
+    )
+
+
+def power_transformer_scale(power_transformer: Any) -> Any:
+    """Return what a ``PowerTransformer`` divides its columns by at the end."""
+    return power_transformer._scaler.scale_ if power_transformer.standardize else 1.0

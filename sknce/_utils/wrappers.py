@@ -5,17 +5,30 @@ from typing import Any
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+#: A transformer with its name in a pipeline.
+Step = tuple[str, Any]
+
+
+def transforming_steps(steps: list[Step]) -> list[Step]:
+    """Leave out "passthrough", and samplers that act only during the fit."""
+    return [(name, step) for name, step in steps if hasattr(step, "transform")]
+
+
+def split_steps(estimator: Any) -> tuple[list[Step], Any]:
+    """Return the steps that lead to the innermost estimator, and that estimator."""
+    if isinstance(estimator, FrozenEstimator):
+        return split_steps(estimator.estimator)
+    if hasattr(estimator, "best_estimator_"):
+        return split_steps(estimator.best_estimator_)
+    if isinstance(estimator, Pipeline):
+        later, model = split_steps(estimator[-1])
+        return transforming_steps(estimator.steps[:-1]) + later, model
+    return [], estimator
+
 
 def unwrap(estimator: Any, X: Any = None) -> tuple[Any, Any]:
     """Return the innermost estimator, and `X` as that estimator sees it."""
-    if isinstance(estimator, FrozenEstimator):
-        return unwrap(estimator.estimator, X)
-    if hasattr(estimator, "best_estimator_"):
-        return unwrap(estimator.best_estimator_, X)
-    if isinstance(estimator, Pipeline):
-        for _, step in estimator.steps[:-1]:
-            # A step may be "passthrough", or a sampler that acts only in fit.
-            if X is not None and hasattr(step, "transform"):
-                X = step.transform(X)
-        return unwrap(estimator[-1], X)
-    return estimator, X
+    steps, model = split_steps(estimator)
+    for _, step in steps if X is not None else ():
+        X = step.transform(X)
+    return model, X

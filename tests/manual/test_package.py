@@ -10,7 +10,7 @@ import pytest
 import sknce
 from sknce import plotting
 
-MODULES = ["datasets", "energy", "noise", "objectives", "plotting", "text"]
+MODULES = ["datasets", "energy", "metrics", "noise", "objectives", "plotting", "text"]
 
 
 def test_import_loads_no_extra():
