@@ -25,6 +25,8 @@ _OBJECT_FOR_NAME = {
     ("noise", "gaussian"): "sknce.noise.GaussianNoise()",
     ("noise", "mixture"): "sknce.noise.MixtureNoise()",
     ("noise", "auto"): "sknce.noise.MixtureNoise(warp=True)",
+    ("energy", "auto"): "sknce.energy.AutoregressiveEnergy()",
+    ("energy", "autoregressive"): "sknce.energy.AutoregressiveEnergy()",
     ("energy", "mlp"): "sknce.energy.MLPEnergy()",
     ("energy", "gaussian"): "sknce.energy.GaussianEnergy()",
     ("energy", "ica"): "sknce.energy.ICAEnergy()",

@@ -1,28 +1,31 @@
 """The density estimator."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import DensityMixin, OutlierMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE, atomic_fit, clear_fitted
 from sknce._density.diagnostics import warn_if_disagreeing, warn_if_unnormalized
-from sknce._tables.statistics import weighted_quantile
+from sknce._density.rows import split_rows, threshold, training_rows
+from sknce._tables.columns import ColumnTypes
+from sknce._tables.writing import fill_gaps, to_table
 from sknce._training import (
     Streams,
     Workers,
     describe_params,
-    some_rows,
     warn_if_changed,
 )
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats, Indices, Seed
+from sknce._utils.typing import Floats, Seed
 from sknce._utils.validation import (
     check_flag,
     check_int,
@@ -32,26 +35,27 @@ from sknce._utils.validation import (
     make_rng,
 )
 from sknce.energy import BaseEnergy, Fit, Partition, Plan, Problem, Sampling
-from sknce.energy.choosing import make_energy
+from sknce.energy.choosing import make_energy, takes_any_table
 from sknce.noise.base import BaseRowNoise, weighted_rows
-
-_MIN_ROWS = 5
-_ROWS_FOR_OFFSET = 100_000
 
 
 class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
     """Density estimation by telling the data from noise.
 
     Fits ``p(x) = exp(-E(x) - log Z)``, learning log Z like any other parameter. With
-    the defaults it is a density estimator for tables that needs no tuning. With a
+    the defaults it models any table, text and missing cells included, and needs no
+    tuning: it scores rows, draws new ones, fills gaps and finds odd cells. With a
     parametric `energy` it estimates a model whose normalizer is intractable, with
-    standard errors. Everything is reported in the input's units.
+    standard errors. Everything is reported in the input's units. See :ref:`density`.
 
     Parameters
     ----------
-    energy : {"mlp", "gaussian", "ica"} or object, default="mlp"
+    energy : {"auto", "autoregressive", "mlp", "gaussian", "ica"} or object, \
+default="auto"
         The form of E: a name, an object from :mod:`sknce.energy`, or any object with
-        the methods of :class:`~sknce.energy.Energy`.
+        the methods of :class:`~sknce.energy.Energy`. The first two named energies are
+        networks. ``"auto"`` is ``"autoregressive"`` if the noise is a mixture, a
+        Gaussian, uniform or ``BernoulliNoise``, and otherwise ``"mlp"``.
     noise : {"auto", "mixture", "gaussian", "uniform"} or object, default="auto"
         The noise q, best when it is close to the data. ``"auto"`` is a warped mixture.
         An object is from :mod:`sknce.noise`, a frozen :mod:`scipy.stats`
@@ -65,32 +69,47 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
     bounds : (low, high), default=None
         The box outside which the density is zero. Each side is a number or one number
         for each column, and may be infinite. By default, all reals.
+    column_types : str or mapping, default="auto"
+        ``"continuous"``, ``"integer"`` or ``"categorical"``: one type for all columns,
+        or a mapping from a column's name or position to its type. For the
+        autoregressive energy, ``"auto"`` makes text, categories and booleans
+        categorical, and whole numbers or up to 16 evenly spaced levels integers.
+        Scores compare only between models with the same types.
+    point_masses : bool, default=True
+        Whether the autoregressive energy gives a probability, in place of a density,
+        to a value that very many rows of a continuous column share, such as zero.
     contamination : float, default=0.1
-        The share of training rows that `predict` calls outliers, in (0, 0.5].
+        The share of rows that `predict` calls outliers, in (0, 0.5].
+    novelty : bool, default=False
+        If False, `contamination` is a share of the training rows. A model knows those
+        better than new rows, of which it flags more. If True, it is the rate of false
+        alarms on new rows, and up to 30% of the rows are kept out of the fit for that.
     dequantize : "auto" or bool, default="auto"
-        Whether to fit with uniform jitter of one step in columns that are constant,
-        hold integers, or have up to 16 evenly spaced levels. Without it a density can
-        grow spikes on their values. ``"auto"`` does so for the network energy. Scored
-        rows are never jittered.
+        Whether to treat a column of integers or of up to 16 evenly spaced levels as
+        steps, on which a density cannot grow spikes. ``"auto"`` does so for the two
+        networks. False makes every numeric column plainly continuous. Energies other
+        than the autoregressive one fit such columns with a jitter of one step.
     max_iter : int or "auto", default="auto"
-        For the network, epochs: ``"auto"`` is 40, falling to 2 on long tables. For
+        For a network, epochs: ``"auto"`` is 40, falling to 2 on long tables. For
         other energies, iterations of the solver: ``"auto"`` is 500.
     alpha : float or "auto", default="auto"
-        For the network, weight decay: ``"auto"`` is 0.01. For other energies, the
-        weight of half the parameters' squared norm in the mean loss: ``"auto"`` is 0.
+        For a network, weight decay: ``"auto"`` is 0.05, or 0.01 for ``"mlp"``. For
+        other energies, the weight of half the parameters' squared norm in the mean
+        loss: ``"auto"`` is 0.
     learning_rate : float or "auto", default="auto"
-        The network's starting rate, which falls linearly to zero: ``"auto"`` is 0.003.
+        A network's starting rate, which falls linearly to zero: ``"auto"`` is 0.006,
+        or 0.003 for ``"mlp"``.
     batch_size : int or "auto", default="auto"
-        Observations in each of the network's steps: ``"auto"`` is 32 to 256.
+        Observations in each of a network's steps: ``"auto"`` is 32 to 512.
     early_stopping : bool, default=True
-        Whether to hold rows out of the network's training, keep its best epoch on
-        them, and drop the network if it does not clearly improve on the noise.
+        Whether to hold rows out of a network's training. They choose its best epoch,
+        and how much it counts beside the noise.
     validation_fraction : float, default=0.1
-        The share of rows to hold out, up to 20,000 of them.
+        The share of rows to hold out, up to 2,000 of them, or 20,000 for ``"mlp"``.
     n_iter_no_change : int, default=10
         Stop after this many epochs without a gain of `tol` on the held-out rows.
     tol : float, default=1e-5
-        For the network, that gain, in nats. The solver stops at a gradient this small,
+        For a network, that gain, in nats. The solver stops at a gradient this small,
         measured in the parameters' standard deviations for one observation.
     max_partition_samples : int, default=200_000
         The most draws that are spent on `log_partition_estimate_`.
@@ -99,7 +118,7 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         With a fixed `random_state`, a search over `k` then fits it once for each fold.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted energy. A network keeps its noise too,
-        and warns if `noise`, `bounds` or `dequantize` has changed.
+        and its sample space, and warns if a parameter of those has changed.
     random_state : int, RandomState, Generator or None, default=None
         The seed of the fit.
     n_jobs : int, default=None
@@ -111,14 +130,22 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
     ----------
     energy_ : object
         The fitted energy. ``energy_.energy(X)`` is E.
-    noise_ : object
-        The fitted noise.
+    noise_ : object or None
+        The noise, fitted to the numeric columns. None if all columns are text.
+    noise_gain_ : float
+        The held-out log-likelihood that a network adds to its noise's, for each row.
+    column_types_ : dict
+        Each column's type, by its name, or by its position in an array. Only for an
+        energy that tells types apart.
+    point_masses_ : dict
+        Likewise, the point masses of each continuous column that has any.
     log_partition_ : float
         The learned log Z, or the estimate if the objective does not learn it.
     log_partition_estimate_ : float
         An independent value of log Z, which normalizes the scores. It is exact where
         there is a closed form or up to 18 binary columns, and otherwise from
-        importance sampling. NaN if the energy cannot be normalized.
+        importance sampling. NaN if the energy cannot be normalized. The autoregressive
+        energy has an exact log Z for each row, and this is their held-out mean.
     log_partition_se_ : float
         The estimate's standard error: 0 if it is exact.
     effective_sample_size_ : float
@@ -132,9 +159,10 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
     n_iter_ : int
         The number of epochs or iterations run.
     loss_curve_ : list of float
-        The mean training loss of each.
+        The mean training loss of each. For the autoregressive energy it is the
+        negative log-likelihood, averaged over the networks.
     validation_scores_ : list of float or None
-        After each of the network's epochs, the held-out log-likelihood less the
+        After each of a network's epochs, the held-out log-likelihood less the
         noise's: ``-inf`` if the model strays too far from the noise to be normalized.
         None if no rows were held out.
     n_features_in_ : int
@@ -158,7 +186,9 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         "NCEDensityEstimator",
         **fields.COLUMNS,
         **fields.HISTORY,
-        noise_=fields.part(BaseRowNoise, "NCEDensityEstimator", d="d"),
+        noise_=fields.part(
+            BaseRowNoise, "NCEDensityEstimator", d="n_numeric"
+        ).or_none(),
         energy_=fields.part(BaseEnergy, d="d"),
         cover=fields.part("StudentCover", "BinaryCover", "SphereCover", d="d")
         .or_none()
@@ -169,18 +199,24 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         effective_sample_size_=fields.NUMBER,
         offset_=fields.NUMBER,
         standard_errors_=fields.of(dict).optional(),
+        column_types_=fields.of(dict).optional(),
+        point_masses_=fields.of(dict).optional(),
+        noise_gain_=fields.NUMBER.optional(),
         started_with=fields.of(dict).at("_started_with"),
     )
 
     def __init__(
         self,
-        energy: Any = "mlp",
+        energy: Any = "auto",
         *,
         noise: Any = "auto",
         k: int = 4,
         objective: str = "binary",
         bounds: Any = None,
+        column_types: ColumnTypes = "auto",
+        point_masses: bool = True,
         contamination: float = 0.1,
+        novelty: bool = False,
         dequantize: bool | str = "auto",
         max_iter: int | str = "auto",
         alpha: float | str = "auto",
@@ -202,7 +238,10 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         self.k = k
         self.objective = objective
         self.bounds = bounds
+        self.column_types = column_types
+        self.point_masses = point_masses
         self.contamination = contamination
+        self.novelty = novelty
         self.dequantize = dequantize
         self.max_iter = max_iter
         self.alpha = alpha
@@ -227,8 +266,8 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The observations.
+        X : array-like or data frame of shape (n_samples, n_features)
+            The observations. The autoregressive energy takes text and missing cells.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -241,15 +280,19 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
             The fitted estimator.
         """
         self._check_params()
-        plan, energy = Plan.of(self), make_energy(self.energy)
+        plan, energy = Plan.of(self), make_energy(self.energy, self.noise)
         is_frozen = isinstance(self.energy, FrozenEstimator)
         previous = self._previous_energy(energy, X)
         clear_fitted(self)
-        table = energy.read_training(self, X, plan, energy if is_frozen else previous)
+        fitted = energy if is_frozen else previous
+        table = energy.read_training(self, X, plan, fitted, sample_weight)
         self._share_columns(energy)
-        rows = _training_rows(table, sample_weight)
+        rows = training_rows(table, sample_weight)
         names = getattr(self, "feature_names_in_", None)
         streams = Streams.from_seed(self.random_state)
+        rows, calibration = split_rows(
+            rows, self.contamination, self.novelty, streams.hold_out
+        )
 
         with Workers(self.n_jobs) as workers:
             problem = Problem(*rows, names, energy.space_, plan, streams, workers)
@@ -260,13 +303,20 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
                 fit = energy.train(problem, plan, previous)
             self._record(energy, problem, fit)
             self._normalize(problem, plan, fit)
-            self.offset_ = self._outlier_threshold(problem)
+            scores = energy.outlier_scores(
+                calibration.X, self.log_partition_estimate_, workers
+            )
+            self.offset_ = threshold(
+                scores, calibration.weights, self.contamination, self.novelty
+            )
         return self
 
     def _check_params(self) -> None:
         auto = ("max_iter", "alpha", "learning_rate", "batch_size")
         check_shared_params(self, auto=auto)
         check_real("contamination", self.contamination, 0, 0.5, closed="right")
+        check_flag("point_masses", self.point_masses)
+        check_flag("novelty", self.novelty)
         check_int("max_partition_samples", self.max_partition_samples)
         if not is_auto(self.dequantize) and not isinstance(
             self.dequantize, bool | np.bool_
@@ -317,15 +367,9 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         self.effective_sample_size_ = partition.effective_size
         is_learned = problem.objective.learns_log_partition
         self.log_partition_ = float(fit.log_partition if is_learned else partition[0])
-        if not self._warn_if_unnormalized(stacklevel=6):
+        is_exact = self.energy_._is_normalized_by_row
+        if not is_exact and not self._warn_if_unnormalized(stacklevel=6):
             warn_if_disagreeing(self.log_partition_, partition, len(problem.X))
-
-    def _outlier_threshold(self, problem: Problem) -> float:
-        rows = some_rows(len(problem.X), _ROWS_FOR_OFFSET, problem.streams.hold_out)
-        scores = self.energy_.outlier_scores(
-            problem.observed[rows], self.log_partition_estimate_, problem.workers
-        )
-        return weighted_quantile(scores, problem.weights[rows], self.contamination)
 
     def _warn_if_unnormalized(self, stacklevel: int = 4) -> bool:
         estimate, size = self.log_partition_estimate_, self.effective_sample_size_
@@ -410,6 +454,9 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return each row's log-density less `offset_`: negative for an outlier.
 
+        A point mass counts as a density here, and a row with missing cells is put on
+        the scale of complete rows, so that the result does not depend on units.
+
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
@@ -441,13 +488,20 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def sample(
-        self, n_samples: int = 1, random_state: Seed = None, *, n_steps: int = 100
-    ) -> Floats:
-        """Draw rows from the fitted density.
+        self,
+        n_samples: int = 1,
+        random_state: Seed = None,
+        *,
+        n_steps: int = 100,
+        given: Mapping[Any, Any] | None = None,
+        as_frame: bool | None = None,
+    ) -> Any:
+        """Draw rows from the fitted density. They carry no guarantee of privacy.
 
-        Draws are exact and independent for the network energy, for the Gaussian and
-        ICA energies on real numbers, and for up to 18 binary columns. Otherwise they
-        are approximate: importance resampling, then a Metropolis chain for each draw.
+        Draws are exact and independent for the autoregressive and the "mlp" energies,
+        for the Gaussian and ICA energies on real numbers, and for a small discrete
+        space. Otherwise they are approximate: importance resampling, then a Metropolis
+        chain for each draw.
 
         Parameters
         ----------
@@ -457,12 +511,21 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
             The seed. The estimator's own is not used.
         n_steps : int, default=100
             The length of each Metropolis chain, where they are needed.
+        given : mapping, default=None
+            Fixed values for some columns, by name or by position. The other columns
+            are drawn given those, by rejection sampling that is nearly exact. This
+            needs the autoregressive energy.
+        as_frame : bool, default=None
+            Whether to return a data frame, of the training table's library or else of
+            pandas. By default, only a table with text gives one.
 
         Returns
         -------
-        X : ndarray of shape (n_samples, n_features)
-            The draws.
+        X : ndarray or data frame of shape (n_samples, n_features)
+            The draws, with no cell missing.
         """
+        if as_frame is not None:
+            as_frame = check_flag("as_frame", as_frame)
         check_is_fitted(self)
         n_samples = check_int("n_samples", n_samples)
         check_int("n_steps", n_steps, 0)
@@ -475,22 +538,80 @@ class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
                 "direction."
             )
         self._warn_if_unnormalized()
+        rng, energy = make_rng(random_state), self.energy_
         with Workers(self.n_jobs) as workers:
-            sampling = Sampling(
-                self.noise_, self._cover, self.log_partition_estimate_, n_steps, workers
+            if given is None:
+                log_z = self.log_partition_estimate_
+                sampling = Sampling(self.noise_, self._cover, log_z, n_steps, workers)
+                X = energy.sample(n_samples, rng, sampling)
+            else:
+                X = energy._sample_given(given, n_samples, rng, workers)
+        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
+        return to_table(X, energy.space_, names, as_frame)
+
+    def impute(
+        self, X: ArrayLike, *, draw: bool = False, random_state: Seed = None
+    ) -> Any:
+        """Fill in the missing cells, from the other cells of their rows.
+
+        This needs the autoregressive energy. It is approximate: a number's conditional
+        distribution is found on a grid, and a row's other gaps are left out.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            Rows in which NaN, None or NA marks a missing cell.
+        draw : bool, default=False
+            If False, a number gets its conditional mean, and a categorical cell its
+            likeliest level. A mean is rounded only for a column whose dtype holds
+            integers. If True, each gap gets a draw, for multiple imputation.
+        random_state : int, RandomState, Generator or None, default=None
+            The seed of the draws.
+
+        Returns
+        -------
+        X_filled : ndarray or data frame of shape (n_samples, n_features)
+            A copy of `X`, in the same kind of container, with no cell missing.
+        """
+        table = self._table(X)
+        rng = make_rng(random_state) if check_flag("draw", draw) else None
+        with Workers(self.n_jobs) as workers:
+            filled = self.energy_._impute(table, rng, workers)
+        return fill_gaps(X, self.energy_.space_, table, filled)
+
+    def cell_pvalues(self, X: ArrayLike) -> Floats:
+        """Tell how odd each cell is, given the rest of its row.
+
+        This needs the autoregressive energy. It is approximate, as `impute` is, and
+        each cell costs about 40 times as much as scoring its row.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        pvalues : ndarray of shape (n_samples, n_features)
+            The probability, given the row's other cells, of a value at most as likely
+            as the cell's. Numbers are compared by their density after the warp that
+            makes the column about normal. NaN where the cell is missing.
+        """
+        table = self._table(X)
+        with Workers(self.n_jobs) as workers:
+            return self.energy_._cell_pvalues(table, workers)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = takes_any_table(self.energy, self.noise)
+        return tags
+
+    def _check_state(self, check: fields.Check) -> None:
+        if hasattr(self.energy_, "noise_"):
+            check.require(
+                self.noise_ is not None or self.energy_.noise_ is None,
+                "noise_",
+                "present",
             )
-            return self.energy_.sample(n_samples, make_rng(random_state), sampling)
-
-
-def _training_rows(
-    table: Floats, sample_weight: ArrayLike | None
-) -> tuple[Floats, Floats, Indices]:
-    """Return the rows that have weight, their weights and their numbers."""
-    X, weights, row_numbers = weighted_rows(table, sample_weight)
-    if len(X) < _MIN_ROWS:
-        kind = "rows" if len(X) == len(table) else "rows of positive sample_weight"
-        raise ValueError(
-            f"X has too few {kind}: n_samples={len(X)}. A density needs at least "
-            f"{_MIN_ROWS} rows."
-        )
-    return X, weights, row_numbers
+        else:
+            check.part("noise_", self.noise_, object, d="d")

@@ -22,7 +22,12 @@ from sknce._utils.stored import CLASSES, MIGRATIONS, Schema, State, Stored
 
 #: Parameters that 0.1.0 lacked, each with the value that reproduces its behaviour.
 NEW_PARAMETERS: dict[str, State] = {
-    "NCEDensityEstimator": {"memory": None},
+    "NCEDensityEstimator": {
+        "memory": None,
+        "column_types": "auto",
+        "point_masses": True,
+        "novelty": False,
+    },
     # Energies
     "CustomEnergy": {},
     "ExponentialFamily": {},

@@ -12,7 +12,7 @@ import numpy as np
 
 from sknce._tables import grids
 from sknce._tables.checking import check_finite
-from sknce._tables.reading import STORAGES, RawColumn
+from sknce._tables.reading import STORAGES, RawColumn, read_objects
 from sknce._tables.spaces import Box
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
@@ -158,10 +158,10 @@ class Column(Stored):
         # A point on the bound counts, even if rounding has put it slightly outside.
         return np.array([np.ceil(first - 0.02), np.floor(last + 0.02)])
 
-    def encode(self, raw: RawColumn) -> Floats:
+    def encode(self, raw: RawColumn, table: str = "X") -> Floats:
         """Return cells as numbers. A new text gets a number that is no level's."""
         if self.labels is None or (raw.labels is None and not self.is_text):
-            return raw.as_numbers(fix="In the training table it held only numbers.")
+            return raw.as_numbers(table, "In the training table it held only numbers.")
         if raw.labels is None:  # Mixed levels, such as 1, 2 and "3+", may lack a text.
             distinct, codes = np.unique(raw.numbers, return_inverse=True)
             labels = [str(int(x)) if x % 1 == 0 else str(x) for x in distinct.tolist()]
@@ -243,6 +243,18 @@ class TableSpace(Stored):
         """The columns' names, or their positions in an array."""
         return [column.name for column in self.columns]
 
+    @property
+    def attributes(self) -> dict[str, dict[Any, Any]]:
+        """The estimator's ``column_types_`` and ``point_masses_``."""
+        return {
+            "column_types_": {column.name: column.type for column in self.columns},
+            "point_masses_": {
+                column.name: column.values.copy()
+                for column in self.columns
+                if column.type == "continuous" and len(column.values)
+            },
+        }
+
     def encode(self, table: Sequence[RawColumn]) -> Floats:
         """Return a table with these columns as a matrix; raise at an infinite cell."""
         X = np.empty((len(table[0].numbers), len(table)))
@@ -250,6 +262,29 @@ class TableSpace(Stored):
             X[:, j] = column.encode(raw)
         check_finite(X, [raw.name for raw in table], "X", allow_nan=True)
         return X
+
+    def encode_given(self, given: Mapping[Any, Any]) -> Floats:
+        """Return the row that has the given values, and NaN in the other columns."""
+        if not isinstance(given, Mapping):
+            raise TypeError(
+                "given must be a mapping from columns to values, such as "
+                f"{{{self.names[0]!r}: ...}}, got {given!r}."
+            )
+        row = np.full(len(self.columns), np.nan)
+        for key, value in given.items():
+            j = position("given", key, self.names)
+            column, low, high = self.columns[j], self.box.low[j], self.box.high[j]
+            raw = read_objects(column.name, [value], "given")
+            row[j] = x = column.encode(raw, "given")[0]
+            if column.type == "categorical" and x not in column.values:
+                levels = _listing(column.decode(column.values).tolist())
+                fix = f"Its levels are {levels}."
+            elif not (low <= x <= high and math.isfinite(x)):
+                fix = f"Give a finite number within the bounds ({low}, {high})."
+            else:
+                continue
+            raise ValueError(f"Column {column.name!r} cannot be given {value!r}. {fix}")
+        return row
 
     def contains(self, X: Floats) -> Mask:
         """Tell which rows lie in the space."""
@@ -286,8 +321,11 @@ def position(parameter: str, key: object, names: list[Any]) -> int:
         return names.index(key)
     if isinstance(key, int | np.integer) and 0 <= key < len(names):
         return int(key)
-    shown = ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)
     raise ValueError(
         f"{parameter} names the column {key!r}, which the training table does not "
-        f"have. Its columns are {shown}."
+        f"have. Its columns are {_listing(names)}."
     )
+
+
+def _listing(items: list[Any]) -> str:
+    return ", ".join(map(repr, items[:20])) + ", ..." * (len(items) > 20)

@@ -75,14 +75,14 @@ def read_columns(
         storage = {"b": "boolean", "f": "float"}.get(array.dtype.kind, "integer")
         for j, column in enumerate(array.T):
             if array.dtype.kind not in "biuf":
-                yield _read_objects(j, list(column), table)
+                yield read_objects(j, list(column), table)
             elif not skip_numeric:
                 yield RawColumn(j, storage, column.astype(np.float64))
         return
     for series in frame.iter_columns():
         dtype = series.dtype
         if not (dtype.is_numeric() or dtype == nw.Boolean):
-            column = _read_objects(series.name, _objects(series), table)
+            column = read_objects(series.name, _objects(series), table)
             is_category = dtype in (nw.Categorical, nw.Enum)
             yield column._replace(storage="category") if is_category else column
         elif not skip_numeric:
@@ -107,7 +107,8 @@ def _objects(series: nw.Series[Any]) -> list[object]:
     return (series.drop_nulls().head(1) if is_temporal else series).to_list()
 
 
-def _read_objects(name: Hashable, cells: list[Any], table: str) -> RawColumn:
+def read_objects(name: Hashable, cells: list[Any], table: str) -> RawColumn:
+    """Return the column with these cells, which may be of any type."""
     places: dict[Any, int] = {}
     try:
         codes = [places.setdefault(cell, len(places)) for cell in cells]

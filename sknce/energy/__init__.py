@@ -4,6 +4,7 @@
 :class:`BaseEnergy`.
 """
 
+from sknce.energy.autoregressive import AutoregressiveEnergy
 from sknce.energy.base import BaseEnergy
 from sknce.energy.mlp import MLPEnergy
 from sknce.energy.parametric.custom import CustomEnergy
@@ -14,6 +15,7 @@ from sknce.energy.problem import Plan, Problem
 from sknce.energy.protocol import Energy, Fit, Partition, Sampling
 
 __all__ = [
+    "AutoregressiveEnergy",
     "BaseEnergy",
     "CustomEnergy",
     "Energy",

@@ -1,6 +1,6 @@
 """The base class of the energies, with a default for all that they may leave out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -62,6 +62,8 @@ class BaseEnergy(Stored, BaseEstimator):
     _needs_volume: ClassVar[bool] = False
     # Whether Z is finite for any values of the parameters.
     _is_always_normalizable: ClassVar[bool] = False
+    # Whether each row has its own exact Z, so that no score rests on a single log Z.
+    _is_normalized_by_row: ClassVar[bool] = False
 
     space_: Space
     n_features_in_: int
@@ -113,13 +115,24 @@ class BaseEnergy(Stored, BaseEstimator):
         return type(previous) is type(self)
 
     def read_training(
-        self, owner: BaseEstimator, X: Any, plan: Plan, fitted: Self | None
+        self,
+        owner: BaseEstimator,
+        X: Any,
+        plan: Plan,
+        fitted: Self | None,
+        sample_weight: Any = None,
     ) -> Floats:
         """Return the training table as a float64 matrix, and set `space_`.
 
         The number and names of the columns are recorded on the estimator `owner`.
         `fitted` is the energy that the fit goes on from, or this one if it is frozen.
+        A row whose `sample_weight` is zero must not shape the sample space.
         """
+        if not (is_auto(plan.column_types) or plan.column_types == "continuous"):
+            raise ValueError(
+                f"{type(self).__name__} takes only continuous columns, so column_types="
+                f"{plan.column_types!r} cannot apply. Use energy='autoregressive'."
+            )
         table = check_table(owner, X, reset=True)
         self.space_ = sample_space(plan.noise, plan.bounds, table.shape[1])
         self.space_.check(table, getattr(owner, "feature_names_in_", None))
@@ -179,6 +192,23 @@ class BaseEnergy(Stored, BaseEstimator):
         """Return the scores that ``offset_`` is a quantile of: low for an outlier."""
         # Rows can be ranked even if Z is infinite, and log Z therefore NaN.
         return self.score_rows(X, workers) - float(np.nan_to_num(log_partition))
+
+    def _sample_given(
+        self, given: Mapping[Any, Any], n_samples: int, rng: Rng, workers: Workers
+    ) -> Floats:
+        raise self._has_no_conditionals("sample(given=...)")
+
+    def _impute(self, X: Floats, rng: Rng | None, workers: Workers) -> Floats:
+        raise self._has_no_conditionals("impute")
+
+    def _cell_pvalues(self, X: Floats, workers: Workers) -> Floats:
+        raise self._has_no_conditionals("cell_pvalues")
+
+    def _has_no_conditionals(self, method: str) -> ValueError:
+        return ValueError(
+            f"{method} needs a model of each cell given the others, which "
+            f"{type(self).__name__} is not. Fit with energy='autoregressive'."
+        )
 
     def _unchecked_scores(self, X: Floats, workers: Workers) -> Floats:
         """Return ``-E``, evaluating only rows of the sample space, block by block."""

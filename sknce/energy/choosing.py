@@ -10,6 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats, Rng
 from sknce._utils.validation import check_option
+from sknce.energy.autoregressive import AutoregressiveEnergy
 from sknce.energy.base import BaseEnergy
 from sknce.energy.mlp import MLPEnergy
 from sknce.energy.parametric.gaussian import GaussianEnergy
@@ -17,7 +18,12 @@ from sknce.energy.parametric.ica import ICAEnergy
 from sknce.energy.problem import Plan, Problem
 from sknce.energy.protocol import Energy, Fit, Partition, Sampling
 
-_BY_NAME = {"mlp": MLPEnergy, "gaussian": GaussianEnergy, "ica": ICAEnergy}
+_BY_NAME = {
+    "autoregressive": AutoregressiveEnergy,
+    "mlp": MLPEnergy,
+    "gaussian": GaussianEnergy,
+    "ica": ICAEnergy,
+}
 
 
 class WrappedEnergy(BaseEnergy):
@@ -56,10 +62,12 @@ class WrappedEnergy(BaseEnergy):
         return np.asarray(self.wrapped.sample(n_samples, rng, sampling))
 
 
-def make_energy(energy: Any) -> BaseEnergy:
+def make_energy(energy: Any, noise: Any) -> BaseEnergy:
     """Return a copy of `energy`, which is unfitted unless `energy` is frozen."""
     if isinstance(energy, str):
-        return _BY_NAME[check_option("energy", energy, _BY_NAME)]()
+        if check_option("energy", energy, ["auto", *_BY_NAME]) == "auto":
+            energy = "autoregressive" if AutoregressiveEnergy._accepts(noise) else "mlp"
+        return _BY_NAME[energy]()
     if isinstance(energy, FrozenEstimator):
         frozen = energy.estimator
         if not isinstance(frozen, BaseEnergy) or not hasattr(frozen, "space_"):
@@ -77,3 +85,11 @@ def make_energy(energy: Any) -> BaseEnergy:
         )
     energy = clone(energy, safe=False)
     return energy if isinstance(energy, BaseEnergy) else WrappedEnergy(energy)
+
+
+def takes_any_table(energy: Any, noise: Any) -> bool:
+    """Tell whether the two parameters, which may be invalid, allow missing cells."""
+    try:
+        return isinstance(make_energy(energy, noise), AutoregressiveEnergy)
+    except (TypeError, ValueError):
+        return False

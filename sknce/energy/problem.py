@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_memory as make_cache
 
+from sknce._tables.columns import ColumnTypes
 from sknce._tables.spaces import Box, Space
 from sknce._training import Streams, Workers, group_copies, hold_out
 from sknce._utils.memory import check_memory
@@ -21,7 +22,6 @@ from sknce.noise.rows import draw, fit_noise, log_density
 from sknce.objectives import make_objective
 
 _OBJECTIVES = ("binary", "ranking", "importance")
-_MAX_HELD_OUT = 20_000
 
 Selection = slice | Indices | Mask
 
@@ -37,6 +37,8 @@ class Plan:
     k: int
     objective: str
     bounds: Any
+    column_types: ColumnTypes
+    point_masses: bool
     dequantize: bool | str
     max_iter: int | str
     alpha: float | str
@@ -124,10 +126,10 @@ class Problem:
         """A heavy-tailed fit to `X`, for importance sampling."""
         return fit_cover(self.space, self.X, self.weights, self.streams.partition)
 
-    def hold_out(self) -> Mask:
-        """Mark `validation_fraction` of the rows, keeping copies of a row together."""
+    def hold_out(self, most: int = 20_000) -> Mask:
+        """Mark `validation_fraction` of the rows, up to `most`, with their copies."""
         n_rows = len(self.X)
-        count = min(round(self._plan.validation_fraction * n_rows), _MAX_HELD_OUT)
+        count = min(round(self._plan.validation_fraction * n_rows), most)
         count = int(np.clip(count, 2, n_rows - 2))
         return hold_out(self.groups, count, self.streams.hold_out)
 
@@ -138,6 +140,7 @@ class Problem:
         *,
         values: Floats | None = None,
         noise: Any = None,
+        bounds: Any = None,
     ) -> RowNoise:
         """Return the noise fitted to a part of `X`, from `memory` if it is there.
 
@@ -149,6 +152,8 @@ class Problem:
             What to fit in place of ``X[rows][:, columns]``, of the same shape.
         noise : str or object, default=None
             What to fit in place of the estimator's `noise`.
+        bounds : (low, high), default=None
+            The bounds of the chosen columns, in place of the estimator's.
 
         Returns
         -------
@@ -170,7 +175,7 @@ class Problem:
             self._plan.n_jobs,
             groups=self.groups[rows],
             feature_names=names,
-            bounds=self._bounds(columns),
+            bounds=self._bounds(columns) if bounds is None else bounds,
         )
 
     def _bounds(self, columns: Selection) -> Any:

@@ -10,6 +10,7 @@ from sknce._tables.statistics import location_scale
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
+from sknce.noise.families import Family, student_family
 
 
 class HeavyTail(Stored):
@@ -38,6 +39,14 @@ class HeavyTail(Stored):
         columns = log_peak - (nu + 1) / 2 * np.logaddexp(0, log_square)
         tail = columns.sum(axis=1) - log_scale.sum() + math.log(self.weight)
         return np.logaddexp(tail, body + math.log1p(-self.weight))
+
+    def mix_families(self, body: Family) -> list[Family]:
+        """Return the mixture's families, given the body's."""
+        tail = student_family(self.location, self.scale, self.degrees)
+        return [
+            body._replace(log_weights=body.log_weights + math.log1p(-self.weight)),
+            tail._replace(log_weights=np.log([self.weight])),
+        ]
 
     def mix_sample(
         self,

@@ -13,6 +13,7 @@ from sknce._utils.typing import Floats
 from sknce._utils.validation import check_real
 from sknce.noise._tail import HeavyTail
 from sknce.noise.base import BaseRowNoise
+from sknce.noise.families import Family, gaussian_family, uniform_family
 
 
 class GaussianNoise(BaseRowNoise):
@@ -63,6 +64,10 @@ class GaussianNoise(BaseRowNoise):
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
         return self.whitener_.color(rng.standard_normal((n_samples, len(self.mean_))))
+
+    def _families(self) -> list[Family]:
+        whitener = self.whitener_
+        return [gaussian_family(whitener.mean, whitener.scale, whitener.factor)]
 
     def _log_density(self, X: Floats) -> Floats:
         squares = self.whitener_.squared_distance(X) + X.shape[1] * math.log(math.tau)
@@ -130,6 +135,10 @@ class UniformNoise(BaseRowNoise):
             return body(n_samples)
         return self.tail_.mix_sample(n_samples, body, rng)
 
+    def _families(self) -> list[Family]:
+        body = uniform_family(self.low_, self.high_)
+        return [body] if self.tail_ is None else self.tail_.mix_families(body)
+
     def _log_density(self, X: Floats) -> Floats:
         inside = Box(self.low_, self.high_).contains(X)
         body = np.where(inside, -np.log(self.high_ - self.low_).sum(), -np.inf)
@@ -181,6 +190,9 @@ class BernoulliNoise(BaseRowNoise):
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
         uniform = rng.random((n_samples, len(self.probabilities_)))
         return (uniform < self.probabilities_).astype(np.float64)
+
+    def _families(self) -> list[Family]:
+        return []  # Bits have no continuous part.
 
     def _log_density(self, X: Floats) -> Floats:
         p = self.probabilities_

@@ -68,7 +68,10 @@ SHARED = {
 OWN = {
     "density": {
         "bounds": reported((-50, 50)),
+        "column_types": reported("continuous", energy="auto"),
         "contamination": to(0.3),
+        "novelty": to(True),
+        "point_masses": reported(False, energy="auto"),
         "dequantize": reported(False),
         "energy": reported("gaussian"),
         "max_partition_samples": to(1000, max_partition_samples=20_000),

@@ -13,7 +13,7 @@ from sknce import (
     NCELanguageModel,
     NegativeSamplingEmbedder,
 )
-from sknce.energy import MLPEnergy
+from sknce.energy import AutoregressiveEnergy, MLPEnergy
 from sknce.noise import BernoulliNoise, CategoricalNoise, MixtureNoise, SphereNoise
 
 _rng = np.random.default_rng(0)
@@ -30,6 +30,14 @@ _LANGUAGE = {"n_components": 4, "k": 3, "max_iter": 2}
 _EMBEDDER = {"n_components": 5, "min_count": 1, "subsample": 0, "max_iter": 2}
 _NETWORK = {"n_components": 4, "hidden_layer_sizes": (5,), "max_iter": 2}
 
+# Text, counts, amounts that are often zero, and numbers with gaps.
+MIXED = np.array(
+    [
+        ["ab"[int(a > 0)], round(3 * a), max(b, 0), c if a < 1 else None]
+        for a, b, c in ROWS[:, :3].tolist()
+    ],
+    dtype=object,
+)
 ESTIMATORS = ["density", "language", "embedder", "encoder", "classifier"]
 MODELS = {
     "density": (
@@ -86,6 +94,14 @@ MODELS = {
     "classifier, sparse": (
         NCEClassifier(4, k=2, max_iter=2),
         (SPARSE, np.arange(120) % 4),
+    ),
+    "density, table": (
+        NCEDensityEstimator(
+            AutoregressiveEnergy(1, n_units=4, n_blocks=1, n_bumps=2),
+            noise=MixtureNoise(2, warp=True),
+            **_DENSITY,
+        ),
+        (MIXED,),
     ),
 }
 

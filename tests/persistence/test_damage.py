@@ -161,7 +161,14 @@ def load_or_none(path, document, arrays):
 def test_no_array_of_another_shape_is_accepted(path, name):
     sknce.save(fitted(name)[0], path)
     document, arrays = unpack(path)
-    any_length = ("history", "hashes", "centres", "rates", "standard_errors_")
+    any_length = (
+        "history",
+        "hashes",
+        "centres",
+        "rates",
+        "standard_errors_",
+        "point_masses_",
+    )
     states = [entry.get("state", {}) for entry in document["objects"]]
     free = str([state.get(key) for state in states for key in any_length])
     for key, array in arrays.items():

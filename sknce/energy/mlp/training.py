@@ -240,5 +240,6 @@ def fit_network(
     if stopping is not None and not stopping.best_score >= start_gain + check.luck():
         task.restore(start)
     scores = None if stopping is None else history.validation_scores
+    attributes = {} if stopping is None else {"noise_gain_": check.gain()}
     # The last steps leave log Z a little off its optimum for the final network.
-    return Fit(learn_offset(energy, problem), history.loss_curve, scores)
+    return Fit(learn_offset(energy, problem), history.loss_curve, scores, attributes)

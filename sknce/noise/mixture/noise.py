@@ -21,6 +21,7 @@ from sknce._utils.validation import (
 )
 from sknce.noise._tail import HeavyTail
 from sknce.noise.base import BaseRowNoise, weighted_rows
+from sknce.noise.families import Family, gaussian_family
 from sknce.noise.mixture.search import Fitter, fit_size
 from sknce.noise.mixture.sizes import fit_any_size
 from sknce.noise.mixture.wild import find_wild, with_wild_components
@@ -216,6 +217,25 @@ class MixtureNoise(BaseRowNoise):
     def _log_density(self, X: Floats) -> Floats:
         body = self.mixture_.log_density(self._standardize(X))
         return self.tail_.mix_log_density(X, body - np.log(self.scale_).sum())
+
+    def _families(self) -> list[Family]:
+        gaussians, warp = self.mixture_.gaussians, self.mixture_.warp
+        plain = gaussian_family(self.location_, self.scale_, gaussians.factors[0])
+
+        def forward(j: int, x: Floats) -> tuple[Floats, Floats]:
+            u, log_slope = plain.forward(j, x)
+            if warp is None:
+                return u, log_slope
+            z, slopes = warp.column(j).forward(u[None])
+            return z[0], log_slope + np.log(slopes[0])
+
+        def inverse(j: int, z: Floats) -> Floats:
+            u = z if warp is None else warp.column(j).inverse(z[None])[0]
+            return plain.inverse(j, u)
+
+        log_weights = np.log(gaussians.weights)
+        body = Family(log_weights, gaussians.means, gaussians.factors, forward, inverse)
+        return self.tail_.mix_families(body)
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
         def body(n: int) -> Floats:

@@ -57,6 +57,10 @@ class Warp(Stored):
         slopes = np.exp(np.mean([np.log(each.slopes) for each in warps], axis=0))
         return cls(warps[0].knots, slopes, warps[0].values[:, 0])
 
+    def column(self, j: int) -> "Warp":
+        """Return the map of one column."""
+        return Warp(self.knots[[j]], self.slopes[[j]], self.values[[j], 0])
+
     def forward(self, U: Floats) -> tuple[Floats, Floats]:
         """Return the warped points and the slope at each value."""
         left, offset, share, area = _locate(self.knots, U)

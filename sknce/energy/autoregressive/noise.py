@@ -1,0 +1,274 @@
+"""A fitted noise, carried over to a table's sample space column by column.
+
+The noise's conditional for a number is integrated over the step of an integer and cut
+to the bounds. Levels and point masses get their frequencies. The result is normalized
+on the same space as the networks, so it can be averaged and compared with them.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from sknce._kernels.cells import regress
+from sknce._kernels.losses import logsumexp
+from sknce._training import blocks, checkpoint
+from sknce._utils.typing import Floats, Indices, Mask, Rng
+from sknce.energy.autoregressive.margin import POSITION, TERM, Encoded, Margin
+from sknce.energy.autoregressive.network import TableNetwork
+from sknce.noise.families import Family, log_normal_density, log_normal_mass
+
+_BLOCK_VALUES = 2**16
+# Stands for the log of zero, which would turn differences into NaN.
+_IMPOSSIBLE = -1e300
+
+
+class _Chain(NamedTuple):
+    """For each of some columns, each Gaussian's regression on the columns before it."""
+
+    family: Family
+    intercepts: Floats  # (n_columns, n_gaussians)
+    slopes: Floats  # (n_columns, n_columns, n_gaussians)
+    deviations: Floats  # (n_columns, n_gaussians)
+
+    @classmethod
+    def of(cls, family: Family, columns: Indices) -> "_Chain":
+        roots = family.factors[:, columns]
+        factors = np.linalg.cholesky(roots @ roots.transpose(0, 2, 1))
+        deviations = np.diagonal(factors, 0, 1, 2)
+        residuals = np.linalg.inv(factors) * deviations[:, :, None]
+        intercepts = np.einsum("kij,kj->ik", residuals, family.means[:, columns])
+        slopes = np.ascontiguousarray(-residuals.transpose(1, 2, 0))
+        return cls(family, intercepts, slopes, deviations.T)
+
+
+class _Conditional:
+    """One column's distribution in each Gaussian of all families, for some rows."""
+
+    def __init__(
+        self, chains: list[_Chain], mapped: Floats, rank: int, column: int
+    ) -> None:
+        self.families, self.column = [chain.family for chain in chains], column
+        self.sizes = [chain.intercepts.shape[1] for chain in chains]
+        self.deviations = np.hstack([chain.deviations[rank] for chain in chains])
+        self.means = np.hstack(
+            [
+                Z[:, :rank] @ chain.slopes[rank, :rank] + chain.intercepts[rank]
+                for chain, Z in zip(chains, mapped, strict=True)
+            ]
+        )
+
+    def map(self, x: Floats) -> Floats:
+        """Return the mapped values and the log-slopes, each with a line a family."""
+        return np.stack(
+            [each.forward(self.column, x) for each in self.families], axis=1
+        )
+
+    def standardize(self, z: Floats) -> Floats:
+        return (np.repeat(z.T, self.sizes, axis=1) - self.means) / self.deviations
+
+    def log_density(self, z: Floats, log_slopes: Floats) -> Floats:
+        result = log_normal_density(self.standardize(z)) - np.log(self.deviations)
+        return result + np.repeat(log_slopes.T, self.sizes, axis=1)
+
+    def between(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        return self.standardize(self.map(low)[0]), self.standardize(self.map(high)[0])
+
+    def draw(self, log_weights: Floats, edges: Floats, rng: Rng) -> Floats:
+        """Draw within `edges`. The weights count only the mass within them."""
+        rows = np.arange(len(log_weights))
+        chosen = (log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=1)
+        a, b = (each[rows, chosen] for each in self.between(*edges[:, None]))
+        sign = np.where(a + b > 0, -1, 1)  # The lower tail is the accurate one.
+        a, b = ndtr(sign * a), ndtr(sign * b)
+        e = ndtri(np.clip(a + rng.random(len(rows)) * (b - a), 1e-300, 1 - 1e-16))
+        z = self.means[rows, chosen] + sign * e * self.deviations[chosen]
+        owner = np.searchsorted(np.cumsum(self.sizes), chosen, side="right")
+        for i, family in enumerate(self.families):
+            z[owner == i] = family.inverse(self.column, z[owner == i])
+        return z
+
+
+class TableNoise:
+    """A noise over the numeric columns, as a distribution over whole rows.
+
+    `bits` is each numeric column's probability of a 1, if the noise is one of bits.
+    """
+
+    def __init__(
+        self, families: list[Family], margins: list[Margin], bits: Floats | None = None
+    ) -> None:
+        self.families, self.margins = families, margins
+        self.bodies = np.flatnonzero([margin.has_body for margin in margins])
+        #: Each column's number among those that the noise was fitted to.
+        self.places = np.cumsum([not x.column.is_text for x in margins]) - 1
+        self.frequencies = [margin.frequencies for margin in margins]
+        if bits is not None:
+            self.frequencies = [
+                np.bincount(margin.terms, np.where(margin.specials, p, 1 - p))
+                for margin, p in zip(margins, bits, strict=True)
+            ]
+
+    def _chains(self, columns: Indices) -> list[_Chain]:
+        return [_Chain.of(family, self.places[columns]) for family in self.families]
+
+    @cached_property
+    def _full_chains(self) -> list[_Chain]:
+        return self._chains(self.bodies)
+
+    def count_gaps(self, X: Floats) -> Indices:
+        """Return how many of each row's missing cells the noise must integrate out."""
+        return np.isnan(X[:, self.bodies]).sum(axis=1)
+
+    def score(self, rows: Encoded) -> Floats:
+        """Return each row's log-likelihood. Missing cells are integrated out."""
+        terms = rows.cells[:, TERM].astype(np.intp)
+        scores = rows.log_fixed.copy()
+        for frequencies, term in zip(self.frequencies, terms.T, strict=True):
+            scores += np.append(np.log(frequencies), 0)[term]
+        is_known = ~np.isnan(rows.X[:, self.bodies])
+        patterns, numbers = is_known[:1], np.zeros(len(scores))
+        if not is_known.all():
+            patterns, numbers = np.unique(is_known, axis=0, return_inverse=True)
+        for number, pattern in enumerate(patterns):
+            if pattern.any():
+                some = np.flatnonzero(numbers == number)
+                scores[some] += self._walk(rows.X[some], self.bodies[pattern])
+        return np.where(scores < _IMPOSSIBLE / 2, -np.inf, scores)
+
+    def fill(self, rows: Encoded, rng: Rng) -> Floats:
+        """Draw the missing cells in place, as `TableNetwork.fill` does."""
+        X, n = rows.X, len(rows.X)
+        scores = np.zeros(n)
+        for j, margin in enumerate(self.margins):
+            frequencies, term = self.frequencies[j], int(rows.cells[0, TERM, j])
+            if not np.isnan(X[0, j]):
+                scores += np.log(frequencies[term]) if term >= 0 else 0
+                continue
+            terms = rng.choice(len(frequencies), n, p=frequencies)
+            X[:, j] = margin.decode(terms, np.zeros(n), rng.random(n))
+            X[terms == margin.n_values, j] = np.nan
+        if len(self.bodies):
+            # The networks leave out the warps' slopes, which are the same in all rows.
+            is_given = ~np.isnan(rows.cells[0, POSITION])
+            scores += self._walk(X, self.bodies, is_given, rng) - rows.log_slope
+        return scores
+
+    def _walk(
+        self,
+        X: Floats,
+        columns: Indices,
+        counted: Mask | None = None,
+        rng: Rng | None = None,
+    ) -> Floats:
+        """Return the log-likelihood of the bodies' cells, or of those `counted`.
+
+        Given `rng`, missing cells are drawn on the way.
+        """
+        is_full = len(columns) == len(self.bodies)
+        chains = self._full_chains if is_full else self._chains(columns)
+        prior = np.concatenate([chain.family.log_weights for chain in chains])
+        scores = np.zeros(len(X))
+        for span in blocks(len(X), max(64, _BLOCK_VALUES // len(prior))):
+            checkpoint()
+            block = X[span]
+            # Each Gaussian's weight times its likelihood of the cells so far.
+            joint = np.tile(prior, (len(block), 1))
+            mapped = np.empty((len(chains), len(block), len(columns)))
+            for rank, j in enumerate(columns):
+                conditional = _Conditional(chains, mapped, rank, self.places[j])
+                is_counted = counted is None or counted[j]
+                before = 0 if is_counted else logsumexp(joint)
+                mapped[:, :, rank] = self._observe(
+                    conditional, self.margins[j], block[:, j], joint, rng
+                )
+                scores[span] -= 0 if is_counted else logsumexp(joint) - before
+            scores[span] += logsumexp(joint)
+        return scores
+
+    @staticmethod
+    def _observe(
+        conditional: _Conditional,
+        margin: Margin,
+        x: Floats,
+        joint: Floats,
+        rng: Rng | None,
+    ) -> Floats:
+        """Add the cells' log-likelihoods to `joint`, and return the mapped cells."""
+        edges, inside = margin.edges, joint
+        if np.isfinite(edges).any():
+            inside = joint + log_normal_mass(*conditional.between(*edges[:, None]))
+            inside = np.maximum(inside, _IMPOSSIBLE)
+        is_body = ~np.isin(x, margin.specials)
+        if rng is not None and np.isnan(x).any():
+            drawn = margin.round(conditional.draw(inside, edges, rng))
+            np.copyto(x, drawn, where=np.isnan(x))
+        x = margin.snap(x)
+        z, log_slopes = conditional.map(x)
+        log_cell = conditional.log_density(z, log_slopes)
+        if margin.is_integer:
+            half = margin.column.step / 2
+            a, b = conditional.between(x - half, x + half)
+            # Over a narrow step the density is level, and more accurate than a mass.
+            is_wide = b - a > 1e-4
+            log_cell[is_wide] = (
+                log_normal_mass(a[is_wide], b[is_wide]) - margin.log_step
+            )
+        if inside is not joint:
+            log_cell -= (logsumexp(inside) - logsumexp(joint))[:, None]
+        joint += log_cell if is_body.all() else np.where(is_body[:, None], log_cell, 0)
+        np.maximum(joint, _IMPOSSIBLE, out=joint)
+        return z
+
+
+class FixedProposal:
+    """The conditionals of a noise of one Gaussian, in the form of a network's outputs.
+
+    Each of a column's bumps stands for an equal share of the noise's conditional. That
+    form can be drawn from and scored on the warped scale, where training takes place.
+    """
+
+    def __init__(self, noise: TableNoise, network: TableNetwork, X: Floats) -> None:
+        self.network, self.X = network, X
+        self.template = network.first_outputs().astype(np.float32)
+        values = [
+            noise.frequencies[j][: noise.margins[j].n_values] for j in network.order
+        ]
+        self.n_values = sum(map(len, values))
+        self.template[: self.n_values] = np.log(np.concatenate(values))
+        self.columns = network.order[network.inputs.bodies]
+        if len(self.columns):
+            self.family, self.places = noise.families[0], noise.places[self.columns]
+            root = self.family.factors[0, self.places]
+            # Single precision needs a little more variance than the noise's own floor.
+            factor = np.linalg.cholesky(root @ root.T + 1e-5 * np.eye(len(root)))
+            self.loadings = factor.T.astype(np.float32, order="C")
+            self.means = self.family.means[0, self.places, None]
+        shares = np.arange(network.n_bumps) + np.array([[0.1], [0.9]])
+        self.scores = ndtri(shares / network.n_bumps)[:, :, None]
+
+    def __call__(self, rows: Indices, cells: Floats, base: Floats) -> Floats:
+        n, bodies = cells.shape[2], self.network.inputs.bodies
+        outputs = np.repeat(self.template[:, None], n, axis=1)
+        if not len(bodies):
+            return outputs
+        X = np.nan_to_num(self.X[np.resize(rows, n)][:, self.columns])
+        Z = np.array(
+            [
+                self.family.forward(j, x)[0]
+                for j, x in zip(self.places, X.T, strict=True)
+            ]
+        )
+        # The noise must not depend on a cell that the network cannot see.
+        Z = np.where(np.isnan(cells[POSITION, bodies]), np.nan, np.clip(Z, -50, 50))
+        centres, spreads = regress(self.loadings, (Z - self.means).astype(np.float32))
+        bumps = outputs[self.n_values :].reshape(len(bodies), 3, -1, n)
+        for i, rank in enumerate(bodies):
+            z = self.means[i] + centres[i] + spreads[i] * self.scores
+            x = self.family.inverse(self.places[i], z.ravel())
+            u = self.network.margins[rank].warp.forward(x)[0].reshape(z.shape)
+            low, high = (u - base[0, rank]) / base[1, rank]
+            bumps[i, 1] = (low + high) / 2
+            bumps[i, 2] = np.log(np.maximum(0.4 * (high - low), 1e-6))
+        return outputs

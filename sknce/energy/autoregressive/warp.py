@@ -1,0 +1,142 @@
+"""The increasing map that makes one column's values about standard normal."""
+
+from typing import Self
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+from scipy.special import ndtr, ndtri
+
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
+from sknce._utils.typing import Floats, Mask
+
+# A step that this many rows share, and this share of all, gets knots at its edges.
+_POPULAR_ROWS, _POPULAR_SHARE = 5, 0.003
+# Where the data ends abruptly, the warp goes on to this value, so that a model gives
+# almost no probability to what lies beyond.
+_BEYOND_REACH = 7.0
+_ABRUPT_ROWS = 20
+_PIECES = 8
+
+
+class ColumnWarp(Stored):
+    """A map that is linear between many knots, and logarithmic beyond the outer ones.
+
+    So a model with exponential tails on the warped scale has power-law tails in the
+    column's own units, and every double has a moderate warped value.
+    """
+
+    _schema = Schema(
+        "ColumnWarp", knots="n_knots", values="n_knots", reach=fields.NUMBER
+    )
+
+    def __init__(self, knots: Floats, values: Floats) -> None:
+        self.knots, self.values = knots, values
+        #: A tail stays nearly linear for about this far on the warped scale.
+        self.reach = 2.0
+
+    @classmethod
+    def fit(
+        cls, x: Floats, weights: Floats, step: float = 0.0, limits: Floats | None = None
+    ) -> Self:
+        """Return the warp for weighted values, which are integers if `step` is given.
+
+        `limits` are point masses. One beyond all values is a floor or a cap.
+        """
+        distinct, inverse = np.unique(x, return_inverse=True)
+        if len(distinct) == 1:
+            return cls.around(distinct, step)
+        counts = np.bincount(inverse, weights / weights.mean())
+        knots, values = _choose_knots(distinct, counts, step)
+        # A monotone cubic has no jumps in its slope. A share of the straight lines
+        # keeps that slope well above zero.
+        shares = np.arange((len(knots) - 1) * _PIECES + 1) / _PIECES
+        fine = np.unique(np.interp(shares, np.arange(len(knots)), knots))
+        unit = knots[-1] - knots[0]
+        cubic = PchipInterpolator(knots / unit, values)(fine / unit)
+        knots, values = fine, 0.75 * cubic + 0.25 * np.interp(fine, knots, values)
+        if limits is not None and (below := limits[limits < distinct[0]]).size:
+            knots, values = np.r_[below[-1], knots], np.r_[-_BEYOND_REACH, values]
+        if limits is not None and (above := limits[limits > distinct[-1]]).size:
+            knots, values = np.r_[knots, above[0]], np.r_[values, _BEYOND_REACH]
+        is_rising = np.r_[True, values[1:] > np.maximum.accumulate(values)[:-1]]
+        return cls(knots[is_rising], values[is_rising])
+
+    @classmethod
+    def around(cls, values: Floats, step: float) -> Self:
+        """Return a linear warp for a column with too few values to have a shape."""
+        low, high = values.min(), values.max()
+        pad = step or high - low or abs(low) or 1.0
+        return cls(np.array([low - pad, high + pad]), np.array([-1.0, 1.0]))
+
+    def forward(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return the warped values, and the log of the slope at each."""
+        inside = np.clip(x, self.knots[0], self.knots[-1])
+        left = np.searchsorted(self.knots[1:-1], inside, side="right")
+        slope = self._slope(left)
+        u = self.values[left] + slope * (inside - self.knots[left])
+        log_slope = np.log(slope)
+        if (is_out := x != inside).any():
+            # Halving, and working in logs, keeps the largest doubles from overflowing.
+            half = x[is_out] / 2 - inside[is_out] / 2
+            with np.errstate(divide="ignore"):
+                log_distance = np.log(np.abs(half)) + np.log(2 / self.reach)
+            growth = np.logaddexp(0, log_distance + log_slope[is_out])
+            u[is_out] += np.copysign(self.reach * growth, half)
+            log_slope[is_out] -= growth
+        return u, log_slope
+
+    def inverse(self, u: Floats) -> Floats:
+        """Return the values that `forward` maps to `u`."""
+        inside = np.clip(u, self.values[0], self.values[-1])
+        left = np.searchsorted(self.values[1:-1], inside, side="right")
+        with np.errstate(over="ignore"):
+            beyond = self.reach * np.expm1(np.abs(u - inside) / self.reach)
+            rise = inside - self.values[left] + np.copysign(beyond, u - inside)
+            return np.nan_to_num(self.knots[left] + rise / self._slope(left))
+
+    def _slope(self, left: Floats) -> Floats:
+        rise = self.values[left + 1] - self.values[left]
+        return rise / (self.knots[left + 1] - self.knots[left])
+
+    def _check_state(self, check: fields.Check) -> None:
+        is_rising = (np.diff([self.knots, self.values]) > 0).all()
+        check.require(len(self.knots) > 1 and is_rising, "knots", "rising")
+
+
+def _choose_knots(
+    distinct: Floats, counts: Floats, step: float
+) -> tuple[Floats, Floats]:
+    """Return some of the values, or edges of their steps, and their normal scores."""
+    n_rows = counts.sum()
+    is_popular: Mask = counts >= max(_POPULAR_ROWS, _POPULAR_SHARE * n_rows)
+    # An empty stretch beside a popular step is given a little weight, so that the warp
+    # rises there too. Each end has the weight of half a row.
+    is_popular &= (step > 0) & (np.abs(distinct) < step * 2**50)
+    has_gap = np.diff(distinct) > 1.5 * step
+    before = np.r_[0.5, 0.1 * (has_gap & (is_popular[1:] | is_popular[:-1]))]
+    ends = np.cumsum(before + counts)
+    total = ends[-1] + 0.5
+
+    n_knots = int(np.clip(np.sqrt(n_rows) / 3, 4, 40))
+    # The outermost knots skip the most extreme row, which may be a wild one.
+    edge = -ndtri(min(0.25, 2.2 / total))
+    chosen = np.searchsorted(ends, total * ndtr(np.linspace(-edge, edge, n_knots)))
+    chosen = np.unique(np.minimum(chosen, len(ends) - 1))
+    if len(chosen) == 1:
+        chosen = np.unique([0, chosen[0], len(ends) - 1])
+    chosen = chosen[~is_popular[chosen]]
+    has_own_start = is_popular & np.r_[True, has_gap | ~is_popular[:-1]]
+    knots = np.r_[
+        distinct[chosen],
+        distinct[has_own_start] - step / 2,
+        distinct[is_popular] + step / 2,
+    ]
+    cumulative = np.r_[
+        (ends - counts / 2)[chosen], (ends - counts)[has_own_start], ends[is_popular]
+    ]
+    values = ndtri(np.sort(cumulative) / total)
+    for end, sign in ((0, -1), (-1, 1)):
+        if is_popular[end] and counts[end] >= _ABRUPT_ROWS:
+            values[end] = sign * _BEYOND_REACH
+    return np.sort(knots), values
