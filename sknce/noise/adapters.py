@@ -1,10 +1,12 @@
 """Other libraries' distributions, given the methods of a noise."""
 
+import copyreg
 from copy import copy
 from typing import Any
 
 import numpy as np
-from sklearn.mixture import GaussianMixture
+from scipy import stats
+from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 from sklearn.neighbors import KernelDensity
 
 from sknce._training import blocks
@@ -15,6 +17,18 @@ from sknce.noise.base import BaseRowNoise
 from sknce.noise.protocols import RowNoise, SpaceName
 
 
+def _reduce_normal(normal: object) -> tuple[Any, ...]:
+    # Given any argument, Normal.__new__ keeps its class.
+    return copyreg.__newobj__, (type(normal), 0.0), vars(normal)  # type: ignore[attr-defined]
+
+
+# Copying or pickling scipy.stats.Normal(mu=50, sigma=10) gives a standard normal, as of
+# SciPy 1.17. Searches and worker processes copy a noise before any code of this package
+# sees it, so the copying itself must be mended. The pickles do not refer to sknce.
+if hasattr(stats, "Normal") and type(copy(stats.Normal(mu=1.0))) is not stats.Normal:
+    copyreg.pickle(stats.Normal, _reduce_normal)
+
+
 def is_scipy_distribution(noise: object) -> bool:
     """Tell whether `noise` scores and draws as the distributions of SciPy do."""
     scores = hasattr(noise, "logpdf") or hasattr(noise, "logpmf")
@@ -23,7 +37,7 @@ def is_scipy_distribution(noise: object) -> bool:
 
 def adapt_fitted(noise: RowNoise, X: Floats) -> RowNoise:
     """Return a fitted noise, wrapped if it is one of scikit-learn's densities."""
-    if isinstance(noise, GaussianMixture | KernelDensity):
+    if isinstance(noise, GaussianMixture | BayesianGaussianMixture | KernelDensity):
         return EstimatorNoise(noise).fit(X[:1])
     return noise
 
@@ -46,8 +60,10 @@ class ScipyNoise(BaseRowNoise):
         """The integers for a discrete distribution, and otherwise the reals."""
         given = self.distribution
         if hasattr(given, "logpdf") and hasattr(given, "logpmf"):
-            # SciPy's newer classes have both methods, whichever kind they are.
-            is_discrete = np.any(given.logpmf(given.median()) > -np.inf)
+            # SciPy's newer classes have both methods, whichever kind they are. A
+            # discrete one has infinite density on the integers, and none between them.
+            on, between = (given.logpdf(given.median() + shift) for shift in (0, 0.5))
+            is_discrete = bool(np.any((on == np.inf) & (between == -np.inf)))
         else:
             is_discrete = hasattr(given, "logpmf")
         return "integer" if is_discrete else "real"
@@ -88,7 +104,7 @@ class ScipyNoise(BaseRowNoise):
 
 
 class EstimatorNoise(BaseRowNoise):
-    """A fitted GaussianMixture or KernelDensity, whose fitted attributes it shows."""
+    """A fitted density of scikit-learn's, whose fitted attributes it shows."""
 
     _schema = Schema("EstimatorNoise", pickle_only=True)
 
@@ -108,10 +124,25 @@ class EstimatorNoise(BaseRowNoise):
                 f"noise is a KernelDensity with kernel={kernel!r}, which cannot draw "
                 "samples. Use kernel='gaussian' or kernel='tophat'."
             )
+        metric = getattr(self.estimator, "metric", "euclidean")
+        is_minkowski = metric in ("minkowski", "p")
+        power = (
+            (self.estimator.metric_params or {}).get("p", 2) if is_minkowski else None
+        )
+        if X.shape[1] > 1 and metric not in ("euclidean", "l2") and power != 2:
+            raise ValueError(
+                f"noise is a KernelDensity with metric={metric!r}. It draws and "
+                "normalizes as if the metric were Euclidean, so its density is wrong. "
+                "Use metric='euclidean'."
+            )
 
-    def _unnamed(self) -> Any:
-        """Return a shallow copy that takes arrays even if it was fitted on a frame."""
+    def _plain(self) -> Any:
+        """Return a shallow copy that takes arrays, and scores what it draws."""
         estimator = copy(self.estimator)
+        if isinstance(estimator, BayesianGaussianMixture):
+            # Its own scores are a variational bound, which integrates to less than 1.
+            estimator = GaussianMixture()
+            vars(estimator).update(vars(self.estimator))
         vars(estimator).pop("feature_names_in_", None)
         return estimator
 
@@ -120,11 +151,11 @@ class EstimatorNoise(BaseRowNoise):
         if isinstance(self.estimator, KernelDensity):
             return self.estimator.sample(n_samples, random_state=seed)
         # A seeded GaussianMixture repeats its draws, and sorts them by component.
-        X, _ = self._unnamed().set_params(random_state=seed).sample(n_samples)
+        X, _ = self._plain().set_params(random_state=seed).sample(n_samples)
         return rng.permutation(X)
 
     def _log_density(self, X: Floats) -> Floats:
-        estimator = self._unnamed()
+        estimator = self._plain()
         # A kernel density is slow, and cannot be interrupted within a call.
         size = 128 if isinstance(estimator, KernelDensity) else len(X)
         parts = [estimator.score_samples(X[rows]) for rows in blocks(len(X), size)]

@@ -9,9 +9,16 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from sknce._tables.spaces import Binary, Box, Space, Sphere
+from sknce._utils.stored import Stored
 from sknce._utils.typing import Floats, Indices, Rng
 from sknce._utils.validation import check_option
-from sknce.noise.adapters import ScipyNoise, adapt_fitted, is_scipy_distribution
+from sknce.noise._consistency import check_consistency
+from sknce.noise.adapters import (
+    EstimatorNoise,
+    ScipyNoise,
+    adapt_fitted,
+    is_scipy_distribution,
+)
 from sknce.noise.base import BaseRowNoise, row_blocks
 from sknce.noise.discrete import BaseOutcomeNoise
 from sknce.noise.mixture.noise import MixtureNoise
@@ -97,19 +104,44 @@ def fit_noise(
     """
     seed = int(rng.integers(2**31))
     is_frozen, noise = isinstance(noise, FrozenEstimator), resolve_noise(noise)
+    is_ours = isinstance(noise, BaseRowNoise)
     if is_frozen and not isinstance(noise, ScipyNoise):
         _check_frozen(noise, X.shape[1])
-        return adapt_fitted(noise, X)
-    noise = clone(noise, safe=False)
-    is_ours = isinstance(noise, BaseRowNoise)
-    inherited = {"bounds": bounds, "n_jobs": n_jobs} if is_ours else {}
-    _fill_in(noise, random_state=seed, **inherited)
-    # Another library's fit may change its input.
-    _fit_weighted(noise, X if is_ours else X.copy(), weights, groups, rng)
-    noise = adapt_fitted(noise, X)
-    if isinstance(noise, BaseRowNoise) and feature_names is not None:
-        noise.feature_names_in_ = feature_names
+        noise = adapt_fitted(noise, X)
+    else:
+        noise = clone(noise, safe=False)
+        inherited = {"bounds": bounds, "n_jobs": n_jobs} if is_ours else {}
+        _fill_in(noise, random_state=seed, **inherited)
+        # Another library's fit may change its input.
+        _fit_weighted(noise, X if is_ours else X.copy(), weights, groups, rng)
+        noise = adapt_fitted(noise, X)
+        if isinstance(noise, BaseRowNoise) and feature_names is not None:
+            noise.feature_names_in_ = feature_names
+    if isinstance(noise, ScipyNoise | EstimatorNoise) or not isinstance(noise, Stored):
+        _check_outside_noise(noise, Box.from_bounds(bounds, X.shape[1]), seed)
     return noise
+
+
+def _check_outside_noise(noise: RowNoise, box: Box, seed: int) -> None:
+    """Check a noise that was written elsewhere against its own draws."""
+    rng = np.random.default_rng([seed, 1])
+    check_consistency(
+        _name(noise),
+        lambda n: draw(noise, (n, len(box.low)), rng),
+        lambda X: log_density(noise, X),
+        noise_traits(noise).sample_space,
+        box,
+        rng,
+    )
+
+
+def _name(noise: RowNoise) -> str:
+    if isinstance(noise, ScipyNoise):
+        family = getattr(noise.distribution, "dist", None)
+        return getattr(family, "name", type(noise.distribution).__name__)
+    return type(
+        noise.estimator if isinstance(noise, EstimatorNoise) else noise
+    ).__name__
 
 
 def _check_frozen(noise: RowNoise, n_features: int) -> None:

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.frozen import FrozenEstimator
-from sklearn.mixture import GaussianMixture
+from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 from sklearn.neighbors import KernelDensity
 
 from sknce.noise import (
@@ -37,6 +37,7 @@ def fitted(noise, X=X, weights=None):
         stats.logistic([0.0, 1.0], 0.5),
         stats.multivariate_normal([0, 1], [[1, 0.5], [0.5, 1]]),
         GaussianMixture(2, random_state=0),
+        BayesianGaussianMixture(n_components=9, tol=1, random_state=0),
         KernelDensity(bandwidth=0.4),
     ],
     ids=lambda noise: noise if isinstance(noise, str) else type(noise).__name__,
@@ -106,10 +107,11 @@ def test_binary_and_spherical_noise_are_normalized():
 
 @pytest.mark.parametrize("make", [GaussianNoise, GaussianMixture, KernelDensity])
 def test_a_noise_is_fitted_afresh_unless_frozen(make):
+    X = np.random.default_rng(0).normal(size=(30, 2))
     noise = make().fit(X + 1)
     before = noise.score_samples(X)
-    assert_allclose(fitted(FrozenEstimator(noise)).score_samples(X), before)
-    assert fitted(noise).score(X) > before.mean()
+    assert_allclose(fitted(FrozenEstimator(noise), X).score_samples(X), before)
+    assert fitted(noise, X).score(X) > before.mean()
     assert_array_equal(noise.score_samples(X), before)
 
 
@@ -155,7 +157,7 @@ class Unsummed(Laplace):
         (GaussianNoise(0), "scale must be"),
         (MixtureNoise(500), "needs at least 500 rows"),
         (UniformNoise((0, 1)), "outside the bounds"),
-        (Flat(), r"noise.sample\(1600\) returned shape \(1600,\)"),
+        (Flat(), r"noise.sample\((\d+)\) returned shape \(\1,\)"),
         (Unsummed(), "one log-density for each row"),
         (BernoulliNoise(), "binary data.*row 0, column 0"),
         (SphereNoise(), "row 0 of X has length"),

@@ -1,0 +1,111 @@
+"""Checking that another library's noise draws from the density that it reports.
+
+A mistake there would shift log Z and every score without any other sign.
+
+Let q be the reported density and r a reference whose density is known. For any function
+f, the mean of ``f r / (q + r)`` over the noise's draws equals the mean of
+``f q / (q + r)`` over the reference's draws, if the noise really draws from q. This is
+the identity behind bridge sampling (Meng and Wong 1996). Its terms are bounded, so the
+standard errors are reliable. Where q and r hardly overlap, the check passes.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import stats
+from scipy.special import expit
+
+from sknce._tables.spaces import Binary, Box, Sphere
+from sknce._utils.typing import Floats, Rng
+from sknce.noise._tail import HeavyTail
+from sknce.noise.adapters import ScipyNoise
+from sknce.noise.base import BaseRowNoise
+from sknce.noise.protocols import SpaceName
+from sknce.noise.simple import BernoulliNoise, GaussianNoise, SphereNoise
+
+_N_DRAWS, _N_PILOT_DRAWS = 6000, 2000
+# Two means may differ by this many standard errors, plus this share of their size, plus
+# this many draws' worth for regions that one side's draws happened to miss.
+_N_ERRORS, _TOLERANCE, _N_MISSED = 5.5, 0.01, 10
+
+_IS_IN_SPACE: dict[str, Callable[[Floats], Floats]] = {
+    "integer": lambda X: X % 1 == 0,
+    "binary": Binary().contains,
+    "sphere": Sphere().contains,
+}
+
+
+class _WideGaussian(GaussianNoise):
+    """A Gaussian with a heavy tail, which also looks where the noise never draws."""
+
+    def _fit(self, X: Floats, weights: Floats) -> None:
+        super()._fit(X, weights)
+        self.tail_ = HeavyTail(X, weights, 0.25)
+
+    def _sample(self, n_samples: int, rng: Rng) -> Floats:
+        body = super()._sample
+        return self.tail_.mix_sample(n_samples, lambda n: body(n, rng), rng)
+
+    def _log_density(self, X: Floats) -> Floats:
+        return self.tail_.mix_log_density(X, super()._log_density(X))
+
+
+def _fit_reference(space: SpaceName, draws: Floats) -> BaseRowNoise:
+    if space in ("binary", "sphere"):
+        return (BernoulliNoise() if space == "binary" else SphereNoise()).fit(draws)
+    draws = np.clip(draws, *np.quantile(draws, [0.005, 0.995], axis=0))
+    if space == "real":
+        return _WideGaussian().fit(draws)
+    centre = np.median(draws, axis=0).round()
+    rate = 1 / (np.abs(draws - centre).mean(axis=0) + 0.2)
+    return ScipyNoise(stats.dlaplace(rate, loc=centre)).fit(draws)
+
+
+def check_consistency(
+    name: str,
+    draw: Callable[[int], Floats],
+    log_density: Callable[[Floats], Floats],
+    space: SpaceName,
+    box: Box,
+    rng: Rng,
+) -> None:
+    """Raise unless a noise's draws follow its `log_density` within `box`."""
+    pilot = draw(_N_PILOT_DRAWS)
+    if space != "real" and not _IS_IN_SPACE[space](pilot).all():
+        raise ValueError(
+            f"The noise {name} has the sample space {space!r}, and draws values "
+            "outside it. Mend its sample method, or its sample_space."
+        )
+    reference = _fit_reference(space, pilot)
+    low, middle, high = np.quantile(pilot, [0.1, 0.5, 0.9], axis=0)
+
+    def mean_terms(X: Floats, sign: int) -> tuple[Floats, Floats]:
+        """Return the mean of each test function's terms, and that mean's variance."""
+        X = X[box.contains(X)]  # The model has no density outside, so q is not used.
+        log_ratio = log_density(X) - reference._log_density(X)
+        Z = np.tanh((X - middle) / np.where(high > low, (high - low) / 2, 1))
+        tests = np.column_stack([np.ones(len(X)), Z, Z**2, Z[:, 1:] * Z[:, :-1]])
+        terms = tests * expit(sign * log_ratio)[:, None]
+        mean = terms.sum(axis=0) / _N_DRAWS
+        return mean, np.maximum(
+            (terms**2).sum(axis=0) / _N_DRAWS - mean**2, 0
+        ) / _N_DRAWS
+
+    by_draws, variance = mean_terms(draw(_N_DRAWS), -1)
+    by_density, other_variance = mean_terms(reference.sample(_N_DRAWS, rng), 1)
+    allowed = _N_ERRORS * np.sqrt(variance + other_variance) + _N_MISSED / _N_DRAWS
+    is_off = np.abs(by_density - by_draws) > allowed + _TOLERANCE * by_draws[0]
+    if not is_off.any():
+        return
+    if is_off[0] and np.abs(by_density - by_draws).argmax() == 0:
+        ratio = by_density[0] / max(by_draws[0], 1e-12)
+        problem = f"its density has about {ratio:.2g} times the mass that it draws"
+    else:
+        problem = "it draws in other places than where its density has mass"
+    raise ValueError(
+        f"The noise {name} does not draw from the density that it reports: {problem}. "
+        "Every score would be wrong. The density must integrate to 1 and be that of "
+        "the draws. A periodic one, such as scipy.stats.vonmises, draws from -pi to pi "
+        "only, and needs angles and bounds in that range. A noise of integers, bits or "
+        "unit vectors must say so in its attribute sample_space."
+    )
