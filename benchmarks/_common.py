@@ -39,6 +39,15 @@ def timed(
     return result, time.perf_counter() - start
 
 
+def cpu_timed(
+    function: Callable[..., _Result], *args: Any, **kwargs: Any
+) -> tuple[_Result, float]:
+    """Return a call's result and its processor time, which other jobs hardly change."""
+    start = time.process_time()
+    result = function(*args, **kwargs)
+    return result, time.process_time() - start
+
+
 def status_megabytes(field: str) -> float:
     """Return one of Linux's measures of this process's memory."""
     status = Path("/proc/self/status").read_text()

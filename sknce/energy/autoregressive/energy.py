@@ -31,7 +31,7 @@ from sknce.noise.rows import noise_traits, resolve_noise
 _MAX_HELD_OUT = 2000
 # Up to this many rows, a tenth more rows is worth a second fit of the noise.
 _REFIT_UP_TO = 5000
-_FREQUENCIES = np.array([1.0, 2.0, 5.0, 12.0])
+_FREQUENCIES = np.array([1.0, 2.5, 6.0, 15.0])
 
 
 class AutoregressiveEnergy(BaseEnergy):

@@ -140,7 +140,7 @@ def make_schedule(plan: Plan, n_rows: int, dropout: float | str) -> Schedule:
     return Schedule(
         max_iter=_EPOCHS.count(plan.max_iter, n_rows),
         batch_size=min(_BATCH_SIZE.count(plan.batch_size, n_rows), n_rows),
-        learning_rate=or_auto(plan.learning_rate, 0.006),
+        learning_rate=or_auto(plan.learning_rate, 0.012),
         alpha=or_auto(plan.alpha, 0.05),
         dropout=or_auto(dropout, 0.1),
         hiding=0.3,

@@ -36,6 +36,7 @@ class CellInputs(Stored):
         mean=fields.array(np.float32, "n_bodies? 1"),
         loadings=fields.array(np.float32, "n_bodies? n_bodies?"),
         frequencies=Parameter.field("n_waves n_lines 1"),
+        amplitudes=fields.array(np.float32, "n_amplitudes 1 1"),
         embeddings=Parameter.field("n_weights"),
         owners=fields.array(np.int64, "n_slots", non_negative=True),
         starts=fields.array(np.int64, "n_slots 1", non_negative=True),
@@ -60,6 +61,10 @@ class CellInputs(Stored):
         shape = (len(frequencies), max(1, len(self.bodies)), 1)
         spread = np.exp(rng.uniform(-0.3, 0.3, shape))
         self.frequencies = Parameter(frequencies[:, None, None] * spread, decay=0)
+        # Faster waves are weaker, or a network would use them to memorize rows.
+        self.amplitudes = np.tile(frequencies**-0.5, 2).astype(np.float32)[
+            :, None, None
+        ]
         # All embeddings lie in one vector. Each input that comes from them is a slot,
         # which belongs to a column and has one weight for each of its levels.
         tables = [_first_embedding(margin, rng) for margin in margins]
@@ -111,7 +116,7 @@ class CellInputs(Stored):
             angles = self.frequencies.value * positions
             np.sin(angles, out=lines[2 : 2 + n_waves])
             np.cos(angles, out=lines[2 + n_waves :])
-            lines[2:] *= ~is_unknown
+            lines[2:] *= self.amplitudes * ~is_unknown
         return base, Tape(inputs, positions, places)
 
     def backward(self, tape: Tape, d_inputs: Floats) -> Gradients:
@@ -133,6 +138,7 @@ class CellInputs(Stored):
         columns = np.concatenate([self.bodies, self.owners])
         check.require(columns.max() < check.sizes["d"], "owners", "columns")
         check.shape("frequencies", (max(1, len(self.bodies)),), "n_lines")
+        check.shape("amplitudes", (2 * check.sizes["n_waves"],), "n_amplitudes")
         check.require(self.loadings.flags.c_contiguous, "loadings", "in C order")
 
 
