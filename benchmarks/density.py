@@ -1,31 +1,31 @@
 """NCEDensityEstimator on real tables, beside scikit-learn's estimators.
 
-python benchmarks/density.py --data DIR [likelihood speed anomalies scaling scoring]
+python benchmarks/density.py --data DIR [likelihood speed draws anomalies novelty]
 """
 
-import math
-import tracemalloc
 import warnings
 from pathlib import Path
 
 import numpy as np
-from _common import report, run, timed
+from _common import cpu_timed, report, run
 from sklearn.ensemble import IsolationForest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 from sklearn.mixture import GaussianMixture
-from sklearn.neighbors import KernelDensity
+from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from sknce import NCEDensityEstimator
 from sknce.noise import MixtureNoise
 
-SEEDS = (0, 1, 2)
-BANDWIDTHS = {"magic": 0.35, "htru2": 0.12, "parkinsons": 0.25}
+TABLES = ("magic", "htru2", "parkinsons", "ccpp", "wine_quality", "casp")
 
 
 def load_table(data: Path, name: str) -> list[np.ndarray]:
-    paths = (data / "tabular" / f"{name}.{part}.csv" for part in ("train", "test"))
+    folder, parts = data / "tabular", ("train", "test")
+    if (path := folder / f"{name}.npz").exists():
+        return [np.load(path)[part] for part in parts]
+    paths = (folder / f"{name}.{part}.csv" for part in parts)
     return [np.loadtxt(path, delimiter=",", skiprows=1) for path in paths]
 
 
@@ -42,98 +42,89 @@ def mixture_sweep(X: np.ndarray) -> GaussianMixture:
 
 def standardize(train: np.ndarray, test: np.ndarray) -> tuple:
     mean, scale = train.mean(axis=0), train.std(axis=0)
+    scale[scale == 0] = 1
     return (train - mean) / scale, (test - mean) / scale, np.log(scale).sum()
 
 
-def likelihood(data: Path) -> None:
-    for name, bandwidth in BANDWIDTHS.items():
-        train, test = load_table(data, name)
-        fits = [NCEDensityEstimator(random_state=seed).fit(train) for seed in SEEDS]
-        scores = [fit.score(test) for fit in fits]
-        report(f"{name}: sknce", np.mean(scores), f"seeds {np.round(scores, 3)}")
-        report(
-            f"{name}: its noise alone", np.mean([f.noise_.score(test) for f in fits])
-        )
-        gaps = [abs(fit.log_partition_ - fit.log_partition_estimate_) for fit in fits]
-        report(f"{name}: largest gap between the two values of log Z", max(gaps))
+def densities_only(**params) -> NCEDensityEstimator:
+    """A point mass would be scored as a probability, which no peer's density is."""
+    return NCEDensityEstimator(point_masses=False, **{"random_state": 0} | params)
 
-        train, test, log_scale = standardize(train, test)
-        report(f"{name}: mixture sweep", mixture_sweep(train).score(test) - log_scale)
-        kernel = KernelDensity(bandwidth=bandwidth).fit(train)
-        score = kernel.score_samples(test[:2000]).mean() - log_scale
-        report(f"{name}: KernelDensity, first 2,000 rows", score)
+
+def likelihood(data: Path) -> None:
+    for name in TABLES:
+        train, test = load_table(data, name)
+        model, seconds = cpu_timed(densities_only().fit, train)
+        report(f"{name}: sknce", model.score(test), f"{seconds:.0f} CPU seconds")
+        gain, weight = model.log_density_ratio(test).mean(), model.energy_.noise_weight_
+        report(f"{name}: its gain over its noise", gain, f"noise's weight {weight:.2f}")
+        gap = model.log_partition_ - model.log_partition_estimate_
+        report(f"{name}: learned log Z less the exact mean", gap)
 
 
 def speed(data: Path) -> None:
     train, test = load_table(data, "magic")
-    model, ours = timed(NCEDensityEstimator(random_state=0).fit, train)
-    report("magic: sknce, seconds", ours, f"score {model.score(test):.2f}")
+    model, ours = cpu_timed(densities_only().fit, train)
+    report("magic: sknce, CPU seconds", ours, f"score {model.score(test):.2f}")
     train, test, log_scale = standardize(train, test)
-    best, theirs = timed(mixture_sweep, train)
+    best, theirs = cpu_timed(mixture_sweep, train)
     score = best.score(test) - log_scale
-    report("magic: mixture sweep, seconds", theirs, f"score {score:.2f}")
+    report("magic: mixture sweep, CPU seconds", theirs, f"score {score:.2f}")
     report("magic: ratio of the times", ours / theirs)
 
 
+def draws(data: Path) -> None:
+    """Vary k under a Gaussian noise.
+
+    With a mixture noise each network draws from itself, and with many such draws the
+    gradient is that of the likelihood. A mixture of one adds nothing else.
+    """
+    train, test = load_table(data, "magic")
+    settings = {f"k={k}": {"noise": "gaussian", "k": k} for k in (1, 4, 16)}
+    settings["maximum likelihood"] = {"noise": MixtureNoise(1), "k": 32}
+    for label, params in settings.items():
+        fits = (densities_only(random_state=seed, **params) for seed in range(3))
+        scores = [model.fit(train[:6000]).score(test) for model in fits]
+        report(f"6,000 rows, {label}", np.mean(scores), f"seeds {np.round(scores, 3)}")
+
+
+def split_anomalies(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return ordinary rows of one half, and the other half with its labels."""
+    table = np.load(path)
+    order = np.random.default_rng(0).permutation(len(table["y"]))
+    X, y, half = table["X"][order], table["y"][order], len(order) // 2
+    return X[:half][y[:half] == 0][:3000], X[half:][:10_000], y[half:][:10_000]
+
+
 def anomalies(data: Path) -> None:
-    means = {NCEDensityEstimator: [], IsolationForest: []}
-    for name in ("cardio", "thyroid", "shuttle"):
-        table = np.load(data / "anomaly" / f"{name}.npz")
-        order = np.random.default_rng(0).permutation(len(table["y"]))
-        X, y, half = table["X"][order], table["y"][order], len(order) // 2
-        normal = X[:half][y[:half] == 0]
-        for kind, results in means.items():
-            fits = (kind(random_state=seed).fit(normal) for seed in SEEDS)
-            areas = [roc_auc_score(y[half:], -f.score_samples(X[half:])) for f in fits]
-            results.append(np.mean(areas))
-            report(
-                f"{name}: {kind.__name__}", results[-1], f"seeds {np.round(areas, 3)}"
+    areas = []
+    for path in sorted((data / "anomaly").glob("*.npz")):
+        train, test, y = split_anomalies(path)
+        ours = NCEDensityEstimator(random_state=0).fit(train).decision_function(test)
+        forest = IsolationForest(random_state=0).fit(train).score_samples(test)
+        train, test, _ = standardize(train, test)
+        distances = NearestNeighbors().fit(train).kneighbors(test)[0][:, -1]
+        areas.append([roc_auc_score(y, x) for x in (-ours, distances, -forest)])
+        peers = "kNN {1:.3f}, IsolationForest {2:.3f}"
+        report(f"{path.stem}: ROC AUC", areas[-1][0], peers.format(*areas[-1]))
+    means = np.mean(areas, axis=0)
+    report("mean ROC AUC", means[0], peers.format(*means))
+
+
+def novelty(data: Path) -> None:
+    train, test, y = split_anomalies(data / "anomaly" / "cardio.npz")
+    for flag in (False, True):
+        rates = []
+        for seed in range(3):
+            model = NCEDensityEstimator(
+                contamination=0.05, novelty=flag, random_state=seed
             )
-    for kind, results in means.items():
-        report(f"mean ROC AUC: {kind.__name__}", np.mean(results))
-
-
-def more_magic(data: Path, n_rows: int) -> np.ndarray:
-    """Return any number of rows that resemble the magic table's."""
-    train, _ = load_table(data, "magic")
-    source = MixtureNoise(16, warp=True, random_state=0).fit(train)
-    return source.sample(n_rows, random_state=0)
-
-
-def with_peak(function, *args) -> tuple:
-    """Return a call's result, its seconds and the most megabytes that it allocated."""
-    tracemalloc.start()
-    result, seconds = timed(function, *args)
-    peak = tracemalloc.get_traced_memory()[1] / 1e6
-    tracemalloc.stop()
-    return result, seconds, peak
-
-
-def fixed_size_model() -> NCEDensityEstimator:
-    noise = MixtureNoise(16, warp=True)
-    return NCEDensityEstimator(
-        noise=noise, max_iter=2, early_stopping=False, random_state=0
-    )
-
-
-def scaling(data: Path) -> None:
-    X = more_magic(data, 50_000)
-    small, large = (with_peak(fixed_size_model().fit, X[:n]) for n in (5000, 50_000))
-    for label, (_, seconds, peak) in {"5,000": small, "50,000": large}.items():
-        report(f"fit of {label} rows, seconds", seconds, f"peak {peak:.0f} MB")
-    report("ratio of the times", large[1] / small[1])
-    report("ratio of the peaks", large[2] / small[2])
-
-
-def scoring(data: Path) -> None:
-    X = more_magic(data, 1_000_000)
-    model = fixed_size_model().fit(X[:5000])
-    scores, seconds, peak = with_peak(model.score_samples, X)
-    assert math.isfinite(scores.sum())
-    report("scoring a million rows, seconds", seconds)
-    report("megabytes beyond input and output", peak - scores.nbytes / 1e6)
+            rates.append(np.mean(model.fit(train[:800]).predict(test[y == 0]) == -1))
+        note = f"seeds {np.round(rates, 3)}"
+        report(f"cardio: false alarms with novelty={flag}", np.mean(rates), note)
 
 
 if __name__ == "__main__":
-    parts = [likelihood, speed, anomalies, scaling, scoring]
-    run(__doc__, {part.__name__: part for part in parts})
+    parts = [likelihood, speed, draws, anomalies, novelty]
+    with threadpool_limits(1):
+        run(__doc__, {part.__name__: part for part in parts})

@@ -97,7 +97,7 @@ default="auto"
         other energies, the weight of half the parameters' squared norm in the mean
         loss: ``"auto"`` is 0.
     learning_rate : float or "auto", default="auto"
-        A network's starting rate, which falls linearly to zero: ``"auto"`` is 0.006,
+        A network's starting rate, which falls linearly to zero: ``"auto"`` is 0.012,
         or 0.003 for ``"mlp"``.
     batch_size : int or "auto", default="auto"
         Observations in each of a network's steps: ``"auto"`` is 32 to 512.

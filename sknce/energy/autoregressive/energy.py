@@ -49,13 +49,14 @@ class AutoregressiveEnergy(BaseEnergy):
     ----------
     n_networks : int, default=4
         The number of networks. More give a better model, at a cost in proportion.
-    n_units : int, default=128
-        The width of each network's layers. The time grows about with its square.
+    n_units : int or "auto", default="auto"
+        The width of each network's layers: ``"auto"`` grows from 48 to 128 with the
+        number of rows. The time grows about with its square.
     n_blocks : int, default=2
         The number of residual blocks, each of two layers.
     n_bumps : int, default=8
         The number of logistic curves, at most 32, whose sum is a number's density.
-    dropout : float or "auto", default="auto"
+    dropout : float, default=0.1
         The share of a block's inner units that each training row goes without.
 
     Attributes
@@ -105,10 +106,10 @@ class AutoregressiveEnergy(BaseEnergy):
         self,
         n_networks: int = 4,
         *,
-        n_units: int = 128,
+        n_units: int | str = "auto",
         n_blocks: int = 2,
         n_bumps: int = 8,
-        dropout: float | str = "auto",
+        dropout: float = 0.1,
     ) -> None:
         self.n_networks = n_networks
         self.n_units = n_units
@@ -121,15 +122,15 @@ class AutoregressiveEnergy(BaseEnergy):
         """Tell whether a noise can serve one column given the earlier ones."""
         return hasattr(resolve_noise(noise), "_families")
 
-    def _sizes(self) -> Sizes:
-        check_shared_params(self, auto=["dropout"])
+    def _sizes(self, n_rows: int) -> Sizes:
+        check_shared_params(self)
         check_int("n_networks", self.n_networks)
         if check_int("n_bumps", self.n_bumps) > MOST_BUMPS:
             raise ValueError(
                 f"n_bumps must be at most {MOST_BUMPS}, got {self.n_bumps}. For a more "
                 "flexible model, raise n_networks."
             )
-        n_units = check_int("n_units", self.n_units)
+        n_units = fitting.count_units(self.n_units, n_rows)
         n_blocks = check_int("n_blocks", self.n_blocks)
         return Sizes(n_units, n_blocks, int(self.n_bumps), _FREQUENCIES)
 
@@ -169,7 +170,8 @@ class AutoregressiveEnergy(BaseEnergy):
 
     def train(self, problem: Problem, plan: Plan, previous: Self | None) -> Fit:
         """Fit the noise, train the networks, and choose the noise's weight."""
-        sizes, (n_rows, d) = self._sizes(), problem.X.shape
+        n_rows, d = problem.X.shape
+        sizes = self._sizes(n_rows)
         n_weights = sizes.n_units * (2 * sizes.n_blocks * sizes.n_units + 160 * d)
         n_bytes = 20 * self.n_networks * n_weights + 64 * problem.k * 3 * sizes.n_bumps
         problem.check_memory(self, 0, n_bytes, "Use a smaller k or smaller networks.")

@@ -9,7 +9,7 @@ from sknce._tables.columns import TableSpace
 from sknce._tables.grids import integer_step
 from sknce._training import History, Rule, Streams, Workers, or_auto
 from sknce._utils.typing import Floats, Indices, Mask, Rng
-from sknce._utils.validation import is_auto
+from sknce._utils.validation import check_int, is_auto
 from sknce.energy.autoregressive.ensemble import Ensemble
 from sknce.energy.autoregressive.margin import POSITION, Margin, encode
 from sknce.energy.autoregressive.network import Sizes, TableNetwork
@@ -28,6 +28,8 @@ from sknce.noise.rows import resolve_noise
 # These go by the number of training rows.
 _BATCH_SIZE = Rule({640: 32, 10_000: 256, 100_000: 256, 400_000: 512})
 _EPOCHS = Rule({1000: 40, 15_000: 30, 30_000: 16, 100_000: 6, 1_000_000: 2})
+_SPARSITY = Rule({4000: 0.5, 10_000: 0.3})
+_UNITS = Rule({1000: 48, 4000: 64, 12_000: 128})
 _ROWS_FOR_MOMENTS = 50_000
 # A column with more levels comes first in every order. Its frequencies then describe it
 # exactly, and all other columns can depend on it.
@@ -135,16 +137,25 @@ def _orders(margins: list[Margin], count: int, rng: Rng) -> list[Indices]:
     return [order[np.argsort(is_late[order], kind="stable")] for order in orders]
 
 
-def make_schedule(plan: Plan, n_rows: int, dropout: float | str) -> Schedule:
+def count_units(n_units: int | str, n_rows: int) -> int:
+    """Return the layers' width. An automatic one is a whole number of vectors."""
+    return (
+        16 * round(_UNITS.at(n_rows) / 16)
+        if is_auto(n_units)
+        else check_int("n_units", n_units)
+    )
+
+
+def make_schedule(plan: Plan, n_rows: int, dropout: float) -> Schedule:
     """Return how to train on `n_rows`, with each "auto" of the plan decided."""
     return Schedule(
         max_iter=_EPOCHS.count(plan.max_iter, n_rows),
         batch_size=min(_BATCH_SIZE.count(plan.batch_size, n_rows), n_rows),
         learning_rate=or_auto(plan.learning_rate, 0.012),
         alpha=or_auto(plan.alpha, 0.05),
-        dropout=or_auto(dropout, 0.1),
+        dropout=float(dropout),
         hiding=0.3,
-        sparsity=0.3,
+        sparsity=_SPARSITY.at(n_rows),
     )
 
 
