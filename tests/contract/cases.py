@@ -1,7 +1,9 @@
 """One small problem for each estimator. A new estimator adds a case here."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,12 +18,14 @@ from sknce import (
     NegativeSamplingEmbedder,
 )
 from sknce.datasets import make_markov_text
+from sknce.energy import AutoregressiveEnergy, MLPEnergy
 from sknce.noise import UnigramNoise
 
 
 @dataclass
 class Case:
     name: str
+    #: Takes only a few steps, since most tests need a fit and not a good one.
     prototype: Any
     X: Any
     y: Any
@@ -30,12 +34,22 @@ class Case:
     grid: dict[str, list[Any]]
     #: Held-out scores outside this range mean that nothing, or too much, was learned.
     score_range: tuple[float, float]
+    #: The settings with which it trains long enough to reach that range.
+    thorough: dict[str, Any]
 
     def make(self, **params):
         return clone(self.prototype).set_params(**{"random_state": 0, **params})
 
     def fit(self, **params):
         return self.make(**params).fit(self.X, self.y)
+
+    def fitted(self):
+        """Return what `fit` would, without training again."""
+        return copy.deepcopy(self._first_fit)
+
+    @cached_property
+    def _first_fit(self):
+        return self.fit()
 
     def output(self, estimator, X=None):
         return getattr(estimator, self.method)(self.X if X is None else X)
@@ -54,59 +68,77 @@ _bent = np.column_stack([_table[:, ::2], 1.5 * abs(_table[:, 0]) + 0.4 * _table[
 _bent_entropy = 1.5 * np.log(2 * np.pi * np.e) + np.log(0.4)
 _discrete_grid = {"k": [2, 8], "noise": ["uniform", UnigramNoise(0.5)]}
 
+_density = {"noise": "gaussian", "max_iter": 2, "batch_size": 200}
+
 TABLE_CASES = [
     Case(
-        "density",
+        "autoregressive",
         NCEDensityEstimator(
-            "mlp",
-            noise="gaussian",
-            max_iter=3,
-            early_stopping=False,
-            max_partition_samples=4000,
+            AutoregressiveEnergy(2, n_units=16, n_blocks=1), **_density
         ),
         _bent,
         None,
         "score_samples",
         {"k": [1, 3], "noise": ["gaussian", "uniform"]},
-        (-_bent_entropy - 0.7, -_bent_entropy + 0.2),
+        (-_bent_entropy - 0.5, -_bent_entropy + 0.2),
+        {"max_iter": 10, "batch_size": 64, "learning_rate": 0.03},
+    ),
+    Case(
+        "density",
+        NCEDensityEstimator(
+            MLPEnergy((16, 16)),
+            early_stopping=False,
+            max_partition_samples=4000,
+            **_density,
+        ),
+        _bent,
+        None,
+        "score_samples",
+        {"k": [1, 3], "noise": ["gaussian", "uniform"]},
+        (-_bent_entropy - 0.5, -_bent_entropy + 0.2),
+        {"max_iter": 12, "batch_size": 50, "learning_rate": 0.03},
     ),
     Case(
         "classifier",
-        NCEClassifier(8, k=4, max_iter=20),
+        NCEClassifier(8, k=4, max_iter=2, batch_size=200),
         _table,
         (_table[:, 0] > 0) + 2 * (_table[:, 1] > 0),
         "predict_proba",
         _discrete_grid,
         (0.85, 1.0),
+        {"max_iter": 10, "learning_rate": 0.1},
     ),
     Case(
         "encoder",
-        InfoNCEEncoder(4, pairs="y", hidden_layer_sizes=(16,), k=31, max_iter=20),
+        InfoNCEEncoder(4, pairs="y", hidden_layer_sizes=(16,), k=31, max_iter=2),
         _table,
         _table + 0.3 * _rng.normal(size=_table.shape),
         "transform",
         {"k": [7, 31]},
         (1.0, np.log(128)),
+        {"max_iter": 20},
     ),
 ]
 TEXT_CASES = [
     Case(
         "language",
-        NCELanguageModel(8, hidden_layer_sizes=(16,), k=8, max_iter=4, batch_size=128),
+        NCELanguageModel(8, hidden_layer_sizes=(16,), k=8, max_iter=2, batch_size=2048),
         _text,
         None,
         "score_samples",
         _discrete_grid,
         (-_entropy - 0.4, -_entropy + 0.1),
+        {"max_iter": 4, "batch_size": 128},
     ),
     Case(
         "embedder",
-        NegativeSamplingEmbedder(8, subsample=0),
+        NegativeSamplingEmbedder(8, subsample=0, max_iter=2),
         _topics,
         None,
         "transform",
         _discrete_grid,
         (-np.log(5) - 0.3, -np.log(5) + 0.02),
+        {"max_iter": 5},
     ),
 ]
 

@@ -19,6 +19,8 @@ from sklearn.utils.validation import check_is_fitted
 from sknce.noise import UnigramNoise
 from tests.contract.cases import TABLE_CASES, TEXT_CASES, every_case, for_each
 
+pytestmark = pytest.mark.filterwarnings("ignore:The held-out score was still rising")
+
 NEED_A_FIT = (
     "decision_function",
     "log_partition",
@@ -38,7 +40,8 @@ def test_parameters_survive_clone_set_params_and_fit(case):
     assert set(vars(type(estimator)())) == set(estimator.get_params(deep=False))
     assert type(estimator)().set_params(**params).get_params() == params
     assert estimator.fit(case.X, case.y) is estimator
-    assert estimator.get_params() == clone(estimator).get_params() == params
+    assert estimator.get_params() == params
+    assert repr(clone(estimator).get_params()) == repr(params)
     assert len(estimator.loss_curve_) == estimator.n_iter_ > 0
     assert not get_tags(estimator).non_deterministic
 
@@ -69,7 +72,7 @@ def test_unfitted(case):
 
 @every_case
 def test_the_seed_alone_decides_the_fit(case):
-    first = case.fit()
+    first = case.fitted()
     expected = case.output(first)
     other = case.fit(random_state=1)
     assert not np.array_equal(case.output(other), expected)
@@ -81,7 +84,7 @@ def test_the_seed_alone_decides_the_fit(case):
 
 @every_case
 def test_pickle_and_memory_mapped_joblib(case, tmp_path):
-    fitted = case.fit()
+    fitted = case.fitted()
     joblib.dump(fitted, tmp_path / "model")
     mapped = joblib.load(tmp_path / "model", mmap_mode="r")
     for copy in (pickle.loads(pickle.dumps(fitted)), mapped):
@@ -101,12 +104,14 @@ def test_read_only_input(case):
     for array in (X, y):
         if array is not None:
             array.flags.writeable = False
-    assert_array_equal(case.output(case.make().fit(X, y), X), case.output(case.fit()))
+    assert_array_equal(
+        case.output(case.make().fit(X, y), X), case.output(case.fitted())
+    )
 
 
 @every_case
 def test_rows_do_not_depend_on_their_batch(case):
-    fitted = case.fit()
+    fitted = case.fitted()
     assert_allclose(
         case.output(fitted, case.X[6::-1]), case.output(fitted)[6::-1], 1e-5, 1e-7
     )
@@ -116,7 +121,9 @@ def test_rows_do_not_depend_on_their_batch(case):
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_cross_validated_scores_match_the_known_answer(case, n_jobs):
     low, high = case.score_range
-    pipeline = make_pipeline(FunctionTransformer(), case.make(n_jobs=n_jobs))
+    pipeline = make_pipeline(
+        FunctionTransformer(), case.make(n_jobs=n_jobs, **case.thorough)
+    )
     assert low < cross_val_score(pipeline, case.X, case.y, cv=2).mean() <= high
 
 

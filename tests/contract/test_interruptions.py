@@ -14,6 +14,8 @@ from sknce._training import Workers
 from tests.contract.cases import every_case
 from tests.core.test_training import blas_threads
 
+pytestmark = pytest.mark.filterwarnings("ignore:The held-out score was still rising")
+
 
 @pytest.fixture(autouse=True)
 def nothing_is_left_behind(tmp_path, monkeypatch):
@@ -31,8 +33,9 @@ def nothing_is_left_behind(tmp_path, monkeypatch):
 @every_case
 @pytest.mark.parametrize("n_jobs", [None, 2])
 @pytest.mark.parametrize("warm_start", [False, True])
+@pytest.mark.filterwarnings("ignore:random_state=1 does not take effect")
 def test_ctrl_c_leaves_the_earlier_fit(case, n_jobs, warm_start):
-    fitted = case.fit()
+    fitted = case.fitted()
     expected, curve = case.output(fitted), list(fitted.loss_curve_)
     fitted.set_params(
         max_iter=10**6, n_jobs=n_jobs, warm_start=warm_start, random_state=1
@@ -58,7 +61,7 @@ def test_ctrl_c_leaves_the_earlier_fit(case, n_jobs, warm_start):
 @every_case
 @pytest.mark.parametrize("warm_start", [False, True])
 def test_a_diverged_refit_leaves_the_earlier_fit(case, warm_start):
-    fitted = case.fit()
+    fitted = case.fitted()
     expected = case.output(fitted)
     fitted.set_params(learning_rate=1e30, warm_start=warm_start)
     with pytest.raises(ValueError, match="learning_rate"):
@@ -68,7 +71,7 @@ def test_a_diverged_refit_leaves_the_earlier_fit(case, warm_start):
 
 @every_case
 def test_fitting_and_scoring_in_several_threads(case):
-    fitted = case.fit()
+    fitted = case.fitted()
     expected, score = case.output(fitted), fitted.score(case.X, case.y)
     fitted.set_params(n_jobs=2)
     with ThreadPoolExecutor(4) as pool:
@@ -92,7 +95,7 @@ def test_fitting_after_a_fork_in_the_middle_of_other_work(case):
         assert blas_threads() == blas
 
     case.fit(n_jobs=2)
-    expected, blas = case.output(case.fit()), blas_threads()
+    expected, blas = case.output(case.fitted()), blas_threads()
     process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
     with ThreadPoolExecutor(1) as other_thread:
         busy = other_thread.submit(Workers(2).__enter__).result()

@@ -42,7 +42,7 @@ def first_letters(text):
 
 #: These are read anew by each call, and are not meant to change a result.
 INERT = {"cache_dir", "memory", "n_jobs", "verbose"}
-STOPS = {"early_stopping": True, "max_iter": 4, "n_iter_no_change": 1, "tol": 1e9}
+STOPS = {"early_stopping": True, "max_iter": 3, "n_iter_no_change": 1, "tol": 1e9}
 SHARED = {
     "alpha": to(3.0),
     "batch_size": to(77),
@@ -68,13 +68,13 @@ SHARED = {
 OWN = {
     "density": {
         "bounds": reported((-50, 50)),
-        "column_types": reported("continuous", energy="auto"),
         "contamination": to(0.3),
         "novelty": to(True),
-        "point_masses": reported(False, energy="auto"),
         "dequantize": reported(False),
         "energy": reported("gaussian"),
-        "max_partition_samples": to(1000, max_partition_samples=20_000),
+        "max_partition_samples": to(
+            1000, max_partition_samples=20_000, learning_rate=0.1, max_iter=5
+        ),
         "noise": [reported("uniform"), to("uniform", energy="gaussian", max_iter=20)],
         "tol": to(0.0, **STOPS | {"learning_rate": 0.01, "batch_size": 100}),
     },
@@ -113,6 +113,15 @@ OWN = {
         "window": to(2),
     },
 }
+OWN["autoregressive"] = OWN["density"] | {
+    "column_types": reported("continuous"),
+    "point_masses": reported(False),
+}
+#: Parameters that only the energy of the other density case reads.
+UNUSED = {
+    "autoregressive": {"max_partition_samples"},
+    "density": {"column_types", "point_masses"},
+}
 
 
 def refit(case_name, estimator):
@@ -146,7 +155,7 @@ def start(case_name, given):
         (case_name, name)
         for case_name, case in CASES.items()
         for name in case.prototype.get_params(deep=False)
-        if name not in INERT
+        if name not in INERT | UNUSED.get(case_name, set())
     ],
 )
 def test_a_change_takes_effect_or_is_reported(case_name, name):

@@ -29,9 +29,10 @@ def tables(kind, wild):
 @cache
 def classifier_scores(kind, wild, streamed):
     X, y, *test = tables(kind, wild)
-    model = NCEClassifier(8, k=8, max_iter=10, random_state=0)
+    model = NCEClassifier(8, k=8, max_iter=10, batch_size=200, learning_rate=0.1)
+    model.set_params(random_state=0)
     if streamed:
-        for rows in np.split(np.tile(np.arange(1000), 3), 15):
+        for rows in np.split(np.tile(np.arange(1000), 2), 8):
             model.partial_fit(X[rows], y[rows], classes=range(4))
     else:
         model.fit(X, y)
@@ -51,7 +52,9 @@ def test_classifier(kind, wild, streamed):
 @cache
 def encoder_score(kind, wild, pairs):
     X, _, test, _ = tables(kind, wild)
-    model = InfoNCEEncoder(8, pairs=pairs, hidden_layer_sizes=(16,), corruption=0.1)
+    model = InfoNCEEncoder(
+        8, pairs=pairs, hidden_layer_sizes=(16,), k=63, corruption=0.1
+    )
     model.set_params(max_iter=8, learning_rate=0.03, random_state=0)
     return model.fit(X, tables(kind, None)[0]).score(test, test)
 

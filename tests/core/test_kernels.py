@@ -82,7 +82,13 @@ def test_shuffled_puts_any_entry_anywhere():
 
 
 def test_the_environment_forces_a_level():
-    code = "from sknce._kernels import simd; print(simd.get_level())"
+    # The module is loaded alone, because importing all of sknce takes seconds.
+    code = (
+        "from importlib import util;"
+        f"spec = util.spec_from_file_location('simd', {simd.__file__!r});"
+        "simd = util.module_from_spec(spec); spec.loader.exec_module(simd);"
+        "print(simd.get_level())"
+    )
     environment = {**os.environ, "SKNCE_SIMD": "portable"}
     output = subprocess.check_output([sys.executable, "-c", code], env=environment)
     assert output.decode().strip() == simd.supported_levels()[0]
