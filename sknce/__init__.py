@@ -5,7 +5,7 @@ from types import ModuleType
 
 from sknce._classifier import NCEClassifier
 from sknce._contrastive import InfoNCEEncoder, MutualInformation, mutual_information
-from sknce._density import NCEDensityEstimator
+from sknce._density import NCEDensityEstimator, Summary
 from sknce._embedding import NegativeSamplingEmbedder
 from sknce._language import NCELanguageModel
 from sknce._persistence import load, save
@@ -20,6 +20,7 @@ __all__ = [
     "NCEDensityEstimator",
     "NCELanguageModel",
     "NegativeSamplingEmbedder",
+    "Summary",
     "__version__",
     "load",
     "log_likelihood_scorer",

@@ -27,6 +27,7 @@ _OBJECT_FOR_NAME = {
     ("noise", "auto"): "sknce.noise.MixtureNoise(warp=True)",
     ("energy", "auto"): "sknce.energy.AutoregressiveEnergy()",
     ("energy", "autoregressive"): "sknce.energy.AutoregressiveEnergy()",
+    ("noise", "autoregressive"): "sknce.energy.AutoregressiveNoise()",
     ("energy", "mlp"): "sknce.energy.MLPEnergy()",
     ("energy", "gaussian"): "sknce.energy.GaussianEnergy()",
     ("energy", "ica"): "sknce.energy.ICAEnergy()",

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE, atomic_fit, clear_fitted
 from sknce._density.diagnostics import warn_if_disagreeing, warn_if_unnormalized
+from sknce._density.parametric import ParametricMixin
 from sknce._density.rows import split_rows, threshold, training_rows
 from sknce._tables.columns import ColumnTypes
 from sknce._tables.writing import fill_gaps, to_table
@@ -39,7 +40,7 @@ from sknce.energy.choosing import make_energy, takes_any_table
 from sknce.noise.base import BaseRowNoise, weighted_rows
 
 
-class NCEDensityEstimator(OutlierMixin, DensityMixin, BaseNCE):
+class NCEDensityEstimator(ParametricMixin, OutlierMixin, DensityMixin, BaseNCE):
     """Density estimation by telling the data from noise.
 
     Fits ``p(x) = exp(-E(x) - log Z)``, learning log Z like any other parameter. With
@@ -56,8 +57,10 @@ default="auto"
         the methods of :class:`~sknce.energy.Energy`. The first two named energies are
         networks. ``"auto"`` is ``"autoregressive"`` if the noise is a mixture, a
         Gaussian, uniform or ``BernoulliNoise``, and otherwise ``"mlp"``.
-    noise : {"auto", "mixture", "gaussian", "uniform"} or object, default="auto"
-        The noise q, best when it is close to the data. ``"auto"`` is a warped mixture.
+    noise : {"auto", "mixture", "gaussian", "uniform", "autoregressive"} or object, \
+default="auto"
+        The noise q, best when it is close to the data. ``"auto"`` is a warped mixture;
+        a parametric energy then goes on to use its own fit as the noise.
         An object is from :mod:`sknce.noise`, a frozen :mod:`scipy.stats`
         distribution, a ``GaussianMixture``, a ``KernelDensity``, or anything with
         ``fit(X)``, ``sample(n_samples, random_state)`` and ``score_samples(X)``.
@@ -73,7 +76,8 @@ default="auto"
         ``"continuous"``, ``"integer"`` or ``"categorical"``: one type for all columns,
         or a mapping from a column's name or position to its type. For the
         autoregressive energy, ``"auto"`` makes text, categories and booleans
-        categorical, and whole numbers or up to 16 evenly spaced levels integers.
+        categorical, and whole numbers or up to 16 evenly spaced levels integers. For
+        the other energies it is continuous, or integer if the noise is discrete.
         Scores compare only between models with the same types.
     point_masses : bool, default=True
         Whether the autoregressive energy gives a probability, in place of a density,
@@ -112,7 +116,11 @@ default="auto"
         For a network, that gain, in nats. The solver stops at a gradient this small,
         measured in the parameters' standard deviations for one observation.
     max_partition_samples : int, default=200_000
-        The most draws that are spent on `log_partition_estimate_`.
+        The most draws that are spent on `log_partition_estimate_`. Where they
+        have to be annealed, they take at most ten times this many steps in all.
+    partition_tol : float or "auto", default="auto"
+        The standard error at which estimating log Z stops. ``"auto"`` is
+        ``0.2 / sqrt(n_samples)``, kept between 0.002 and 0.01.
     memory : str or joblib.Memory, default=None
         A folder in which to cache the fitted noise, by its data, settings and seed.
         With a fixed `random_state`, a search over `k` then fits it once for each fold.
@@ -154,6 +162,12 @@ default="auto"
         Only for a parametric energy fitted by ``"binary"`` with no penalty. The keys
         are ``"log_partition"`` and the energy's attributes, such as ``"coef"``. An
         entry is infinite if the data cannot determine that parameter.
+    covariance_ : ndarray of shape (n_estimates, n_estimates)
+        The covariance of the estimates, in the order of `summary`, with log Z last. It
+        exists whenever `standard_errors_` does.
+    n_parameters_ : int
+        Only for a parametric energy: the number of free parameters, for `aic` and
+        `bic`. Those that are not identified, or that ``l1`` set to zero, do not count.
     offset_ : float
         The log-density under which a row is an outlier.
     n_iter_ : int
@@ -190,7 +204,14 @@ default="auto"
             BaseRowNoise, "NCEDensityEstimator", d="n_numeric"
         ).or_none(),
         energy_=fields.part(BaseEnergy, d="d"),
-        cover=fields.part("StudentCover", "BinaryCover", "SphereCover", d="d")
+        cover=fields.part(
+            "StudentCover",
+            "BinaryCover",
+            "SphereCover",
+            "WarpedCover",
+            "ChainNoise",
+            d="d",
+        )
         .or_none()
         .at("_cover"),
         log_partition_=fields.NUMBER,
@@ -202,6 +223,8 @@ default="auto"
         column_types_=fields.of(dict).optional(),
         point_masses_=fields.of(dict).optional(),
         noise_gain_=fields.NUMBER.optional(),
+        covariance_=fields.array(np.float64, "n_estimates n_estimates").optional(),
+        n_parameters_=fields.count().optional(),
         started_with=fields.of(dict).at("_started_with"),
     )
 
@@ -227,6 +250,7 @@ default="auto"
         n_iter_no_change: int = 10,
         tol: float = 1e-5,
         max_partition_samples: int = 200_000,
+        partition_tol: float | str = "auto",
         memory: Any = None,
         warm_start: bool = False,
         random_state: Seed = None,
@@ -252,6 +276,7 @@ default="auto"
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
         self.max_partition_samples = max_partition_samples
+        self.partition_tol = partition_tol
         self.memory = memory
         self.warm_start = warm_start
         self.random_state = random_state
@@ -318,6 +343,8 @@ default="auto"
         check_flag("point_masses", self.point_masses)
         check_flag("novelty", self.novelty)
         check_int("max_partition_samples", self.max_partition_samples)
+        if not is_auto(self.partition_tol):
+            check_real("partition_tol", self.partition_tol, 0)
         if not is_auto(self.dequantize) and not isinstance(
             self.dequantize, bool | np.bool_
         ):
@@ -353,10 +380,11 @@ default="auto"
 
     def _record(self, energy: BaseEnergy, problem: Problem, fit: Fit) -> None:
         self.energy_, self.noise_ = energy, problem.noise
-        self._cover = problem.cover if energy.needs_cover else None
         self.loss_curve_, self.n_iter_ = fit.loss_curve, len(fit.loss_curve)
         self.validation_scores_ = fit.validation_scores
-        for name, value in fit.attributes.items():
+        for name, value in (
+            getattr(problem.space, "attributes", {}) | fit.attributes
+        ).items():
             setattr(self, name, value)
 
     def _normalize(self, problem: Problem, plan: Plan, fit: Fit) -> None:
@@ -365,6 +393,7 @@ default="auto"
         self.log_partition_estimate_ = partition.log_value
         self.log_partition_se_ = partition.standard_error
         self.effective_sample_size_ = partition.effective_size
+        self._cover = problem.cover if self.energy_.needs_cover else None
         is_learned = problem.objective.learns_log_partition
         self.log_partition_ = float(fit.log_partition if is_learned else partition[0])
         is_exact = self.energy_._is_normalized_by_row

@@ -27,10 +27,11 @@ NEW_PARAMETERS: dict[str, State] = {
         "column_types": "auto",
         "point_masses": True,
         "novelty": False,
+        "partition_tol": "auto",
     },
     # Energies
-    "CustomEnergy": {},
-    "ExponentialFamily": {},
+    "CustomEnergy": {"vjp": None},
+    "ExponentialFamily": {"l1": 0.0},
     # Noises
     "MixtureNoise": {},
     # Text

@@ -128,6 +128,3 @@ class Sphere(Stored):
     def project(X: Floats) -> Floats:
         """Return the rows scaled to length one."""
         return X / np.linalg.norm(X, axis=1, keepdims=True)
-
-
-Space = Box | Binary | Sphere

@@ -5,6 +5,7 @@
 """
 
 from sknce.energy.autoregressive import AutoregressiveEnergy
+from sknce.energy.autoregressive_noise import AutoregressiveNoise
 from sknce.energy.base import BaseEnergy
 from sknce.energy.mlp import MLPEnergy
 from sknce.energy.parametric.custom import CustomEnergy
@@ -16,6 +17,7 @@ from sknce.energy.protocol import Energy, Fit, Partition, Sampling
 
 __all__ = [
     "AutoregressiveEnergy",
+    "AutoregressiveNoise",
     "BaseEnergy",
     "CustomEnergy",
     "Energy",

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from sknce._tables.checking import check_table
-from sknce._tables.spaces import Box, Space
+from sknce._tables.checking import check_weights
+from sknce._tables.lattice import Lattice
+from sknce._tables.spaces import Box
 from sknce._training import Workers, blocks
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
@@ -17,12 +18,15 @@ from sknce._utils.typing import Floats, Rng
 from sknce._utils.validation import is_auto
 from sknce.energy.contrast import best_offset, contrast
 from sknce.energy.dequantize import dequantize, thicken
-from sknce.energy.monte_carlo.partition import Importance, estimate_partition
+from sknce.energy.monte_carlo.importance import Importance
+from sknce.energy.monte_carlo.partition import estimate_partition
 from sknce.energy.monte_carlo.sampling import sample
-from sknce.energy.problem import Plan, Problem
+from sknce.energy.problem import Plan, Problem, Space
 from sknce.energy.protocol import Fit, Partition, Sampling
+from sknce.energy.spaces import read_rows, read_training
 from sknce.noise import RowNoise
-from sknce.noise.rows import log_density, sample_space
+from sknce.noise.base import weighted_rows
+from sknce.noise.rows import log_density
 
 _BLOCK_ROWS = 4096
 
@@ -48,7 +52,9 @@ class BaseEnergy(Stored, BaseEstimator):
     _schema = Schema(
         None,
         **fields.COLUMNS,
-        space_=fields.part("BoxSpace", "BinarySpace", "SphereSpace", d="d"),
+        space_=fields.part("BoxSpace", "BinarySpace", "SphereSpace", "Lattice", d="d"),
+        # The value of each column that was constant in training, and NaN elsewhere.
+        constants=fields.array(np.float64, "d").optional().at("_constants"),
     )
 
     #: Whether `log_partition` or `sample` may use the heavy-tailed fit to the data.
@@ -60,10 +66,11 @@ class BaseEnergy(Stored, BaseEstimator):
     _dequantizes: ClassVar[bool] = False
     # Whether the density grows without limit on data that lies in a plane.
     _needs_volume: ClassVar[bool] = False
-    # Whether Z is finite for any values of the parameters.
-    _is_always_normalizable: ClassVar[bool] = False
     # Whether each row has its own exact Z, so that no score rests on a single log Z.
     _is_normalized_by_row: ClassVar[bool] = False
+    # Whether the density is at most a fixed multiple of the noise's. Z is then finite,
+    # and importance sampling needs no better proposal than the noise.
+    _is_bounded_by_noise: ClassVar[bool] = False
 
     space_: Space
     n_features_in_: int
@@ -78,14 +85,12 @@ class BaseEnergy(Stored, BaseEstimator):
 
     def log_partition(self, problem: Problem, plan: Plan) -> Partition:
         """Return a value of log Z that does not rely on the learned one."""
-        sampler = Importance(self, problem.noise, problem.cover, problem.workers)
-        rng = problem.streams.partition
-        return estimate_partition(sampler, problem.X, plan.max_partition_samples, rng)
+        return estimate_partition(self, problem, plan)
 
     def sample(self, n_samples: int, rng: Rng, sampling: Sampling) -> Floats:
         """Return `n_samples` rows drawn from the density."""
         assert sampling.cover is not None
-        sampler = Importance(self, sampling.noise, sampling.cover, sampling.workers)
+        sampler = Importance.of(self, sampling.noise, sampling.cover, sampling.workers)
         return sample(sampler, sampling.log_partition, n_samples, sampling.n_steps, rng)
 
     def energy(self, X: ArrayLike) -> Floats:
@@ -128,19 +133,25 @@ class BaseEnergy(Stored, BaseEstimator):
         `fitted` is the energy that the fit goes on from, or this one if it is frozen.
         A row whose `sample_weight` is zero must not shape the sample space.
         """
-        if not (is_auto(plan.column_types) or plan.column_types == "continuous"):
-            raise ValueError(
-                f"{type(self).__name__} takes only continuous columns, so column_types="
-                f"{plan.column_types!r} cannot apply. Use energy='autoregressive'."
-            )
-        table = check_table(owner, X, reset=True)
-        self.space_ = sample_space(plan.noise, plan.bounds, table.shape[1])
-        self.space_.check(table, getattr(owner, "feature_names_in_", None))
+        if fitted is self and isinstance(self.space_, Lattice):
+            table = read_rows(owner, X, self.space_, reset=True)
+        else:
+            table, self.space_ = read_training(owner, X, plan, sample_weight)
+        if fitted is not self and isinstance(self.space_, Box):
+            rows = weighted_rows(table, sample_weight)[0]
+            self._constants = np.where((rows == rows[0]).all(axis=0), rows[0], np.nan)
+        names = getattr(owner, "feature_names_in_", None)
+        if isinstance(self.space_, Lattice):
+            # A row of weight zero may hold a level that the space lacks.
+            weights = check_weights(sample_weight, len(table))
+            if weights is not None:
+                table[weights == 0] = table[weights.argmax()]
+        self.space_.check(table, names)
         return table
 
     def read(self, owner: BaseEstimator, X: Any) -> Floats:
         """Return rows to be scored as a matrix, if they have the columns of `owner`."""
-        return check_table(owner, X, dtype=(np.float64, np.float32))
+        return read_rows(owner, X, self.space_)
 
     def jitter(self, problem: Problem, plan: Plan) -> Floats:
         """Return the rows to train on, spread out where they would have no volume."""
@@ -157,11 +168,9 @@ class BaseEnergy(Stored, BaseEstimator):
         """Learn only log Z, for an energy that keeps an earlier fit."""
         X, weights, workers = problem.X, problem.weights, problem.workers
         problem.check_memory(self, len(X))
-        log_q = problem.checked_log_q()
-        draws, inside = problem.draw(len(X))
+        log_q, draws, draws_log_q = problem.noise_sample()
         ratios = self.score_rows(X, workers) - log_q
-        noise_ratios = self._unchecked_scores(draws, workers) - problem.log_q(draws)
-        noise_ratios[~inside] = -np.inf
+        noise_ratios = self._unchecked_scores(draws, workers) - draws_log_q
         offset = best_offset(ratios, noise_ratios, weights)
         loss = contrast(problem.objective, ratios, noise_ratios, offset, weights).loss
         return Fit(offset, [loss / len(X)])
@@ -191,7 +200,14 @@ class BaseEnergy(Stored, BaseEstimator):
     ) -> Floats:
         """Return the scores that ``offset_`` is a quantile of: low for an outlier."""
         # Rows can be ranked even if Z is infinite, and log Z therefore NaN.
-        return self.score_rows(X, workers) - float(np.nan_to_num(log_partition))
+        scores = self.score_rows(X, workers) - float(np.nan_to_num(log_partition))
+        if hasattr(self, "_constants"):
+            # The fit gives a constant column an arbitrary width, which must not excuse
+            # a change in it. The tolerance allows for single precision.
+            with np.errstate(over="ignore"):
+                changes = np.abs(X - self._constants) > 1e-6 * np.abs(self._constants)
+            scores[changes.any(axis=1)] = -np.inf
+        return scores
 
     def _sample_given(
         self, given: Mapping[Any, Any], n_samples: int, rng: Rng, workers: Workers

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from sknce._tables.spaces import Binary, Box, Space, Sphere
+from sknce._tables.spaces import Box
 from sknce._utils.stored import Stored
 from sknce._utils.typing import Floats, Indices, Rng
 from sknce._utils.validation import check_option
@@ -31,6 +31,11 @@ _BY_NAME = {
     "mixture": MixtureNoise(),
     "uniform": UniformNoise(),
 }
+
+
+def name_noise(name: str, noise: BaseRowNoise) -> None:
+    """Let `name` stand for a noise that is built on an energy, and so defined there."""
+    _BY_NAME[name] = noise
 
 
 def resolve_noise(noise: Any) -> RowNoise:
@@ -68,21 +73,6 @@ def noise_traits(noise: Any) -> Traits:
     if isinstance(noise, FrozenEstimator):
         return traits._replace(may_overfit=False)
     return traits
-
-
-def sample_space(noise: Any, bounds: Any, n_features: int) -> Space:
-    """Return the sample space that the parameters `noise` and `bounds` choose."""
-    name = noise_traits(noise).sample_space
-    if name == "real":
-        return Box.from_bounds(bounds, n_features)
-    if name == "integer":
-        raise TypeError(f"noise={noise!r} is discrete. Use a continuous noise.")
-    if bounds is not None:
-        raise ValueError(
-            f"{type(resolve_noise(noise)).__name__} sets the sample space, so "
-            f"bounds={bounds!r} cannot apply. Use bounds=None."
-        )
-    return Binary() if name == "binary" else Sphere()
 
 
 def fit_noise(

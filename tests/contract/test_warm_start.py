@@ -75,6 +75,13 @@ OWN = {
         "max_partition_samples": to(
             1000, max_partition_samples=20_000, learning_rate=0.1, max_iter=5
         ),
+        "partition_tol": to(
+            0.5,
+            partition_tol=0.0,
+            max_partition_samples=20_000,
+            learning_rate=0.1,
+            max_iter=5,
+        ),
         "noise": [reported("uniform"), to("uniform", energy="gaussian", max_iter=20)],
         "tol": to(0.0, **STOPS | {"learning_rate": 0.01, "batch_size": 100}),
     },
@@ -119,7 +126,7 @@ OWN["autoregressive"] = OWN["density"] | {
 }
 #: Parameters that only the energy of the other density case reads.
 UNUSED = {
-    "autoregressive": {"max_partition_samples"},
+    "autoregressive": {"max_partition_samples", "partition_tol"},
     "density": {"column_types", "point_masses"},
 }
 

@@ -1,7 +1,8 @@
 import numpy as np
+from sklearn.preprocessing import FunctionTransformer
 
 from sknce import NCEDensityEstimator
-from sknce.energy import MLPEnergy
+from sknce.energy import ExponentialFamily, MLPEnergy
 
 
 def small(**params):
@@ -13,6 +14,19 @@ def small(**params):
 def parametric(energy, **params):
     defaults = {"noise": "gaussian", "random_state": 0, "max_partition_samples": 40_000}
     return NCEDensityEstimator(energy, **defaults | params)
+
+
+def family(statistics, **params):
+    """An estimator of the exponential family with these statistics."""
+    energy = ExponentialFamily(FunctionTransformer(statistics))
+    return NCEDensityEstimator(energy, random_state=0, **params)
+
+
+def ising_chain(n_rows, n_spins, coupling, rng):
+    """Draw an open chain of spins -1 and 1 exactly."""
+    agree = rng.random((n_rows, n_spins)) < 1 / (1 + np.exp(-2 * coupling))
+    agree[:, 0] = rng.random(n_rows) < 0.5
+    return np.where(agree, 1, -1).cumprod(axis=1)
 
 
 def grid(low, high, n=120):

@@ -24,7 +24,7 @@ RANDOM_FIT = (
             MLPEnergy((8,)),
             noise=MixtureNoise(warp=True, max_components=2),
             max_iter=2,
-            max_partition_samples=1,
+            max_partition_samples=1000,
         )
     ],
     expected_failed_checks=lambda _: {
@@ -102,3 +102,14 @@ def test_the_parts_know_the_column_names(noise):
 def test_verbose_shows_progress(capsys):
     parametric("gaussian", verbose=1).fit(X)
     assert "loss" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("value", [0.0, 0.02, 20.0])
+@pytest.mark.parametrize("energy", ["gaussian", MLPEnergy((4,))])
+def test_any_change_in_a_constant_column_is_an_outlier(energy, value, rng):
+    rows = np.column_stack([rng.normal(size=99), np.full(99, value)])
+    model = parametric(energy, max_iter=20 if energy == "gaussian" else 1)
+    model.set_params(early_stopping=False).fit(rows)
+    new = np.array([[0, value], [0, value * 1.0001 + 1e-9], [0, 2 * value + 0.02]])
+    assert_array_equal(model.predict(new), [1, -1, -1])
+    assert model.predict(new[:1].astype(np.float32)) == 1

@@ -146,7 +146,7 @@ class Unsummed(Laplace):
     [
         ("unigram", "noise='unigram' is not known here.*'auto'"),
         (UnigramNoise(), "is discrete"),
-        (stats.poisson(2), "is discrete"),
+        (stats.poisson(2), "Column 0 of X is integer, and cannot be"),
         (GaussianNoise, r"is a class.*GaussianNoise\(\)"),
         (3, "has no method fit"),
         (stats.uniform(-1, 9), "density is zero at row"),

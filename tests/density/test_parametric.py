@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
 
 from sknce.datasets import make_ica, make_ising
 from sknce.energy import CustomEnergy, ExponentialFamily, GaussianEnergy, ICAEnergy
-from sknce.energy.monte_carlo import partition
+from sknce.energy.monte_carlo import enumeration
 from sknce.energy.parametric.model import Training
 from sknce.noise import BernoulliNoise, GaussianNoise, SphereNoise
 from tests.density.common import finite_differences, parametric
@@ -128,7 +128,7 @@ def test_an_ising_model_against_enumeration(monkeypatch):
     exact, means = model.log_partition_estimate_, truth.data.mean(axis=0)
     assert_allclose(model.sample(4000, 0).mean(axis=0), means, atol=0.04)
 
-    monkeypatch.setattr(partition, "MAX_BITS", 0)
+    monkeypatch.setattr(enumeration, "MAX_STATES", 0)
     model.fit(truth.data)
     assert 0 < abs(model.log_partition_estimate_ - exact) < 4 * model.log_partition_se_
     assert_allclose(model.sample(2000, 0, n_steps=10).mean(axis=0), means, atol=0.05)
@@ -213,7 +213,7 @@ def test_an_energy_may_overflow_far_from_the_data(rng):
 @pytest.mark.parametrize("energy", [GaussianEnergy(), GaussianEnergy(0.1), ICAEnergy()])
 def test_a_models_derivatives_and_report(energy, rng):
     X = rng.laplace(size=(40, 3)) @ rng.normal(size=(3, 3)) + 4
-    model = energy._make_model(Training(X, np.ones(40), None, X, None, False, rng))
+    model = energy._make_model(Training(X, np.ones(40), None, None, None, False, rng))
     theta, U = model.start + rng.normal(0, 0.1, model.start.shape), model.encode(X)
     numeric = finite_differences(lambda theta: model.log_score(theta, U), theta).T
     assert_allclose(model.jacobian(theta, U), numeric, atol=1e-6)

@@ -13,7 +13,7 @@ from sknce import (
     NCELanguageModel,
     NegativeSamplingEmbedder,
 )
-from sknce.energy import AutoregressiveEnergy, MLPEnergy
+from sknce.energy import AutoregressiveEnergy, AutoregressiveNoise, MLPEnergy
 from sknce.noise import BernoulliNoise, CategoricalNoise, MixtureNoise, SphereNoise
 
 _rng = np.random.default_rng(0)
@@ -49,6 +49,17 @@ MODELS = {
     "density, Gaussian": (
         NCEDensityEstimator(
             "gaussian", noise="uniform", bounds=(-4, np.inf), **_DENSITY
+        ),
+        (ROWS,),
+    ),
+    "density, counts": (
+        NCEDensityEstimator("gaussian", column_types="integer"),
+        (np.round(2 * ROWS[:, :1]),),
+    ),
+    "density, autoregressive noise": (
+        NCEDensityEstimator(
+            "gaussian",
+            noise=AutoregressiveNoise(AutoregressiveEnergy(1, n_units=4), max_iter=1),
         ),
         (ROWS,),
     ),

@@ -64,6 +64,7 @@ def test_training_continues_as_if_nothing_had_happened(again, name):
 
 def test_every_fitted_attribute_is_a_field_and_every_class_is_tried():
     tried = {"ExponentialFamily"}  # Its transformer is never a class of sknce.
+    tried.add("WarpedCover")  # Only a slow fit needs it, so tests/density saves it.
     tried.add("Phrases")  # It has no score, so tests/text saves it.
     for name in MODELS:
         encoder = Encoder()

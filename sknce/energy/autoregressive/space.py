@@ -12,7 +12,8 @@ from sknce._tables.writing import library_of
 from sknce._utils.typing import Floats
 from sknce._utils.validation import is_auto
 from sknce.energy.problem import Plan
-from sknce.noise.rows import noise_traits, sample_space
+from sknce.energy.spaces import plain_space
+from sknce.noise.rows import noise_traits
 
 
 def read_space(
@@ -29,7 +30,7 @@ def read_space(
         weights = check_weights(sample_weight, len(table[0].numbers))
         column_types, bounds = plan.column_types, plan.bounds
         if noise_traits(plan.noise).sample_space == "binary":
-            bits = sample_space(plan.noise, bounds, len(table))
+            bits = plain_space(plan, len(table))
             numbers = np.column_stack(
                 [x.as_numbers(fix="Code it as 0 and 1.") for x in table]
             )

@@ -71,7 +71,7 @@ class MLPEnergy(BaseEnergy):
 
     kept_by_warm_start = ("noise", "bounds", "dequantize")
     _dequantizes = True
-    _is_always_normalizable = True
+    _is_bounded_by_noise = True
 
     def __init__(self, hidden_layer_sizes: Sequence[int] = (128, 128, 128)) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes

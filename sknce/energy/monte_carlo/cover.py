@@ -9,12 +9,17 @@ import math
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from sknce._tables.spaces import Binary, Box, Space, Sphere
-from sknce._tables.statistics import Whitener
+from sknce._tables.columns import TableSpace
+from sknce._tables.lattice import Lattice
+from sknce._tables.spaces import Binary, Box, Sphere
+from sknce._tables.statistics import Whitener, pull_in_wild
 from sknce._training import some_rows
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Rng
+from sknce.energy.monte_carlo.chain import ChainNoise
+from sknce.noise import MixtureNoise
+from sknce.noise.rows import log_density
 
 
 class StudentCover(Stored):
@@ -23,10 +28,10 @@ class StudentCover(Stored):
     _schema = Schema("StudentCover", whitener=fields.part(Whitener, d="d"), degrees="2")
 
     def __init__(self, X: Floats, weights: Floats) -> None:
-        self.whitener = Whitener(X, weights)
+        self.whitener = Whitener(pull_in_wild(X), weights)
         self.degrees = np.array([1.0, 8.0])
 
-    def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+    def sample(self, n_samples: int, rng: Rng) -> Floats:
         """Return independent draws."""
         degrees = rng.choice(self.degrees, (n_samples, 1))
         Z = rng.standard_normal((n_samples, len(self.whitener.mean)))
@@ -44,9 +49,35 @@ class StudentCover(Stored):
         )
         return np.logaddexp(first, second) - math.log(2) - self.whitener.log_volume
 
-    def move(self, X: Floats, rng: np.random.Generator) -> Floats:
+    def move(self, X: Floats, rng: Rng) -> Floats:
         """Return the rows after one random step."""
         return X + _steps(X.shape, rng) @ self.whitener.root
+
+
+class WarpedCover(StudentCover):
+    """Mostly a Gaussian of warped columns, which stays close in many dimensions."""
+
+    _schema = Schema(
+        "WarpedCover", close=fields.part(MixtureNoise, d="d"), wide_share=fields.NUMBER
+    )
+
+    def __init__(self, X: Floats, box: Box, rng: Rng) -> None:
+        super().__init__(X, np.ones(len(X)))
+        seed, bounds = int(rng.integers(2**31)), (box.low, box.high)
+        self.close = MixtureNoise(1, warp=True, bounds=bounds, random_state=seed).fit(X)
+        self.wide_share = 0.2
+
+    def sample(self, n_samples: int, rng: Rng) -> Floats:
+        """Return independent draws."""
+        X = self.close.sample(n_samples, rng)
+        is_wide = rng.random(n_samples) < self.wide_share
+        X[is_wide] = super().sample(int(is_wide.sum()), rng)
+        return X
+
+    def log_density(self, X: Floats) -> Floats:
+        """Return the normalized log-density of each row."""
+        close = log_density(self.close, X) + math.log1p(-self.wide_share)
+        return np.logaddexp(close, super().log_density(X) + math.log(self.wide_share))
 
 
 class BinaryCover(Stored):
@@ -54,11 +85,11 @@ class BinaryCover(Stored):
 
     _schema = Schema("BinaryCover", centres="n_centres d", rates="n_rates")
 
-    def __init__(self, X: Floats, weights: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, X: Floats, weights: Floats, rng: Rng) -> None:
         self.rates = np.array([0.02, 0.1, 0.25, 0.5])
         self.centres = X[rng.choice(len(X), 128, p=weights / weights.sum())]
 
-    def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+    def sample(self, n_samples: int, rng: Rng) -> Floats:
         """Return independent draws."""
         X = rng.choice(self.centres, n_samples)
         return np.abs(X - (rng.random(X.shape) < rng.choice(self.rates, (len(X), 1))))
@@ -75,7 +106,7 @@ class BinaryCover(Stored):
         top = terms.max(axis=1, keepdims=True)
         return top[:, 0] + np.log(np.exp(terms - top).mean(axis=1) / len(rates))
 
-    def move(self, X: Floats, rng: np.random.Generator) -> Floats:
+    def move(self, X: Floats, rng: Rng) -> Floats:
         """Return the rows with about one bit flipped."""
         return np.abs(X - (rng.random(X.shape) < 1 / (X.shape[1] + 1)))
 
@@ -107,7 +138,7 @@ class SphereCover(Stored):
         kernel = (1 - self.pole @ self.pole) / ((X - self.pole) ** 2).sum(axis=1)
         return (X.shape[1] - 1) * np.log(kernel)
 
-    def sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
+    def sample(self, n_samples: int, rng: Rng) -> Floats:
         """Return independent draws."""
         Z = Sphere.project(rng.standard_normal((n_samples, len(self.pole))))
         shifted = Z + self.pole
@@ -121,27 +152,40 @@ class SphereCover(Stored):
         angular = -X.shape[1] * np.log(lengths) - np.log(np.diag(self.factor)).sum()
         return np.logaddexp(self._log_cauchy(X), angular) - math.log(2) - self.log_area
 
-    def move(self, X: Floats, rng: np.random.Generator) -> Floats:
+    def move(self, X: Floats, rng: Rng) -> Floats:
         """Return the rows after one random step."""
         spread = (1 - np.linalg.norm(self.pole)) / math.sqrt(X.shape[1])
         return Sphere.project(X + spread * _steps(X.shape, rng))
 
 
-Cover = StudentCover | BinaryCover | SphereCover
+Cover = StudentCover | BinaryCover | SphereCover | ChainNoise
 
 
-def _steps(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+def _steps(shape: tuple[int, ...], rng: Rng) -> Floats:
     """Return steps of lengths around the best for a standard normal target."""
     lengths = np.exp(rng.uniform(-1.5, 1.2, (shape[0], 1))) / math.sqrt(shape[1])
     return lengths * rng.standard_normal(shape)
 
 
 def fit_cover(
-    space: Space, X: Floats, weights: Floats, rng: np.random.Generator
+    space: Box | Binary | Sphere | TableSpace, X: Floats, weights: Floats, rng: Rng
 ) -> Cover:
     """Return the cover for a sample space."""
     rows = some_rows(len(X), 50_000, rng)
+    if isinstance(space, Lattice):
+        return ChainNoise(space).fit(X[rows], sample_weight=weights[rows])
     if isinstance(space, Binary):
         return BinaryCover(X[rows], weights[rows], rng)
     kind = StudentCover if isinstance(space, Box) else SphereCover
     return kind(X[rows], weights[rows])
+
+
+def fit_close_cover(
+    space: Box | Binary | Sphere | TableSpace, X: Floats, rng: Rng
+) -> Cover:
+    """Return a cover that follows the rows closely enough to serve without a noise."""
+    if isinstance(space, Box):
+        return WarpedCover(X, space, rng)
+    if isinstance(space, Binary):
+        space = Lattice.of_bits(X.shape[1])
+    return fit_cover(space, X, np.ones(len(X)), rng)

@@ -2,16 +2,17 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from sknce._tables.spaces import Binary, Space
 from sknce._training import Workers, blocks
-from sknce._utils.typing import Floats
-from sknce.energy.monte_carlo.partition import ROUND_SIZE, Importance, enumerate_states
+from sknce._utils.typing import Floats, Rng
+from sknce.energy.monte_carlo.enumeration import enumerate_states
+from sknce.energy.monte_carlo.importance import ROUND_SIZE, Importance
+from sknce.energy.problem import Space
 
 # Rejection sampling that would keep a smaller share of its draws is given up.
 _LEAST_ACCEPTANCE = 1e-4
@@ -23,20 +24,18 @@ def sample(
     log_partition: float,
     n_samples: int,
     n_steps: int,
-    rng: np.random.Generator,
+    rng: Rng,
 ) -> Floats:
     """Return `n_samples` rows from the sampler's energy, whose log Z is given."""
     energy = sampler.energy
-    states = enumerate_states(energy, sampler.workers)
-    if states is not None:
-        codes = rng.choice(len(states), n_samples, p=softmax(states))
-        return Binary.states(codes, energy.n_features_in_)
+    if (states := enumerate_states(sampler)) is not None:
+        return states.sample(n_samples, rng)
     if (exact := energy._exact_sampler()) is not None:
         propose, log_envelope = exact
         acceptance = math.exp(min(0, log_partition - log_envelope))
         if acceptance > _LEAST_ACCEPTANCE:
             workers = sampler.workers
-            return _reject(propose, energy.space_, acceptance, n_samples, rng, workers)
+            return reject(propose, energy.space_, acceptance, n_samples, rng, workers)
         warnings.warn(
             f"Rejection sampling would keep only {acceptance:.0e} of its draws, so "
             "these samples come from Metropolis chains and are not exact.",
@@ -46,12 +45,12 @@ def sample(
     return np.vstack([_chains(sampler, p.stop - p.start, n_steps, rng) for p in parts])
 
 
-def _reject(
-    propose: Any,
+def reject(
+    propose: Callable[[int, Rng], Floats],
     space: Space,
     acceptance: float,
     n_samples: int,
-    rng: np.random.Generator,
+    rng: Rng,
     workers: Workers,
 ) -> Floats:
     parts: list[Floats] = []
@@ -64,19 +63,11 @@ def _reject(
     return np.vstack(parts)[:n_samples]
 
 
-def _chains(
-    sampler: Importance, n_samples: int, n_steps: int, rng: np.random.Generator
-) -> Floats:
+def _chains(sampler: Importance, n_samples: int, n_steps: int, rng: Rng) -> Floats:
     """Resample importance draws, which finds the modes, then run a chain from each."""
-    n_rounds = 8 + 5 * n_samples // ROUND_SIZE
+    n_rounds = 8 + 10 * n_samples // ROUND_SIZE
     draws, log_weights = zip(
         *(sampler.round(rng) for _ in range(n_rounds)), strict=True
     )
     X = rng.choice(np.vstack(draws), n_samples, p=softmax(np.concatenate(log_weights)))
-    scores = sampler.log_score(X)
-    for _ in range(n_steps):
-        moved = sampler.cover.move(X, rng)
-        moved_scores = sampler.log_score(moved)
-        accepted = rng.standard_exponential(n_samples) > scores - moved_scores
-        X[accepted], scores[accepted] = moved[accepted], moved_scores[accepted]
-    return X
+    return sampler.walk(X, n_steps, rng)

@@ -1,35 +1,127 @@
 """Fitting an energy of few parameters on fixed noise draws."""
 
-from typing import Self
+import warnings
+from functools import cache, partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
+from sknce._tables.lattice import Lattice
+from sknce._tables.spaces import Box
 from sknce._training import or_auto
 from sknce._utils.typing import Floats
+from sknce._utils.validation import is_auto
 from sknce.energy.base import BaseEnergy
-from sknce.energy.parametric.inference import standard_errors
+from sknce.energy.monte_carlo.importance import Importance
+from sknce.energy.parametric.inference import MAX_PARAMETERS, estimate_covariance
 from sknce.energy.parametric.loss import FixedNoiseLoss
-from sknce.energy.parametric.model import Model, Training
-from sknce.energy.parametric.solver import solve
+from sknce.energy.parametric.model import Model, Report, Training
+from sknce.energy.parametric.refitting import Refitting, covering_sample, draws_per_row
+from sknce.energy.parametric.solver import Settings, Solution, solve
 from sknce.energy.problem import Plan, Problem
 from sknce.energy.protocol import Fit
+from sknce.energy.spaces import warn_if_whole
+
+# A noise that is mistaken for the rows less often than this, relative to a perfect one,
+# teaches the model little.
+_LEAST_OVERLAP = 0.1
 
 
 class ParametricEnergy(BaseEnergy):
     """An energy with few enough parameters for a full-batch solver."""
 
+    # The fitted attributes that hold the parameters, without their underscore.
+    _parameters: ClassVar[tuple[str, ...]] = ("coef",)
+
     def _make_model(self, training: Training) -> Model:
         raise NotImplementedError
 
+    def _parameter_names(self) -> list[str]:
+        """Return a name for each number that `_flatten` takes from the parameters."""
+        raise NotImplementedError
+
+    def _column_names(self) -> list[str]:
+        default = [f"x{j}" for j in range(self.n_features_in_)]
+        return list(getattr(self, "feature_names_in_", default))
+
+    def _flatten(self, report: Report) -> Floats:
+        """Return each number of a report once, with log Z last."""
+        names = (*self._parameters, "log_partition")
+        return np.concatenate([np.ravel(report[name]) for name in names])
+
+    def _unflatten(self, values: Floats) -> Report:
+        """Undo `_flatten`."""
+        report: Report = {"log_partition": float(values[-1])}
+        start = 0
+        for name in self._parameters:
+            like = getattr(self, f"{name}_")
+            report[name] = values[start : start + like.size].reshape(like.shape)
+            start += like.size
+        return report
+
+    def named_estimates(
+        self, log_partition: float, standard_errors: Report | None
+    ) -> tuple[list[str], Floats, Floats]:
+        """Return the names, values and standard errors of the parameters and log Z.
+
+        :meta private:
+        """
+        report = {name: getattr(self, f"{name}_") for name in self._parameters}
+        values = self._flatten(report | {"log_partition": log_partition})
+        errors = (
+            values * np.nan
+            if standard_errors is None
+            else self._flatten(standard_errors)
+        )
+        return [*self._parameter_names(), "log_partition"], values, errors
+
+    def _set_parameters(self, model: Model, x: Floats) -> float:
+        """Set the fitted attributes from the solver's `x`, and return log Z."""
+        report = model.report(x[:-1], x[-1])
+        for name in self._parameters:
+            setattr(self, f"{name}_", report[name])
+        return float(report["log_partition"])
+
     def train(self, problem: Problem, plan: Plan, previous: Self | None) -> Fit:
         """Minimize the loss by L-BFGS, starting from `previous` if it is given."""
-        X, weights, alpha = problem.X, problem.weights, or_auto(plan.alpha, 0)
-        problem.check_memory(self, len(X))
-        log_q = problem.checked_log_q()
-        draws, inside = problem.draw(len(X))
-        names, rng = problem.feature_names, problem.streams.weights
+        problem.check_memory(self, len(problem.X))
+        is_undeclared = is_auto(plan.column_types) and is_auto(plan.dequantize)
+        if is_undeclared and isinstance(problem.space, Box):
+            warn_if_whole(problem.observed, problem.feature_names)
+        alpha, max_iter = or_auto(plan.alpha, 0), int(or_auto(plan.max_iter, 500))
+        settings = Settings(alpha, max_iter, plan.tol, plan.verbose)
+        with np.errstate(all="ignore"):
+            solution = self._solve(problem, settings, previous, is_auto(plan.noise))
+            loss, x, curve, _ = solution
+            if not problem.objective.learns_log_partition:
+                x = loss.with_offset(x[:-1])
+            _warn_about(solution._replace(x=x), settings)
+            log_partition = self._set_parameters(loss.model, x)
+            has_errors = problem.objective.learns_log_partition and not alpha
+            attributes = self._inference(loss, x, has_errors and loss.model.l1 is None)
+        return Fit(log_partition, curve, attributes=attributes)
+
+    def _solve(
+        self, problem: Problem, settings: Settings, previous: Self | None, refit: bool
+    ) -> Solution:
+        """Return the fit against the noise or, if `refit`, against the model itself."""
+        make_sample = problem.noise_sample
+        if refit:
+            sampler = Importance.of(self, problem.noise, problem.cover, problem.workers)
+            make_sample = partial(
+                covering_sample, sampler, problem, draws_per_row(problem)
+            )
+        sample = cache(make_sample)
+        X, weights, space, names = (
+            problem.X,
+            problem.weights,
+            problem.space,
+            problem.feature_names,
+        )
+        is_penalized, rng = settings.alpha > 0, problem.streams.weights
         model = self._make_model(
-            Training(X, weights, log_q, draws[inside], names, alpha > 0, rng)
+            Training(X, weights, space, sample, names, is_penalized, rng)
         )
         if previous is not None:
             start = model.resume(previous)
@@ -40,28 +132,67 @@ class ParametricEnergy(BaseEnergy):
                     "energy."
                 )
             model.start = start
-        with np.errstate(all="ignore"):
-            loss = FixedNoiseLoss(model, problem, log_q, draws, inside)
-            del draws
-            x, curve = solve(
-                loss,
-                loss.with_offset(model.start),
-                alpha=alpha,
-                max_iter=int(or_auto(plan.max_iter, 500)),
-                tol=plan.tol,
-                verbose=plan.verbose,
+        if refit:
+            return Refitting(self, model, sampler, problem, settings).run(sample)
+        loss = FixedNoiseLoss(model, problem, sample())
+        sample.cache_clear()
+        return solve(loss, loss.with_offset(model.start), settings)
+
+    def _inference(
+        self, loss: FixedNoiseLoss, x: Floats, has_errors: bool
+    ) -> dict[str, Any]:
+        """Return the estimator's attributes that count and judge the parameters."""
+        model = loss.model
+        n_dropped = (
+            0 if model.l1 is None else int(((x[:-1] == 0) & (model.l1 > 0)).sum())
+        )
+        attributes: dict[str, Any] = {
+            "n_parameters_": len(x) - 1 - n_dropped - model.n_confounded
+        }
+        if has_errors and len(x) > MAX_PARAMETERS:
+            warnings.warn(
+                f"standard_errors_ and covariance_ are left out for an energy of "
+                f"{len(x) - 1} parameters. They are computed for fewer than "
+                f"{MAX_PARAMETERS}.",
+                stacklevel=5,
             )
-            errors = None
-            if not problem.objective.learns_log_partition:
-                x = loss.with_offset(x[:-1])
-            elif not alpha and model.l1 is None:
-                errors = standard_errors(loss, x)
-        report = model.report(x[:-1], x[-1])
-        log_partition = float(report.pop("log_partition"))
-        for name, value in report.items():
-            setattr(self, f"{name}_", value)
-        attributes = {} if errors is None else {"standard_errors_": errors}
-        return Fit(log_partition, curve, attributes=attributes)
+        elif has_errors:
+            matrix, attributes["n_parameters_"] = estimate_covariance(
+                loss, x, lambda x: self._flatten(model.report(x[:-1], x[-1]))
+            )
+            attributes["covariance_"] = matrix
+            attributes["standard_errors_"] = self._unflatten(np.sqrt(np.diag(matrix)))
+        return attributes
+
+
+def _warn_about(solution: Solution, settings: Settings) -> None:
+    """Warn if the solver did not converge, or the noise was of little use."""
+    if not solution.has_converged:
+        warnings.warn(
+            f"The solver did not converge in max_iter={settings.max_iter} iterations. "
+            "Raise max_iter or tol. If the loss keeps falling it has no minimum: use a "
+            "noise closer to the data, a larger k, or alpha above 0.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
+    elif (overlap := solution.loss.overlap(solution.x)) < _LEAST_OVERLAP:
+        warnings.warn(
+            f"The noise is so unlike the data that only {overlap:.1%} of the rows "
+            "teach the model anything, so the estimates are imprecise. Use "
+            "noise='auto', with column_types='categorical' for bits or levels.",
+            stacklevel=5,
+        )
+
+
+def check_numeric(energy: BaseEnergy, training: Training) -> None:
+    """Raise if a column has several texts as levels, whose numbers mean nothing."""
+    columns = training.space.columns if isinstance(training.space, Lattice) else []
+    for column in columns:
+        if column.is_text and len(column.values) > 2:
+            raise ValueError(
+                f"{type(energy).__name__} needs numbers, and column {column.name!r} of "
+                "X holds text. Use ExponentialFamily with a OneHotEncoder."
+            )
 
 
 def check_more_rows_than_columns(energy: BaseEnergy, X: Floats, fix: str) -> None:

@@ -1,18 +1,21 @@
 """An energy that the user writes as a function."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sknce._training import some_rows
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Indices, Rng
 from sknce.energy.parametric.base import ParametricEnergy
-from sknce.energy.parametric.model import Model, Training
+from sknce.energy.parametric.model import Model, Report, Training
 
 _Function = Callable[[Floats, Floats], ArrayLike]
+_Product = Callable[[Floats, Floats, Floats], ArrayLike]
+
+# Random vector-Jacobian products from which the Hessian's diagonal is estimated.
+_N_PROBES = 8
 
 
 class CustomEnergy(ParametricEnergy):
@@ -30,6 +33,11 @@ class CustomEnergy(ParametricEnergy):
         ``gradient(theta, X)`` returns the derivative of each row's E, of shape
         (n, n_params). It is checked against `function` before training. By default,
         central differences, at two calls of `function` for each parameter.
+    vjp : callable, default=None
+        ``vjp(theta, X, weights)`` returns the gradient of
+        ``weights @ function(theta, X)`` by `theta`, of shape (n_params,), which is what
+        automatic differentiation gives. Each step of the solver then takes one call of
+        it, however many parameters there are. It is checked like `gradient`.
 
     Attributes
     ----------
@@ -52,22 +60,26 @@ class CustomEnergy(ParametricEnergy):
     coef_: Floats
 
     def __init__(
-        self, function: _Function, init: ArrayLike, gradient: _Function | None = None
+        self,
+        function: _Function,
+        init: ArrayLike,
+        gradient: _Function | None = None,
+        *,
+        vjp: _Product | None = None,
     ) -> None:
         self.function = function
         self.init = init
         self.gradient = gradient
+        self.vjp = vjp
 
     def _make_model(self, training: Training) -> Model:
         if not callable(self.function):
             raise TypeError(f"function must be callable, got {self.function!r}.")
-        if self.gradient is not None and not callable(self.gradient):
-            raise TypeError(
-                f"gradient must be callable or None, got {self.gradient!r}."
-            )
-        model = _UserModel(self.function, self.gradient, self._checked_init())
-        with np.errstate(all="ignore"):
-            model.check(training.X, training.rng)
+        for name, given in {"gradient": self.gradient, "vjp": self.vjp}.items():
+            if given is not None and not callable(given):
+                raise TypeError(f"{name} must be callable or None, got {given!r}.")
+        model = _UserModel(self, self._checked_init(), training.rng)
+        model.check(training.X)
         return model
 
     def _checked_init(self) -> Floats:
@@ -82,14 +94,24 @@ class CustomEnergy(ParametricEnergy):
             )
         return start
 
+    def _parameter_names(self) -> list[str]:
+        return [f"theta[{i}]" for i in range(len(self.coef_))]
+
     def log_score(self, X: Floats) -> Floats:
-        return -_call("function", self.function, self.coef_, X, (len(X),))
+        return -_call("function", self.function, (len(X),), self.coef_, X)
 
 
 def _call(
-    name: str, function: _Function, theta: Floats, X: Floats, shape: tuple[int, ...]
+    name: str,
+    function: Callable[..., ArrayLike],
+    shape: tuple[int, ...],
+    theta: Floats,
+    X: Floats,
+    *rest: Floats,
 ) -> Floats:
-    values = np.asarray(function(theta.copy(), X.copy()), dtype=np.float64)
+    """Call a user's function on copies, which it may change, and check the result."""
+    arguments = [each.copy() for each in (theta, X, *rest)]
+    values = np.asarray(function(*arguments), dtype=np.float64)
     if values.shape != shape:
         raise ValueError(
             f"CustomEnergy's {name} returned shape {values.shape} for {len(X)} rows "
@@ -99,30 +121,49 @@ def _call(
 
 
 class _UserModel(Model):
-    def __init__(
-        self, function: _Function, derivative: _Function | None, start: Floats
-    ) -> None:
-        self.function, self.derivative, self.start = function, derivative, start
+    def __init__(self, energy: CustomEnergy, start: Floats, rng: Rng) -> None:
+        self.function, self.derivative = energy.function, energy.gradient
+        self.product, self.start, self.rng = energy.vjp, start, rng
+        # A parameter is as large as its start suggests, even while it passes zero.
+        self.typical = np.where(start == 0, 0.01, np.minimum(0.01, abs(start)))
+        if self.derivative is None and self.product is None:
+            self.gradient_cost = 2 * len(start)
+        elif self.derivative is None:
+            self.max_dense = 30  # A whole Jacobian still takes finite differences.
 
     def log_score(self, theta: Floats, U: Floats) -> Floats:
-        return -_call("function", self.function, theta, U, (len(U),))
+        return -_call("function", self.function, (len(U),), theta, U)
 
     def jacobian(self, theta: Floats, U: Floats) -> Floats:
         if self.derivative is None:
             return self._differences(theta, U, 1e-5)
-        return -_call("gradient", self.derivative, theta, U, (len(U), len(theta)))
+        return -_call("gradient", self.derivative, (len(U), len(theta)), theta, U)
+
+    def gradient(self, theta: Floats, U: Floats, factors: Floats) -> Floats:
+        if self.product is None:
+            return super().gradient(theta, U, factors)
+        return -_call("vjp", self.product, theta.shape, theta, U, factors)
+
+    def squares(self, theta: Floats, U: Floats, factors: Floats) -> Floats:
+        if self.product is None or self.derivative is not None:
+            return super().squares(theta, U, factors)
+        # With random signs, the products of different rows' terms average to zero.
+        used = factors > 0
+        signs = self.rng.choice([-1.0, 1.0], (_N_PROBES, used.sum()))
+        probes = [
+            self.gradient(theta, U[used], x * np.sqrt(factors[used])) for x in signs
+        ]
+        return np.nan_to_num(np.mean(np.square(probes), axis=0), posinf=0.0)
 
     def _differences(self, theta: Floats, U: Floats, relative_step: float) -> Floats:
-        # A parameter is as large as its start suggests, even while it passes zero.
-        typical = np.where(self.start == 0, 0.01, np.minimum(0.01, abs(self.start)))
-        steps = relative_step * np.maximum(np.abs(theta), typical)
+        steps = relative_step * np.maximum(np.abs(theta), self.typical)
         columns = [
             self.log_score(theta + move, U) - self.log_score(theta - move, U)
             for move in np.diag(steps)
         ]
         return np.column_stack(columns) / (2 * steps)
 
-    def check(self, X: Floats, rng: np.random.Generator) -> None:
+    def check(self, X: Floats) -> None:
         """Raise if the function or its gradient is wrong at the start."""
         scores = self.log_score(self.start, X)
         if not np.isfinite(scores).all():
@@ -132,16 +173,49 @@ class _UserModel(Model):
                 f"CustomEnergy's function returned {value} at row {row} of X, with "
                 f"init={self.start}. It must be finite on every training row."
             )
-        if self.derivative is not None:
-            rows = some_rows(len(X), 200, rng)
-            self._check_gradient(self.start, X, rows)
-            # A start such as zero can hide a wrong term.
-            nearby = self.start * rng.uniform(1.05, 1.1, len(self.start))
-            nearby[nearby == 0] = 0.05
-            if np.isfinite(self.log_score(nearby, X[rows])).all():
-                self._check_gradient(nearby, X, rows)
+        if self.derivative is None and self.product is None:
+            return
+        rows = some_rows(len(X), 200, self.rng)
+        # A start such as zero can hide a wrong term, so a nearby point is checked too.
+        nearby = self.start * self.rng.uniform(1.05, 1.1, len(self.start))
+        nearby[nearby == 0] = 0.05
+        for theta in (self.start, nearby):
+            if not np.isfinite(self.log_score(theta, X[rows])).all():
+                continue
+            if self.derivative is not None:
+                self._check_gradient(theta, X, rows)
+            if self.product is not None:
+                self._check_product(theta, X[rows])
 
-    def _check_gradient(self, theta: Floats, X: Floats, rows: Any) -> None:
+    def _check_product(self, theta: Floats, X: Floats) -> None:
+        """Compare `vjp` with finite differences along a few random directions.
+
+        The tolerance allows for single precision, and for a few rows on a kink.
+        """
+        weights = self.rng.uniform(0.5, 1.5, len(X))
+        given = self.gradient(theta, X, weights)
+        sizes = np.maximum(np.abs(theta), self.typical)
+        for direction in sizes * self.rng.standard_normal((3, len(theta))):
+            found = []
+            for step in (1e-6, 1e-4, 1e-2):
+                up, down = (
+                    self.log_score(theta + x * direction, X) for x in (step, -step)
+                )
+                slopes = weights * (up - down) / (2 * step)
+                slack = 0.02 * np.linalg.norm(slopes) + 0.01 * abs(slopes.sum()) + 1e-9
+                found.append(slopes.sum())
+                if abs(given @ direction - found[-1]) <= slack:
+                    break
+            else:
+                raise ValueError(
+                    f"CustomEnergy's vjp disagrees with its function at theta={theta}: "
+                    f"along a random direction it gives {-given @ direction:.6g}, and "
+                    f"finite differences give {-found[1]:.6g}. It must return the "
+                    "gradient of weights @ function(theta, X). Correct it, or use "
+                    "vjp=None."
+                )
+
+    def _check_gradient(self, theta: Floats, X: Floats, rows: Indices) -> None:
         given = self.jacobian(theta, X[rows])
         noise_level = 1e-13 * np.abs(self.log_score(theta, X[rows]))[:, None]
         wrong = np.ones(given.shape, dtype=bool)
@@ -162,7 +236,7 @@ class _UserModel(Model):
                 "Correct it, or use gradient=None."
             )
 
-    def report(self, theta: Floats, offset: float) -> dict[str, Any]:
+    def report(self, theta: Floats, offset: float) -> Report:
         return {"coef": theta, "log_partition": offset}
 
     def resume(self, previous: CustomEnergy) -> Floats:

@@ -1,19 +1,24 @@
 """Energies that are linear in features of the user's choice."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from sknce._tables.statistics import Whitener
-from sknce._training import some_rows
+from sknce._tables.lattice import Lattice
+from sknce._tables.statistics import column_moments
+from sknce._training import blocks, some_rows
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Mask
+from sknce._utils.validation import check_real
 from sknce.energy.parametric.base import ParametricEnergy
-from sknce.energy.parametric.model import Model, Training
+from sknce.energy.parametric.inference import MAX_PARAMETERS
+from sknce.energy.parametric.loss import scaled_eigh
+from sknce.energy.parametric.model import Encoded, Model, Report, Training
 
 # A combination of standardized features with less variance than this is constant.
 _CONSTANT = 1e-13
@@ -31,7 +36,12 @@ class ExponentialFamily(ParametricEnergy):
     transformer : object
         T, with ``fit(X)`` and ``transform(X)``. It is cloned and fitted on the
         training rows, and sees rows of the sample space in the input's units. They
-        come as an array or, if it needs column names, as a pandas DataFrame.
+        come as an array or, if it needs column names, as a pandas DataFrame. A
+        categorical column of text comes as text. If T returns a sparse matrix, the
+        features stay sparse throughout the fit.
+    l1 : float, default=0.0
+        Adds to the mean loss `l1` times the sum of ``abs(coef_)``. Raising it sets more
+        coefficients to exactly zero. Give the features like scales, as for a lasso.
 
     Attributes
     ----------
@@ -66,8 +76,9 @@ class ExponentialFamily(ParametricEnergy):
 
     coef_: Floats
 
-    def __init__(self, transformer: Any) -> None:
+    def __init__(self, transformer: Any, *, l1: float = 0.0) -> None:
         self.transformer = transformer
+        self.l1 = l1
 
     def _make_model(self, training: Training) -> Model:
         if not all(hasattr(self.transformer, name) for name in ("fit", "transform")):
@@ -77,11 +88,11 @@ class ExponentialFamily(ParametricEnergy):
             )
         try:
             self._fit_transformer(training.X, None)
-        except (ValueError, LookupError, AttributeError):
+        except (ValueError, LookupError, AttributeError, TypeError):
             if training.feature_names is None:
                 raise
             self._fit_transformer(training.X, list(training.feature_names))
-        return _Linear(self, training)
+        return _Linear(self._statistics, training, check_real("l1", self.l1, 0))
 
     def _fit_transformer(self, X: Floats, column_names: list[str] | None) -> None:
         self.column_names_ = column_names
@@ -90,15 +101,39 @@ class ExponentialFamily(ParametricEnergy):
             self.transformer_.fit(self._as_input(X))
             self._statistics(X[:2])
 
+    def _parameter_names(self) -> list[str]:
+        columns = np.array(self._column_names(), dtype=object)
+        try:
+            names = [str(x) for x in self.transformer_.get_feature_names_out(columns)]
+        except (AttributeError, TypeError, ValueError):  # It does not name its output.
+            names = []
+        is_named = len(names) == len(self.coef_)
+        return names if is_named else [f"coef[{i}]" for i in range(len(self.coef_))]
+
     def _as_input(self, X: Floats) -> Any:
+        """Return a copy of the rows for the transformer, with levels as their texts."""
+        columns = self.space_.columns if isinstance(self.space_, Lattice) else []
+        texts = {
+            j: each.decode(X[:, j]) for j, each in enumerate(columns) if each.is_text
+        }
         if self.column_names_ is None:
-            return X.copy()  # A transformer may work in place.
+            table = X.astype(object if texts else np.float64)
+            for j, cells in texts.items():
+                table[:, j] = cells
+            return table
         import pandas as pd
 
-        return pd.DataFrame(X, columns=self.column_names_, copy=True)
+        names = enumerate(self.column_names_)
+        return pd.DataFrame(
+            {name: texts.get(j, X[:, j]) for j, name in names}, copy=True
+        )
 
-    def _statistics(self, X: Floats) -> Floats:
+    def _statistics(self, X: Floats) -> Encoded:
         T = self.transformer_.transform(self._as_input(X))
+        if sparse.issparse(T) and T.ndim == 2 and T.shape[0] == len(X) and T.shape[1]:
+            T = sparse.csr_matrix(T, dtype=np.float64)
+            T.sum_duplicates()
+            return T
         T = np.asarray(T.toarray() if sparse.issparse(T) else T, dtype=np.float64)
         if T.ndim not in (1, 2) or len(T) != len(X) or not T.size:
             raise ValueError(
@@ -111,66 +146,113 @@ class ExponentialFamily(ParametricEnergy):
         return self._statistics(X) @ self.coef_
 
 
-class _Linear(Model):
-    """`theta` is the coefficients, and the features are centred on the data."""
+def _dense_blocks(T: Encoded) -> Iterator[Floats]:
+    for rows in blocks(T.shape[0], 1024):
+        yield T[rows].toarray() if sparse.issparse(T) else T[rows]
 
-    def __init__(self, energy: ExponentialFamily, training: Training) -> None:
-        self.statistics = energy._statistics
-        with np.errstate(all="ignore"):
-            n_statistics = self.statistics(training.X[:2]).shape[1]
-            check_memory(
-                8.0 * n_statistics * (len(training.X) + 6 * n_statistics),
-                f"The transformer's {n_statistics} features",
-                "Use a transformer that makes fewer.",
-            )
-            T = self.statistics(training.X)
-        if not np.isfinite(T).all():
-            row, column = np.argwhere(~np.isfinite(T))[0]
+
+def _are_finite(T: Encoded) -> Mask:
+    """Tell which rows of features are finite."""
+    return np.isfinite(np.asarray(abs(T).sum(axis=1)).ravel())
+
+
+class _Linear(Model):
+    """`theta` is the coefficients, and the features are centred on the data.
+
+    Sparse features would lose their zeros by that, so `encode` leaves them as they are
+    and the other methods subtract the centre, as `remainder`.
+    """
+
+    is_linear = True
+
+    def __init__(
+        self, statistics: Callable[[Floats], Encoded], training: Training, l1: float
+    ) -> None:
+        self.statistics, X, rng = statistics, training.X, training.rng
+        some = statistics(X[:2])
+        n_statistics = some.shape[1]
+        if not sparse.issparse(some):
+            what = f"The transformer's {n_statistics} features"
+            fix = "Use a transformer that makes fewer, or a sparse matrix."
+            check_memory(16.0 * n_statistics * len(X), what, fix)
+        T = statistics(X)
+        if not (finite := _are_finite(T)).all():
+            row = int(finite.argmin())
+            values = next(_dense_blocks(T[row : row + 1]))[0]
+            column = int(np.isfinite(values).argmin())
             raise ValueError(
-                f"transformer returned {T[row, column]} as feature {column} of row "
+                f"transformer returned {values[column]} as feature {column} of row "
                 f"{row} of X. Every feature must be finite on the training rows."
             )
-        whitener = Whitener(T, training.weights, decorrelate=False)
-        self.centre = whitener.mean
+        self.centre, deviation = column_moments(T, training.weights)
+        self.remainder = self.centre * sparse.issparse(T)
         self.start = np.zeros(n_statistics)
-        rows = some_rows(len(training.draws), 10_000 + 10 * n_statistics, training.rng)
-        with np.errstate(all="ignore"):
-            noise = self.encode(training.draws[rows])
-        self._find_confounded(
-            np.vstack([T - self.centre, noise[np.isfinite(noise).all(1)]])
-        )
+        self.l1 = np.full(n_statistics, l1) if l1 else None
+        log_q, draws, draws_log_q = training.noise_sample()
+
+        # Under an l1 penalty, moving along confounded directions would lose the zeros.
+        self.confounded = np.zeros((n_statistics + 1, 0))
+        if not l1 and n_statistics < MAX_PARAMETERS:
+            draws = draws[np.isfinite(draws_log_q)]
+            noise = statistics(
+                draws[some_rows(len(draws), 10_000 + 10 * n_statistics, rng)]
+            )
+            self._find_confounded([T, noise[_are_finite(noise)]])
+
         # Start at the member of the family that is most like the noise.
-        rows = some_rows(len(T), 2000 + 10 * n_statistics, training.rng)
-        if len(rows) > 2 * n_statistics:
-            Z, target = whitener.whiten(T[rows]), training.log_q[rows]
-            Z[:, self.is_constant] = 0
-            fit = np.linalg.lstsq(Z, target - target.mean(), rcond=1e-6)[0]
-            self.start = fit / whitener.scale
+        rows = some_rows(len(X), 2000 + 10 * n_statistics, rng)
+        if n_statistics < min(len(rows) / 2, self.max_dense):
+            scale = np.where(deviation > 1e-12 * np.abs(self.centre), deviation, np.inf)
+            Z = (np.vstack(list(_dense_blocks(T[rows]))) - self.centre) / scale
+            target = log_q[rows] - log_q[rows].mean()
+            self.start = np.linalg.lstsq(Z, target, rcond=1e-6)[0] / scale
 
-    def _find_confounded(self, centred: Floats) -> None:
+    def _find_confounded(self, tables: list[Encoded]) -> None:
         """Find the directions of (coef, log Z) that leave the density as it is."""
-        scale = np.abs(centred).max(axis=0)
-        self.is_constant = scale <= 1e-12 * np.abs(self.centre)
-        scale[self.is_constant] = 1
-        centred /= scale
-        centred[:, self.is_constant] = 0
-        norms = np.linalg.norm(centred, axis=0) + self.is_constant
-        values, vectors = np.linalg.eigh(centred.T @ centred / np.outer(norms, norms))
-        flat = vectors[:, values < _CONSTANT * len(values)] / (scale * norms)[:, None]
-        self.confounded = np.linalg.qr(np.vstack([flat, self.centre @ flat]))[0]
 
-    def encode(self, X: Floats) -> Floats:
-        centred = self.statistics(X) - self.centre
+        def centred() -> Iterator[Floats]:
+            return (block - self.centre for T in tables for block in _dense_blocks(T))
+
+        scale = np.max([np.abs(block).max(axis=0) for block in centred()], axis=0)
+        is_constant = scale <= 1e-12 * np.abs(self.centre)
+        scale[is_constant] = 1
+        products = np.zeros((len(scale), len(scale)))
+        for block in centred():
+            block *= ~is_constant / scale
+            products += block.T @ block
+        values, basis = scaled_eigh(products)
+        flat = basis[:, values < _CONSTANT * len(values)] / scale[:, None]
+        self.confounded = np.linalg.qr(np.vstack([flat, self.centre @ flat]))[0]
+        self.n_confounded = flat.shape[1]
+
+    def encode(self, X: Floats) -> Encoded:
+        T = self.statistics(X)
+        return T if sparse.issparse(T) else self._centred(T)
+
+    def _centred(self, T: Floats) -> Floats:
+        centred = T - self.centre
         centred[np.abs(centred) <= 1e-14 * np.abs(self.centre)] = 0  # Rounding error.
         return centred
 
-    def log_score(self, theta: Floats, U: Floats) -> Floats:
-        return U @ theta
+    def log_score(self, theta: Floats, U: Encoded) -> Floats:
+        return U @ theta - self.remainder @ theta
 
-    def jacobian(self, theta: Floats, U: Floats) -> Floats:
-        return U
+    def jacobian(self, theta: Floats, U: Encoded) -> Floats:
+        return self._centred(U.toarray()) if sparse.issparse(U) else U
 
-    def report(self, theta: Floats, offset: float) -> dict[str, Any]:
+    def gradient(self, theta: Floats, U: Encoded, factors: Floats) -> Floats:
+        return U.T @ factors - self.remainder * factors.sum()
+
+    def squares(self, theta: Floats, U: Encoded, factors: Floats) -> Floats:
+        if not sparse.issparse(U):
+            return super().squares(theta, U, factors)
+        plain = U.multiply(U).T @ factors
+        result = plain - self.centre * (
+            2 * (U.T @ factors) - self.centre * factors.sum()
+        )
+        return np.where(result > 1e-12 * plain, result, 0)
+
+    def report(self, theta: Floats, offset: float) -> Report:
         joint = np.append(theta, offset + self.centre @ theta)
         joint -= self.confounded @ (self.confounded.T @ joint)
         return {"coef": joint[:-1], "log_partition": joint[-1]}

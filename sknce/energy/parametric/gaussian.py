@@ -1,22 +1,26 @@
 """The quadratic energy."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from sknce._tables.spaces import Box
 from sknce._tables.statistics import Whitener
+from sknce._training import blocks
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Indices
 from sknce._utils.validation import check_real
 from sknce.energy.base import RejectionSampler
 from sknce.energy.parametric.base import (
     ParametricEnergy,
     check_more_rows_than_columns,
+    check_numeric,
     overflow_to_infinity,
 )
-from sknce.energy.parametric.model import Model, Training
+from sknce.energy.parametric.model import Model, Report, Training
+from sknce.energy.problem import Space
 
 
 class GaussianEnergy(ParametricEnergy):
@@ -54,15 +58,35 @@ class GaussianEnergy(ParametricEnergy):
     mean_: Floats
     precision_: Floats
     _needs_volume = True
+    _parameters = ("mean", "precision")
 
     def __init__(self, l1: float = 0.0) -> None:
         self.l1 = l1
 
     def _make_model(self, training: Training) -> Model:
+        check_numeric(self, training)
         l1 = check_real("l1", self.l1, 0)
         if not l1 and not training.is_penalized:
             check_more_rows_than_columns(self, training.X, "use GaussianEnergy(l1=0.1)")
         return _NaturalGaussian(training, l1)
+
+    def _parameter_names(self) -> list[str]:
+        names = self._column_names()
+        pairs = zip(*np.triu_indices(len(names)), strict=True)
+        precisions = [f"precision[{names[i]}, {names[j]}]" for i, j in pairs]
+        return [f"mean[{name}]" for name in names] + precisions
+
+    def _flatten(self, report: Report) -> Floats:
+        upper = report["precision"][np.triu_indices(len(report["mean"]))]
+        return super()._flatten(report | {"precision": upper})
+
+    def _unflatten(self, values: Floats) -> Report:
+        mean, precision = _split(values[:-1], self.n_features_in_)
+        return {
+            "mean": mean,
+            "precision": precision,
+            "log_partition": float(values[-1]),
+        }
 
     def log_score(self, X: Floats) -> Floats:
         centred = X - self.mean_
@@ -99,6 +123,18 @@ class GaussianEnergy(ParametricEnergy):
         return sampler, self._log_mass(factor)
 
 
+def _split(values: Floats, d: int) -> tuple[Floats, Floats]:
+    """Return the first `d` values, and the symmetric matrix of the rest's triangle."""
+    matrix, upper = np.empty((d, d)), _upper(d)
+    matrix[upper] = matrix.T[upper] = values[d:]
+    return values[:d], matrix
+
+
+@lru_cache(maxsize=2)
+def _upper(d: int) -> tuple[Indices, ...]:
+    return np.triu_indices(d)
+
+
 class _NaturalGaussian(Model):
     """``h . z - z' P z / 2`` of whitened rows, in which the loss is convex.
 
@@ -106,25 +142,23 @@ class _NaturalGaussian(Model):
     are only standardized, so that zeros in P stay zeros.
     """
 
+    is_linear = True
+
     def __init__(self, training: Training, l1: float) -> None:
         self.d = d = training.X.shape[1]
         self.whitener = Whitener(training.X, training.weights, decorrelate=not l1)
         self.upper = i, j = np.triu_indices(d)
         self.multiplicity = np.where(i == j, -0.5, -1.0)
         self.start = np.concatenate([np.zeros(d), i == j])
+        self.starts_close = isinstance(training.space, Box)
         if l1:
             self.l1 = np.concatenate([np.zeros(d), l1 * (i != j)])
-
-    def _split(self, theta: Floats) -> tuple[Floats, Floats]:
-        precision = np.empty((self.d, self.d))
-        precision[self.upper] = precision.T[self.upper] = theta[self.d :]
-        return theta[: self.d], precision
 
     def encode(self, X: Floats) -> Floats:
         return self.whitener.whiten(X)
 
     def log_score(self, theta: Floats, U: Floats) -> Floats:
-        shift, precision = self._split(theta)
+        shift, precision = _split(theta, self.d)
         return U @ shift - np.einsum("ij,ij->i", U @ precision, U) / 2
 
     def jacobian(self, theta: Floats, U: Floats) -> Floats:
@@ -135,8 +169,28 @@ class _NaturalGaussian(Model):
         products = (U.T * factors) @ U
         return np.concatenate([factors @ U, products[self.upper] * self.multiplicity])
 
-    def report(self, theta: Floats, offset: float) -> dict[str, Any]:
-        shift, precision = self._split(theta)
+    def squares(self, theta: Floats, U: Floats, factors: Floats) -> Floats:
+        return np.abs(self.gradient(theta, U**2, factors)) * np.append(
+            np.ones(self.d), -self.multiplicity
+        )
+
+    def can_match_draws(self, space: Space) -> bool:
+        return isinstance(space, Box) and space.is_unbounded
+
+    def match_draws(self, theta: Floats, X: Floats, weights: Floats) -> Floats:
+        # The Jacobian holds first and second moments, which an affine map makes exact.
+        shift, precision = _split(theta, self.d)
+        values, vectors = np.linalg.eigh(precision)
+        root, mean = (vectors / np.sqrt(values)).T, np.linalg.solve(precision, shift)
+        for rows in blocks(len(X), 4096):
+            X[rows] = (self.encode(X[rows]) - mean) @ (vectors * np.sqrt(values))
+        found = Whitener(X, weights)
+        for rows in blocks(len(X), 4096):
+            X[rows] = self.whitener.color(found.whiten(X[rows]) @ root + mean)
+        return X
+
+    def report(self, theta: Floats, offset: float) -> Report:
+        shift, precision = _split(theta, self.d)
         mean = np.linalg.lstsq(precision, shift, rcond=None)[0]
         matrix = self.whitener.matrix
         precision = matrix @ precision @ matrix.T

@@ -1,7 +1,6 @@
 """The energy of independent Laplace sources."""
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy.special import k1
@@ -17,9 +16,10 @@ from sknce.energy.base import RejectionSampler
 from sknce.energy.parametric.base import (
     ParametricEnergy,
     check_more_rows_than_columns,
+    check_numeric,
     overflow_to_infinity,
 )
-from sknce.energy.parametric.model import Model, Training
+from sknce.energy.parametric.model import Model, Report, Training
 
 _ROOT_TWO = math.sqrt(2)
 
@@ -63,14 +63,21 @@ class ICAEnergy(ParametricEnergy):
     components_: Floats
     mean_: Floats
     _needs_volume = True
+    _parameters = ("components", "mean")
 
     def __init__(self, *, smoothing: float = 0.02) -> None:
         self.smoothing = smoothing
 
     def _make_model(self, training: Training) -> Model:
+        check_numeric(self, training)
         check_more_rows_than_columns(self, training.X, "use fewer columns")
         smoothing = check_real("smoothing", self.smoothing, 0, 10, closed="right")
         return _Unmixing(training, smoothing)
+
+    def _parameter_names(self) -> list[str]:
+        names = self._column_names()
+        rows = [f"components[{i}, {name}]" for i in range(len(names)) for name in names]
+        return rows + [f"mean[{name}]" for name in names]
 
     def log_score(self, X: Floats) -> Floats:
         sources = (X - self.mean_) @ self.components_.T
@@ -122,6 +129,7 @@ class _Unmixing(Model):
     def __init__(self, training: Training, smoothing: float) -> None:
         X, weights = training.X, training.weights
         self.smoothing, self.d = smoothing, X.shape[1]
+        self.starts_close = isinstance(training.space, Box)
         self.whitener = Whitener(X, weights)
         rows = some_rows(len(X), 5000, training.rng)
         rotation = _rotation(self.whitener.whiten(X[rows]), weights[rows], training.rng)
@@ -144,7 +152,7 @@ class _Unmixing(Model):
     def gradient(self, theta: Floats, U: Floats, factors: Floats) -> Floats:
         return ((self._slopes(theta, U) * factors) @ U).ravel()
 
-    def report(self, theta: Floats, offset: float) -> dict[str, Any]:
+    def report(self, theta: Floats, offset: float) -> Report:
         W = theta.reshape(self.d, -1)
         mean = np.linalg.lstsq(W[:, :-1], -W[:, -1], rcond=None)[0]
         return {

@@ -1,7 +1,7 @@
-"""Standard errors of a parametric energy fitted by binary NCE."""
+"""The covariance of a parametric energy's estimates under binary NCE."""
 
-import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,52 +12,81 @@ from sknce.energy.parametric.loss import FixedNoiseLoss, scaled_eigh
 MAX_PARAMETERS = 3000
 _FLAT = 1e-12
 _STEP = 1e-3
+# The log-score's second derivative is left out if it would cost more evaluations.
+_MAX_BENDING_COST = 2000
 
 
-def standard_errors(loss: FixedNoiseLoss, x: Floats) -> dict[str, Any] | None:
-    """Return the standard error of everything that the model reports.
+class Covariance(NamedTuple):
+    """The covariance of the estimates, and how many of them the data determines."""
+
+    matrix: Floats
+    n_identified: int
+
+
+def estimate_covariance(
+    loss: FixedNoiseLoss, x: Floats, estimates: Callable[[Floats], Floats]
+) -> Covariance:
+    """Return the covariance of ``estimates(x)``, whose last entry is log Z.
 
     A row with its draws is one independent term of the loss, so the covariance of `x`
-    is the sandwich ``H^-1 V H^-1`` (Gutmann and Hyvärinen 2012, theorem 3). The delta
-    method carries it over to the input's units. Whatever changes along a direction in
-    which the loss is flat is not identified, and its standard error is infinite.
+    is the sandwich ``H^-1 V H^-1`` (Gutmann and Hyvärinen 2012, theorem 3), which holds
+    for a wrong model too. The delta method carries it over to the estimates. One that
+    changes along a direction in which the loss is flat is not identified: its variance
+    is infinite, and its covariances are NaN.
     """
-    if len(x) > MAX_PARAMETERS:
-        warnings.warn(
-            f"standard_errors_ is left out for an energy of {len(x) - 1} parameters. "
-            f"It is computed for fewer than {MAX_PARAMETERS}.",
-            stacklevel=5,
-        )
-        return None
     hessian, spread = np.zeros((2, len(x), len(x)))
+    total = np.zeros(len(x))
     for root, gradients in loss.terms(x):
         hessian += root.T @ root
         spread += gradients.T @ gradients
-    centre = loss.model.report(x[:-1], x[-1])
+        total += gradients.sum(axis=0)
+    centre = estimates(x)
     if not np.isfinite(hessian + spread).all():
-        return {name: np.nan * value for name, value in centre.items()}
+        return Covariance(np.full((len(centre), len(centre)), np.nan), len(x) - 1)
+    if loss.is_matched:
+        # The draws add their exact mean to each row's gradient, which centres it. A
+        # row's share of that mean is in proportion to its gradient by the offset.
+        mean, by_offset = total / total[-1], spread[-1].copy()
+        spread += np.outer(mean, by_offset[-1] * mean - by_offset) - np.outer(
+            by_offset, mean
+        )
 
     values, basis = scaled_eigh(hessian)
     is_flat = values < _FLAT * len(x)
-    inverse = basis[:, ~is_flat] / values[~is_flat]
-    basis, flat = basis[:, ~is_flat], basis[:, is_flat]
+    # In the coordinates of `basis` the Gauss-Newton Hessian is the identity.
+    basis, flat = basis[:, ~is_flat] / np.sqrt(values[~is_flat]), basis[:, is_flat]
     variances, axes = np.linalg.eigh(basis.T @ spread @ basis)
-    root_covariance = inverse @ (axes * np.sqrt(np.maximum(variances, 0)))
+    root = _correct_for_bending(loss, x, basis) @ (
+        axes * np.sqrt(np.maximum(variances, 0))
+    )
 
-    def norms(directions: Floats) -> dict[str, Any]:
-        squares = {name: 0.0 * value for name, value in centre.items()}
-        for direction in directions.T:
-            up, down = (
-                loss.model.report(moved[:-1], moved[-1])
-                for moved in (x + _STEP * direction, x - _STEP * direction)
-            )
-            for name in squares:
-                squares[name] += ((up[name] - down[name]) / (2 * _STEP)) ** 2
-        return {name: np.sqrt(value) for name, value in squares.items()}
+    def slopes(directions: Floats) -> Floats:
+        result = np.empty((len(centre), directions.shape[1]))
+        for column, move in zip(result.T, _STEP * directions.T, strict=True):
+            column[:] = (estimates(x + move) - estimates(x - move)) / (2 * _STEP)
+        return result
 
-    errors, drifts = norms(root_covariance), norms(flat)
-    for name, error in errors.items():
-        is_free = drifts[name] > 1e-3 * error + 1e-9 * np.abs(centre[name]).max()
-        errors[name] = np.where(is_free, np.inf, error)
-    errors["log_partition"] = float(errors["log_partition"])
-    return errors
+    root = slopes(root)
+    matrix = root @ root.T
+    matrix[-1, -1] += loss.own_error**2
+    drifts = np.linalg.norm(slopes(flat), axis=1)
+    free = np.flatnonzero(drifts > 1e-3 * np.sqrt(np.diag(matrix)) + 1e-9 * abs(centre))
+    matrix[free] = matrix[:, free] = np.nan
+    matrix[free, free] = np.inf
+    return Covariance(matrix, basis.shape[1] - 1)
+
+
+def _correct_for_bending(loss: FixedNoiseLoss, x: Floats, basis: Floats) -> Floats:
+    """Return `basis` times the inverse of the whole Hessian in its coordinates.
+
+    The Gauss-Newton Hessian is the whole one if the model is linear or right. A column
+    of `basis` is about one standard error long, so a difference over that length
+    measures the curvature that matters, even across a kink of the energy.
+    """
+    model = loss.model
+    if model.is_linear or len(x) * model.gradient_cost > _MAX_BENDING_COST:
+        return basis
+    rest = basis.T @ loss.bending(x, basis)
+    hessian = np.eye(len(rest)) + (rest + rest.T) / 2
+    is_minimum = np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian)[0] > 0
+    return basis @ np.linalg.inv(hessian) if is_minimum else basis

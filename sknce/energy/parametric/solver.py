@@ -1,38 +1,55 @@
 """Minimizing the loss of a parametric energy, by preconditioned L-BFGS."""
 
-import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, minimize
-from sklearn.exceptions import ConvergenceWarning
 
 from sknce._training import ProgressBar
 from sknce._utils.typing import Floats
 from sknce.energy.parametric.loss import FixedNoiseLoss, scaled_eigh
 
-# With more parameters than this, the preconditioner is only the Hessian's diagonal.
-_MAX_DENSE = 600
 _FIRST_ROUND = 12
+# Far from the minimum a row has almost no curvature, which would make steps huge.
+_LEAST_CURVATURE = 0.02
+
+
+class Settings(NamedTuple):
+    """The solver's settings, with no "auto" among them."""
+
+    alpha: float
+    max_iter: int
+    tol: float
+    verbose: int
+
+
+class Solution(NamedTuple):
+    """Where the solver ended."""
+
+    loss: FixedNoiseLoss
+    x: Floats
+    #: The loss after each iteration.
+    curve: list[float]
+    has_converged: bool
 
 
 def _preconditioner(
     loss: FixedNoiseLoss, x: Floats, alpha: float, dense: bool
 ) -> Floats:
     """Return a matrix, or a diagonal, in whose coordinates the loss is nearly round."""
-    hessian, n_rows = np.zeros((len(x), len(x)) if dense else len(x)), 0
-    for root, gradients in loss.terms(x, least=0.02):
-        root = np.nan_to_num(root, nan=0.0, posinf=0.0, neginf=0.0)
-        hessian += root.T @ root if dense else np.einsum("ij,ij->j", root, root)
-        n_rows += len(gradients)
-        if n_rows > 1000 + 5 * len(x) * dense:
-            break
     decay = np.append(np.full(len(x) - 1, alpha), 0)
     if not dense:
-        diagonal = hessian / n_rows + decay
+        diagonal = loss.diagonal(x, _LEAST_CURVATURE) + decay
         return np.where(diagonal > 0, diagonal, 1) ** -0.5
+    hessian, n_rows = np.zeros((len(x), len(x))), 0
+    for root, gradients in loss.terms(x, _LEAST_CURVATURE):
+        root = np.nan_to_num(root, nan=0.0, posinf=0.0, neginf=0.0)
+        hessian += root.T @ root
+        n_rows += len(gradients)
+        if n_rows > 1000 + 5 * len(x):
+            break
     values, basis = scaled_eigh(hessian / n_rows + np.diag(decay))
     # A flat direction has no gradient, and is best left at the ordinary scale.
     return basis / np.sqrt(np.where(values > 1e-13, values, 1))
@@ -49,7 +66,7 @@ class _Round:
     def __init__(self, loss: FixedNoiseLoss, x: Floats, alpha: float) -> None:
         self.loss, self.alpha = loss, alpha
         l1 = loss.model.l1
-        dense = l1 is None and len(x) <= _MAX_DENSE
+        dense = l1 is None and len(x) <= loss.model.max_dense
         scale = _preconditioner(loss, x, alpha, dense)
         self.matrix = scale if dense else sparse.diags(scale, format="csc")
         self.origin, self.start = x, np.zeros(len(x))
@@ -64,7 +81,7 @@ class _Round:
             costs = np.append(l1, 0) * scale
             self.costs = np.append(costs, costs[split])
             self.bounds = Bounds(np.where(self.costs > 0, 0, -np.inf), np.inf)
-        self.last_finite: tuple[Any, Floats] = (np.inf, np.zeros(len(self.start)))
+        self.last_finite: tuple[float, Floats] = (np.inf, np.zeros(len(self.start)))
 
     def point(self, v: Floats) -> Floats:
         """Return the `x` for the solver's variables."""
@@ -103,20 +120,13 @@ class _Round:
         return self.point(result.x), result.status != 1
 
 
-def solve(
-    loss: FixedNoiseLoss,
-    x: Floats,
-    *,
-    alpha: float,
-    max_iter: int,
-    tol: float,
-    verbose: int,
-) -> tuple[Floats, list[float]]:
+def solve(loss: FixedNoiseLoss, x: Floats, settings: Settings) -> Solution:
     """Return the minimum reached from `x`, and the loss after each iteration.
 
     Far from the minimum the Hessian is a poor guide, so it is computed anew after
     rounds of doubling length. The solver is done when a fresh round finds little to do.
     """
+    alpha, max_iter, tol, verbose = settings
     curve: list[float] = []
     length = _FIRST_ROUND
     with ProgressBar(unit="iteration", disable=not verbose) as bar:
@@ -133,15 +143,7 @@ def solve(
             if stopped and (
                 len(curve) in (n_before, max_iter) or before - curve[-1] < tol**2 + 1e-9
             ):
-                return x, curve or [float(attempt.last_finite[0])]
+                return Solution(loss, x, curve or [attempt.last_finite[0]], True)
             if len(curve) >= max_iter:
-                break
+                return Solution(loss, x, curve, False)
             length *= 2
-    warnings.warn(
-        f"The solver did not converge in max_iter={max_iter} iterations. Raise "
-        "max_iter or tol. If the loss keeps falling it has no minimum: use a noise "
-        "closer to the data, a larger k, or alpha above 0.",
-        ConvergenceWarning,
-        stacklevel=5,
-    )
-    return x, curve

@@ -1,0 +1,199 @@
+"""Weighted draws from an energy, by plain or annealed importance sampling."""
+
+import math
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from sknce._tables.lattice import Lattice
+from sknce._tables.spaces import Box
+from sknce._training import Workers
+from sknce._utils.typing import Floats, Mask, Rng
+from sknce.energy.monte_carlo.chain import ChainNoise
+from sknce.energy.monte_carlo.cover import Cover, StudentCover, fit_close_cover
+from sknce.noise import RowNoise
+from sknce.noise.rows import draw, log_density
+
+if TYPE_CHECKING:
+    from sknce.energy.base import BaseEnergy
+
+#: The number of draws that are made at once.
+ROUND_SIZE = 4096
+# Beyond this many standard deviations, an energy that is not finite has overflowed.
+_FAR = 20.0
+_MAX_REFITS = 4
+
+
+def effective_size(log_weights: Floats) -> float:
+    """Return how many independent draws some weighted ones are worth."""
+    top = log_weights.max()
+    if not np.isfinite(top):
+        return 0.0
+    weights = np.exp(log_weights - top)
+    return float(weights.sum() ** 2 / (weights**2).sum())
+
+
+def _lean_toward(X: Floats, log_weights: Floats, rng: Rng) -> Floats:
+    """Resample draws by as high a power of their weights as keeps a tenth effective."""
+    n_possible = np.isfinite(log_weights).sum()
+    while effective_size(log_weights) < n_possible / 10:
+        log_weights = 0.7 * log_weights
+    return rng.choice(X, len(X), p=softmax(log_weights))
+
+
+class Importance(NamedTuple):
+    """Importance sampling of an energy.
+
+    The proposal is equal parts of the noise and a cover, or the cover alone.
+    """
+
+    energy: "BaseEnergy"
+    noise: RowNoise | None
+    cover: Cover
+    workers: Workers
+
+    @classmethod
+    def of(
+        cls, energy: "BaseEnergy", noise: RowNoise, cover: Cover, workers: Workers
+    ) -> Self:
+        """Return the sampler. A lattice's omits the noise, which may be continuous."""
+        is_lattice = isinstance(energy.space_, Lattice)
+        return cls(energy, None if is_lattice else noise, cover, workers)
+
+    def is_far(self, X: Floats) -> Mask:
+        """Tell which rows are so far from the data that an energy may overflow."""
+        if not isinstance(self.cover, StudentCover | ChainNoise):
+            return np.zeros(len(X), dtype=bool)
+        return self.cover.whitener.squared_distance(X) / X.shape[1] > _FAR**2
+
+    def log_score(self, X: Floats) -> Floats:
+        """Return ``-E`` at points of our own choosing, which may be very far out."""
+        scores = self.energy._unchecked_scores(X, self.workers)
+        broken = ~(scores < np.inf)
+        if broken.any():
+            scores[broken & self.is_far(X)] = -np.inf
+        if np.isnan(scores).any():
+            raise ValueError(
+                f"{type(self.energy).__name__} is NaN at {X[np.isnan(scores).argmax()]}"
+                ", which lies in the sample space. Narrow that with bounds, to where "
+                "the energy is defined."
+            )
+        return scores
+
+    def propose(self, size: int, rng: Rng) -> Floats:
+        """Return an even number of draws of the proposal, those of the noise first."""
+        if self.noise is None:
+            return self.cover.sample(size, rng)
+        shape = (size // 2, self.energy.n_features_in_)
+        return np.vstack(
+            [draw(self.noise, shape, rng), self.cover.sample(shape[0], rng)]
+        )
+
+    def log_proposal(self, X: Floats, log_q: Floats | None = None) -> Floats:
+        """Return the proposal's log-density. `log_q` is the noise's, if it is known."""
+        if self.noise is None:
+            return self.cover.log_density(X)
+        log_q = log_density(self.noise, X) if log_q is None else log_q
+        return np.logaddexp(log_q, self.cover.log_density(X)) - math.log(2)
+
+    def round(self, rng: Rng, size: int = ROUND_SIZE) -> tuple[Floats, Floats]:
+        """Return fresh draws and their log-weights. The weights' mean estimates Z."""
+        X, log_q, scores = self.propose(size, rng), None, None
+        if self.noise is not None:
+            log_q = log_density(self.noise, X)
+            scores = self.energy._scores_from_noise(X, self.noise, log_q, self.workers)
+        if scores is None:
+            scores = self.log_score(X)
+        return X, scores - self.log_proposal(X, log_q)
+
+    def anneal(self, rng: Rng, size: int, n_steps: int) -> Floats:
+        """Return the log-weights of annealed importance sampling (Neal 2001).
+
+        Each draw takes a Metropolis step under each of `n_steps` densities that lead
+        from the proposal to the energy. The weights' mean still estimates Z.
+        """
+        X = self.propose(size, rng)
+        base = self.log_proposal(X)
+        ratios = self.log_score(X) - base
+        log_weights = np.zeros(len(X))
+        # The log-ratios vary most under the proposal, so the first steps are small.
+        for before, share in pairwise(np.linspace(0, 1, n_steps + 1) ** 3):
+            log_weights += (share - before) * ratios
+            moved = self.cover.move(X, rng)
+            moved_base = self.log_proposal(moved)
+            with np.errstate(invalid="ignore"):  # A step to no density is refused.
+                moved_ratios = self.log_score(moved) - moved_base
+                loss = base - moved_base + share * (ratios - moved_ratios)
+            taken = rng.standard_exponential(len(X)) > loss
+            X[taken], base[taken] = moved[taken], moved_base[taken]
+            ratios[taken] = moved_ratios[taken]
+        return log_weights
+
+    def walk(self, X: Floats, n_steps: int, rng: Rng) -> Floats:
+        """Return the rows after `n_steps` Metropolis steps under the energy."""
+        X, scores = X.copy(), self.log_score(X)
+        for _ in range(n_steps):
+            moved = self.cover.move(X, rng)
+            moved_scores = self.log_score(moved)
+            with np.errstate(invalid="ignore"):  # A step to no density is refused.
+                taken = rng.standard_exponential(len(X)) > scores - moved_scores
+            X[taken], scores[taken] = moved[taken], moved_scores[taken]
+        return X
+
+    def improved(
+        self, X: Floats, efficiency: float, wanted: float, rng: Rng
+    ) -> tuple[Self, float, int]:
+        """Return a sampler with a cover refitted to the energy, if that does better.
+
+        A sampler's efficiency is its effective share of draws, and `efficiency` is this
+        one's. The cover is fitted to Markov chains, which start at the rows `X`
+        and later at resampled draws. They need not have converged, since the weights
+        correct any proposal. The new efficiency and the draws spent follow it.
+        """
+        best, walker, n_spent = self, self, 0
+        points = X[rng.integers(len(X), size=ROUND_SIZE)]
+        for _ in range(_MAX_REFITS):
+            if efficiency >= wanted:
+                break
+            points = walker.walk(points, int(np.clip(X.shape[1], 20, 100)), rng)
+            cover = fit_close_cover(self.energy.space_, points, rng)
+            walker = self._replace(noise=None, cover=cover)
+            draws, log_weights = walker.round(rng)
+            found = effective_size(log_weights) / ROUND_SIZE
+            n_spent += ROUND_SIZE
+            if found > efficiency:
+                best, efficiency = walker, found
+            if found:
+                points = _lean_toward(draws, log_weights, rng)
+        return best, efficiency, n_spent
+
+    def escapes(self, X: Floats, rng: Rng) -> bool:
+        """Tell whether the density falls too slowly on some ray to have a finite Z.
+
+        The rays lead from the training rows `X` to far beyond what any draw reaches.
+        """
+        space, cover = self.energy.space_, self.cover
+        box = space.box if isinstance(space, Lattice) else space
+        if not isinstance(box, Box) or not isinstance(cover, StudentCover | ChainNoise):
+            return False
+        low, high = (
+            space.index_bounds() if isinstance(space, Lattice) else (box.low, box.high)
+        )
+        d, whitener = X.shape[1], cover.whitener
+        X = X[rng.integers(len(X), size=2 * d + 512)]
+        random = rng.standard_normal((512, d)) @ whitener.factor
+        rays = np.vstack([np.eye(d), -np.eye(d), random])
+        rays = np.where(np.isinf(np.where(rays > 0, high, low)), rays, 0)
+        lengths = np.linalg.norm(rays, axis=1, keepdims=True)
+        X, rays = X[lengths[:, 0] > 0], (rays / (lengths + 1e-300))[lengths[:, 0] > 0]
+        if not len(X):
+            return False
+        peak = self.log_score(X).max()
+        for radius in (1e3, 1e6):
+            far = X + radius * rays * whitener.scale
+            far = space.snap(far) if isinstance(space, Lattice) else far
+            if self.log_score(far).max() + math.log(radius) > peak + 1:
+                return True
+        return False
