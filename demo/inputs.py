@@ -9,7 +9,7 @@ from demo.table import read_table
 from sknce.datasets import load_python_reference
 from sknce.text import LineCorpus
 
-MAX_LINES, MIN_ROWS, MAX_ROWS, MAX_COLUMNS = 50_000, 10, 2_000, 20
+MAX_LINES, MIN_ROWS, MAX_ROWS, MAX_COLUMNS = 50_000, 10, 2_000, 100
 MIN_WORDS, MAX_WORDS, MAX_DOCUMENT = 20, 50_000, 200
 _TO_BE_QUICK = "To be quick, the demo uses only"
 
@@ -17,14 +17,18 @@ _TO_BE_QUICK = "To be quick, the demo uses only"
 def load_table(path: Path | None) -> pd.DataFrame:
     """Return the user's table, with its text and gaps, or one from scikit-learn."""
     if path is None:
-        table = load_breast_cancer(as_frame=True).data.iloc[:, :5]
-        print(f"Table: 5 measures of {len(table)} breast tumours, from scikit-learn")
+        tumours = load_breast_cancer(as_frame=True)
+        diagnosis = tumours.target_names[tumours.target]
+        table = tumours.data.iloc[:, :5].assign(diagnosis=diagnosis)
+        print(
+            f"Table: 5 measures and the diagnosis of {len(table)} breast tumours, from "
+            "scikit-learn"
+        )
         return table
     table, notes = read_table(path, MAX_LINES, MAX_COLUMNS)
     print(f"Table: {path}, {len(table):,} rows of {', '.join(map(repr, table))}")
     for note in notes:
         print(f"  {note}")
-    table = _complete_numbers(table)
     if len(table) < MIN_ROWS:
         raise ValueError(
             f"{path} has {len(table)} usable rows, and a search needs {MIN_ROWS}."
@@ -33,17 +37,6 @@ def load_table(path: Path | None) -> pd.DataFrame:
         print(f"  {_TO_BE_QUICK} {MAX_ROWS:,} of these rows, chosen at random.")
         table = table.sample(MAX_ROWS, random_state=0)
     return table
-
-
-def _complete_numbers(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the complete rows of the numeric columns: all that the energy takes."""
-    numbers = table.select_dtypes("number")
-    if text := [name for name in table if name not in numbers]:
-        print(f"  Left out, as not numbers: {', '.join(map(repr, text))}.")
-    complete = numbers.dropna().dropna(how="all")
-    if n_gaps := len(table) - len(complete):
-        print(f"  Left out, as a number is missing: {n_gaps:,} of the rows.")
-    return complete
 
 
 def load_text(path: Path | None) -> list[list[str]]:

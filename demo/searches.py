@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV, KFold
 
 from sknce import NCEDensityEstimator, NCELanguageModel, NegativeSamplingEmbedder
-from sknce.energy import MLPEnergy
+from sknce.energy import AutoregressiveEnergy
 
 _Model = TypeVar("_Model", bound=BaseEstimator)
 
@@ -21,18 +21,30 @@ _MAX_VOCAB_SIZE = 5_000
 
 def density(table: pd.DataFrame) -> None:
     print("\n== Density of the table: held-out log-likelihood, in nats a row")
+    # Half of the rows might make a text column look like a column of names.
+    types = dict.fromkeys(table.select_dtypes(exclude="number"), "categorical")
     model = NCEDensityEstimator(
-        MLPEnergy((64, 64)),
-        max_iter=20,
-        learning_rate=0.01,
-        max_partition_samples=30_000,
-        random_state=0,
+        AutoregressiveEnergy(1), column_types=types, random_state=0
     )
-    best = _search(model, table, [1, 8], ["uniform", "gaussian", "auto"])
+    best = _search(model, table, [1, 16], ["uniform", "gaussian", "auto"])
     print(
-        f"log Z: learned {best.log_partition_:.3f}, independent value "
-        f"{best.log_partition_estimate_:.3f} +/- {best.log_partition_se_:.3f}"
+        f"log Z: learned {best.log_partition_:.3f}, exact value "
+        f"{best.log_partition_estimate_:.3f} (its mean over held-out rows)"
     )
+    kinds = Counter(best.column_types_.values())
+    print("Columns:", ", ".join(f"{n} {kind}" for kind, n in kinds.items()))
+    print("Synthetic rows:")
+    _show_rows(best.sample(3, random_state=0, as_frame=True))
+    if len(gaps := table[table.isna().any(axis=1)][:3]):
+        print(f"{table.isna().sum().sum():,} cells are missing. Some rows, filled in:")
+        _show_rows(best.impute(gaps))
+    row = table.iloc[[best.decision_function(table).argmin()]]
+    pvalues = best.cell_pvalues(row)[0]
+    name = table.columns[np.nanargmin(pvalues)]
+    print(
+        f"The oddest row; its oddest cell is {name!r} (p = {np.nanmin(pvalues):.1g}):"
+    )
+    _show_rows(row)
 
 
 def language_model(documents: list[list[str]]) -> None:
@@ -93,11 +105,14 @@ def _search(
     print(f"{'noise':<12}" + "".join(f"{f'k={k}':>12}" for k in ks))
     for noise, row in zip(noises, scores.T, strict=True):
         print(f"{noise:<12}" + "".join(f"{score:>12.3f}" for score in row))
-    if np.isnan(scores).any():
-        print("nan: that noise is too far from the data for log Z to be trusted.")
     best = search.best_estimator_
     print(f"Best: k={best.k}, noise={best.noise!r}")
     return best
+
+
+def _show_rows(rows: pd.DataFrame) -> None:
+    text = rows.to_string(index=False, line_width=86, float_format="{:.5g}".format)
+    print(textwrap.indent(text, "  "))
 
 
 def _show(text: str) -> None:

@@ -134,10 +134,10 @@ class Column(Stored):
             if point_masses:
                 self.values = grids.find_point_masses(distinct, counts, self.step > 0)
         self.origin = float(distinct[len(distinct) // 2])
-        if self.step:
+        if self.step or grid:
             self.decimals = grids.count_decimals(distinct)
-        if self.decimals is not None:
-            self.step = round(self.step, self.decimals) or self.step
+        if self.decimals is not None and len(distinct) > 1:
+            self.step = round(self.step, self.decimals) or 10.0**-self.decimals
 
     def index(self, x: Floats) -> Floats:
         """Return the number of the grid's point that is nearest to each value."""

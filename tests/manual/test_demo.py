@@ -148,7 +148,9 @@ def test_missing_file(tmp_path):
 
 
 def test_whole_demo_on_small_files(tmp_path, rng, capsys):
-    np.savetxt(tmp_path / "table", rng.normal(size=(40, 2)), delimiter=";")
+    table = pd.DataFrame({"x": rng.normal(size=40), "kind": rng.choice(["a", "b"], 40)})
+    table.loc[3, "x"] = np.nan
+    table.to_csv(tmp_path / "table", sep=";", index=False)
     documents, _ = make_markov_text(20, n_words=5, random_state=0)
     (tmp_path / "text").write_text("\n".join(map(" ".join, documents)))
     with parallel_config(backend="sequential"):
@@ -156,6 +158,8 @@ def test_whole_demo_on_small_files(tmp_path, rng, capsys):
     output = capsys.readouterr().out
     assert output.count("Best: k=") == 3
     assert output.count("log Z: learned") == 2
+    assert "Columns: 1 continuous, 1 categorical" in output
+    assert "filled in" in output
     assert "Generated sentences" in output
     assert "Nearest words" in output
     assert "nan" not in output

@@ -30,14 +30,14 @@ def infer(values, **options):
         ((NORMAL * 40).round() * 0.005, "continuous", 0.005, []),
         (np.clip(NORMAL, 0, 1.5), "continuous", 0, [0, 1.5]),
         (np.maximum(NORMAL, 0).round(2), "continuous", 0.01, [0]),
-        (np.tile([0.1, 0.25, 0.9], 50), "continuous", 0, [0.1, 0.25, 0.9]),
+        (np.tile([0.1, 0.25, 0.9], 50), "continuous", 0.01, [0.1, 0.25, 0.9]),
         (np.full(50, 3), "continuous", 0, [3]),
         ((NORMAL * 100).round() * 25, "integer", 25, []),
         (np.r_[(NORMAL * 100).round(), 3.4e38], "integer", 1, []),
         (NORMAL.round() * 0.37 + 0.1, "integer", 0.37, []),
         (NORMAL > 0, "categorical", 0, [0, 1]),
         (pd.Categorical([5, 7, 7]), "categorical", 0, [5, 7]),
-        (["1.5", "2.25", " ", "7"], "continuous", 0, []),
+        (["1.5", "2.25", " ", "7"], "continuous", 0.01, []),
     ],
 )
 def test_auto_finds_the_type_the_step_and_the_point_masses(values, kind, step, masses):
