@@ -242,8 +242,9 @@ class AutoregressiveEnergy(BaseEnergy):
             self._derive()
             counts = self._ensemble.noise.count_gaps(rows.X) <= self._max_gaps
             log_p = self._ensemble.score_encoded(rows)
+            is_blind = any(len(x.frequencies) > 1 for x in self._margins)
             self.noise_weight_ = choose_noise_weight(
-                log_p[counts], log_q[counts], weights[counts]
+                log_p[counts], log_q[counts], weights[counts], is_blind
             )
             self._derive()
         log_z = np.mean([x.log_partition(rows.cells) for x in self._networks], axis=0)

@@ -142,10 +142,14 @@ class Ensemble:
         return X[order], log_weights[order]
 
 
-def choose_noise_weight(networks: Floats, noise: Floats, weights: Floats) -> float:
+def choose_noise_weight(
+    networks: Floats, noise: Floats, weights: Floats, is_blind: bool
+) -> float:
     """Return the noise's weight, from both parts' log-likelihoods of held-out rows.
 
-    It is the posterior mean under a uniform prior, which few rows cannot push far.
+    It is the posterior mean under a uniform prior, which few rows cannot push far. A
+    noise that `is_blind` to the relations of levels or point masses draws impossible
+    rows, so it must earn its weight against a prior that is uniform in the logarithm.
     """
     if not len(weights):
         return 0.0
@@ -153,6 +157,7 @@ def choose_noise_weight(networks: Floats, noise: Floats, weights: Floats) -> flo
     mixed = np.logaddexp(networks + np.log1p(-candidates), noise + np.log(candidates))
     is_possible = np.isfinite(mixed[0])
     log_likelihoods = mixed[:, is_possible] @ weights[is_possible] / weights.mean()
+    log_likelihoods -= is_blind * np.log(candidates[:, 0])
     posterior = np.exp(log_likelihoods - logsumexp(log_likelihoods))
     weight = float(posterior @ candidates[:, 0])
     return 0.0 if weight < _LEAST_WEIGHT else min(weight, 1 - _LEAST_WEIGHT)
