@@ -15,7 +15,7 @@ from sknce._base import BaseNCE, atomic_fit, clear_fitted
 from sknce._density.diagnostics import warn_if_disagreeing, warn_if_unnormalized
 from sknce._density.parametric import ParametricMixin
 from sknce._density.rows import split_rows, threshold, training_rows
-from sknce._tables.columns import ColumnTypes
+from sknce._tables.columns import ColumnTypes, TableSpace
 from sknce._tables.writing import fill_gaps, to_table
 from sknce._training import (
     Streams,
@@ -305,7 +305,8 @@ default="auto"
             The fitted estimator.
         """
         self._check_params()
-        plan, energy = Plan.of(self), make_energy(self.energy, self.noise)
+        last = getattr(self, "energy_", None) if self.warm_start else None
+        plan, energy = Plan.of(self), make_energy(self.energy, self.noise, last)
         is_frozen = isinstance(self.energy, FrozenEstimator)
         previous = self._previous_energy(energy, X)
         clear_fitted(self)
@@ -382,9 +383,8 @@ default="auto"
         self.energy_, self.noise_ = energy, problem.noise
         self.loss_curve_, self.n_iter_ = fit.loss_curve, len(fit.loss_curve)
         self.validation_scores_ = fit.validation_scores
-        for name, value in (
-            getattr(problem.space, "attributes", {}) | fit.attributes
-        ).items():
+        attributes = getattr(problem.space, "attributes", {}) | fit.attributes
+        for name, value in attributes.items():
             setattr(self, name, value)
 
     def _normalize(self, problem: Problem, plan: Plan, fit: Fit) -> None:
@@ -606,6 +606,7 @@ default="auto"
         rng = make_rng(random_state) if check_flag("draw", draw) else None
         with Workers(self.n_jobs) as workers:
             filled = self.energy_._impute(table, rng, workers)
+        assert isinstance(self.energy_.space_, TableSpace)
         return fill_gaps(X, self.energy_.space_, table, filled)
 
     def cell_pvalues(self, X: ArrayLike) -> Floats:

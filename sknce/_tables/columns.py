@@ -177,9 +177,10 @@ class Column(Stored):
             return np.array(self.labels, dtype=object)[find(self.values, x)]
         if self.storage == "boolean" and self.type != "continuous":
             return x > 0.5
-        is_whole = self.storage in ("integer", "category") and self.type != "continuous"
-        is_whole = is_whole and (x % 1 == 0).all() and (np.abs(x) < 2**63).all()
-        return x.astype(np.int64) if is_whole else x
+        if self.storage not in ("integer", "category") or self.type == "continuous":
+            return x
+        is_whole = (x % 1 == 0) & (np.abs(x) < 2**63)
+        return x.astype(np.int64) if is_whole.all() else x
 
     def _check_state(self, check: fields.Check) -> None:
         check.require((np.diff(self.values) > 0).all(), "values", "rising")
@@ -288,7 +289,11 @@ class TableSpace(Stored):
 
     def contains(self, X: Floats) -> Mask:
         """Tell which rows lie in the space."""
-        return ~((self.box.low > X) | (self.box.high < X)).any(axis=1)
+        return np.all(~self.outside(X), axis=1)
+
+    def outside(self, X: Floats) -> Mask:
+        """Tell which cells lie beyond the bounds."""
+        return (self.box.low > X) | (self.box.high < X)
 
     def check(self, X: Floats, names: Any = None) -> None:
         """Raise if a row lies outside the space."""

@@ -56,7 +56,7 @@ class RawColumn(NamedTuple):
 def as_frame(X: object) -> nw.DataFrame[Any] | None:
     """Return X as a narwhals frame, or None if it is not a data frame."""
     is_frame = nw.dependencies.is_into_dataframe(X)
-    return nw.from_native(X, eager_only=True) if is_frame else None  # type: ignore
+    return nw.from_native(X, eager_only=True) if is_frame else None
 
 
 def as_array(X: Any) -> NDArray[Any]:
@@ -79,7 +79,7 @@ def read_columns(
             elif not skip_numeric:
                 yield RawColumn(j, storage, column.astype(np.float64))
         return
-    for series in frame.iter_columns():
+    for series in map(frame.get_column, frame.columns):
         dtype = series.dtype
         if not (dtype.is_numeric() or dtype == nw.Boolean):
             column = read_objects(series.name, _objects(series), table)

@@ -94,7 +94,8 @@ def _cells(column: Column, x: Floats, only_whole: bool = False) -> list[Any]:
 
 def _fill_pandas(series: Any, rows: Indices, column: Column, x: Floats) -> Any:
     """narwhals cannot add a category, nor keep pandas' choice among its types."""
-    cells, series = _cells(column, x, series.dtype.kind in "iu"), series.copy()
+    cells: Any = _cells(column, x, series.dtype.kind in "iu")
+    series = series.copy()
     if series.dtype == "category":
         new = [
             each for each in dict.fromkeys(cells) if each not in series.cat.categories

@@ -1,14 +1,15 @@
 """What "auto" means for a batch size, a number of epochs, or any other setting."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from sknce._utils.validation import is_auto
 
 
-class Rule(NamedTuple):
+@dataclass(frozen=True)
+class Rule:
     """A setting as a function of the size of the data.
 
     The function runs through `points`, which map sizes to settings, in straight lines

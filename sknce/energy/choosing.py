@@ -11,12 +11,14 @@ from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats, Rng
 from sknce._utils.validation import check_option
 from sknce.energy.autoregressive import AutoregressiveEnergy
+from sknce.energy.autoregressive.noise import has_conditionals
 from sknce.energy.base import BaseEnergy
 from sknce.energy.mlp import MLPEnergy
 from sknce.energy.parametric.gaussian import GaussianEnergy
 from sknce.energy.parametric.ica import ICAEnergy
 from sknce.energy.problem import Plan, Problem
 from sknce.energy.protocol import Energy, Fit, Partition, Sampling
+from sknce.noise.rows import resolve_noise
 
 _BY_NAME = {
     "autoregressive": AutoregressiveEnergy,
@@ -62,11 +64,18 @@ class WrappedEnergy(BaseEnergy):
         return np.asarray(self.wrapped.sample(n_samples, rng, sampling))
 
 
-def make_energy(energy: Any, noise: Any) -> BaseEnergy:
-    """Return a copy of `energy`, which is unfitted unless `energy` is frozen."""
+def make_energy(energy: Any, noise: Any, previous: object = None) -> BaseEnergy:
+    """Return a copy of `energy`, which is unfitted unless `energy` is frozen.
+
+    `previous` is the energy that a warm start goes on from. A network keeps its noise
+    then, so "auto" keeps that kind of network.
+    """
     if isinstance(energy, str):
         if check_option("energy", energy, ["auto", *_BY_NAME]) == "auto":
-            energy = "autoregressive" if AutoregressiveEnergy._accepts(noise) else "mlp"
+            if isinstance(previous, AutoregressiveEnergy | MLPEnergy):
+                return type(previous)()
+            is_served = has_conditionals(resolve_noise(noise))
+            energy = "autoregressive" if is_served else "mlp"
         return _BY_NAME[energy]()
     if isinstance(energy, FrozenEstimator):
         frozen = energy.estimator

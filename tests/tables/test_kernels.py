@@ -181,8 +181,8 @@ def test_regression_conditions_on_the_known_values_alone(rng):
 
 def test_the_networks_gradient_matches_finite_differences(rng):
     energy = shop_model().energy_
-    network = deepcopy(energy._networks[1])
-    cells = encode(energy._margins, energy.read(energy, shop(N))).cells
+    network = deepcopy(energy._ensemble.networks[1])
+    cells = encode(energy._ensemble.margins, energy.read(energy, shop(N))).cells
     cells = network.arrange(cells)
     network.inputs.hide(cells, rng.random(cells.shape[1:]) < 0.2)
     factors = rng.normal(size=(network.heads.n_outputs, N)).astype(np.float32)

@@ -74,8 +74,7 @@ def test_the_model_and_its_noise_are_normalized_on_steps_and_bounds(noise, bound
 def test_the_noise_draws_what_it_scores(noise, rng):
     X = rng.poisson(rng.gamma(3, size=(500, 1)), (500, 2))
     model = quick(noise=noise, bounds=(0, np.inf), max_iter=1).fit(X)
-    model.energy_.noise_weight_ = 1 - 1e-9
-    model.energy_._derive()
+    model.energy_._ensemble.noise_weight = 1 - 1e-9
     rows = np.array(list(itertools.product(range(7), range(7))))
     expected = np.exp(noise_scores(model, rows))
     for given, chosen in [(None, slice(None)), ({1: 3}, rows[:, 1] == 3)]:
@@ -220,6 +219,9 @@ def test_auto_is_the_tilted_noise_for_a_noise_without_conditionals(rng):
     params = {"max_iter": 1, "early_stopping": False, "max_partition_samples": 5000}
     for noise, kind in [("gaussian", AutoregressiveEnergy), (stats.norm(), MLPEnergy)]:
         assert type(NCEDensityEstimator(noise=noise, **params).fit(X).energy_) is kind
+    model = NCEDensityEstimator(noise="gaussian", warm_start=True, **params).fit(X)
+    with pytest.warns(UserWarning, match="noise=.*does not take effect"):
+        model.set_params(noise=stats.norm()).fit(X)
     with pytest.raises(ValueError, match="or else energy='mlp'"):
         quick(noise=stats.norm()).fit(X)
 

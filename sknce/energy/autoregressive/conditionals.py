@@ -205,7 +205,7 @@ def impute(ensemble: Ensemble, X: Floats, rng: Rng | None, workers: Workers) -> 
     An estimate uses only the observed cells. A draw also uses the draws before it.
     """
     filled, is_missing = X.copy(), np.isnan(X)
-    for j in np.flatnonzero(is_missing.any(axis=0)):
+    for j in np.flatnonzero(is_missing.any(axis=0)).tolist():
 
         def fill(job: tuple[Indices, int], j: int = j) -> None:
             rows, seed = job

@@ -8,44 +8,77 @@ import numpy as np
 from scipy.special import logsumexp
 
 from sknce._training import Workers, blocks
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Rng
 from sknce.energy.autoregressive.margin import Encoded, Margin, encode
 from sknce.energy.autoregressive.network import TableNetwork
-from sknce.energy.autoregressive.noise import TableNoise
+from sknce.energy.autoregressive.noise import TableNoise, has_conditionals
+from sknce.noise import RowNoise
+from sknce.noise.base import BaseRowNoise
 
 _Result = TypeVar("_Result")
+Member = TableNetwork | TableNoise
 
 _BLOCK_CELLS = 2**17
-# A member with a smaller weight would cost time, and add nothing but poor samples.
-_LEAST_WEIGHT = 0.02
 # Conditional sampling stops when no more than this share of the probability belongs to
 # proposals that should have been drawn more than once.
 _CLIPPED_SHARE = 0.01
 _MOST_PROPOSALS_PER_SAMPLE = 200
 
 
-class Ensemble:
-    """Networks of equal weight, and the noise with `noise_weight`.
+class Ensemble(Stored):
+    """Networks of equal weight, and the fitted noise with `noise_weight`.
 
     The noise needs a new factorization for each pattern of gaps. So it takes no part in
     rows in which more than `max_gaps` numbers are missing.
     """
 
+    _schema = Schema(
+        "Ensemble",
+        derived=["noise"],
+        margins=fields.list_of(fields.part(Margin)),
+        networks=fields.list_of(fields.part(TableNetwork, d="d")),
+        fitted_noise=fields.part(BaseRowNoise, d="n_numeric").or_none(),
+        noise_weight=fields.NUMBER,
+        max_gaps=fields.count(),
+    )
+
     def __init__(
         self,
         margins: list[Margin],
         networks: list[TableNetwork],
-        noise: TableNoise,
+        fitted_noise: RowNoise | None,
         noise_weight: float,
-        max_gaps: int,
     ) -> None:
-        self.margins, self.networks, self.noise = margins, networks, noise
-        self.max_gaps = max_gaps
-        self.members: list[TableNetwork | TableNoise] = [*networks]
-        self.weights = np.full(len(networks), (1 - noise_weight) / len(networks))
-        if noise_weight:
-            self.members.append(noise)
-            self.weights = np.append(self.weights, noise_weight)
+        self.margins, self.networks = margins, networks
+        self.fitted_noise, self.noise_weight = fitted_noise, noise_weight
+        self.max_gaps = 2
+        self._derive()
+
+    def _derive(self) -> None:
+        self.noise = TableNoise(self.fitted_noise, self.margins)
+
+    def _check_state(self, check: fields.Check) -> None:
+        check.shape("margins", (len(self.margins),), "d")
+        check.require(self.networks, "networks", "non-empty")
+        check.require(0 <= self.noise_weight < 1, "noise_weight", "a share")
+        n_numeric = sum(not margin.column.is_text for margin in self.margins)
+        is_matched = check.sizes.get("n_numeric", 0) == n_numeric
+        is_usable = self.fitted_noise is None or has_conditionals(self.fitted_noise)
+        check.require(is_matched and is_usable, "fitted_noise", "one of the numbers")
+
+    @property
+    def members(self) -> list[Member]:
+        """The models that are averaged."""
+        return [*self.networks, *[self.noise] * (self.noise_weight > 0)]
+
+    @property
+    def weights(self) -> Floats:
+        """Their weights."""
+        n = len(self.networks)
+        weights = [(1 - self.noise_weight) / n] * n + [self.noise_weight]
+        return np.array(weights[: len(self.members)])
 
     def map(
         self, function: Callable[[Encoded], _Result], X: Floats, workers: Workers
@@ -61,7 +94,7 @@ class Ensemble:
         scores = np.zeros((len(self.members), len(rows.X)))
         scores[: len(self.networks)] = [each.score(rows) for each in self.networks]
         weights = np.repeat(self.weights[:, None], len(rows.X), axis=1)
-        if len(self.members) > len(self.networks):
+        if self.noise_weight:
             takes_part = self.noise.count_gaps(rows.X) <= self.max_gaps
             some = Encoded(*(field[takes_part] for field in rows))
             scores[-1, takes_part], weights[-1, ~takes_part] = self.noise.score(some), 0
@@ -121,7 +154,7 @@ class Ensemble:
         """Return rows in random order, with the log-likelihoods of the given cells."""
         size = int(np.clip(_BLOCK_CELLS // len(given), 256, 1024))
         jobs = [
-            (member, rows.stop - rows.start, rng.integers(2**63))
+            (member, rows.stop - rows.start, int(rng.integers(2**63)))
             for member, count in zip(
                 self.members, rng.multinomial(n_samples, self.weights), strict=True
             )
@@ -130,7 +163,7 @@ class Ensemble:
         one = encode(self.margins, given[None])
 
         def fill(
-            job: tuple[TableNetwork | TableNoise, int, int],
+            job: tuple[Member, int, int],
         ) -> tuple[Floats, Floats]:
             member, n, seed = job
             rows = Encoded(*(np.repeat(field, n, axis=0) for field in one))
@@ -140,24 +173,3 @@ class Ensemble:
         X, log_weights = map(np.concatenate, zip(*workers.map(fill, jobs), strict=True))
         order = rng.permutation(n_samples)
         return X[order], log_weights[order]
-
-
-def choose_noise_weight(
-    networks: Floats, noise: Floats, weights: Floats, is_blind: bool
-) -> float:
-    """Return the noise's weight, from both parts' log-likelihoods of held-out rows.
-
-    It is the posterior mean under a uniform prior, which few rows cannot push far. A
-    noise that `is_blind` to the relations of levels or point masses draws impossible
-    rows, so it must earn its weight against a prior that is uniform in the logarithm.
-    """
-    if not len(weights):
-        return 0.0
-    candidates = np.linspace(0.0025, 0.9975, 200)[:, None]
-    mixed = np.logaddexp(networks + np.log1p(-candidates), noise + np.log(candidates))
-    is_possible = np.isfinite(mixed[0])
-    log_likelihoods = mixed[:, is_possible] @ weights[is_possible] / weights.mean()
-    log_likelihoods -= is_blind * np.log(candidates[:, 0])
-    posterior = np.exp(log_likelihoods - logsumexp(log_likelihoods))
-    weight = float(posterior @ candidates[:, 0])
-    return 0.0 if weight < _LEAST_WEIGHT else min(weight, 1 - _LEAST_WEIGHT)

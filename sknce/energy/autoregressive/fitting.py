@@ -1,19 +1,19 @@
-"""The steps of a fit: the noise, the sizes and schedule, and the networks."""
+"""The steps of a fit, and what "auto" means for it."""
 
 from copy import deepcopy
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from sknce._tables.columns import TableSpace
-from sknce._tables.grids import integer_step
-from sknce._training import History, Rule, Streams, Workers, or_auto
+from sknce._training import History, Rule, Streams, Workers, or_auto, some_rows
 from sknce._utils.typing import Floats, Indices, Mask, Rng
 from sknce._utils.validation import check_int, is_auto
 from sknce.energy.autoregressive.ensemble import Ensemble
 from sknce.energy.autoregressive.margin import POSITION, Margin, encode
 from sknce.energy.autoregressive.network import Sizes, TableNetwork
-from sknce.energy.autoregressive.noise import FixedProposal, TableNoise
+from sknce.energy.autoregressive.noise_fitting import choose_noise_weight, fit_noise
+from sknce.energy.autoregressive.proposal import FixedProposal
 from sknce.energy.autoregressive.regression import fit_moments
 from sknce.energy.autoregressive.training import (
     CellTask,
@@ -22,86 +22,108 @@ from sknce.energy.autoregressive.training import (
     train_network,
 )
 from sknce.energy.problem import Plan, Problem
-from sknce.noise import MixtureNoise, RowNoise
-from sknce.noise.rows import resolve_noise
+from sknce.noise.rows import noise_traits
 
 # These go by the number of training rows.
 _BATCH_SIZE = Rule({640: 32, 10_000: 256, 100_000: 256, 400_000: 512})
 _EPOCHS = Rule({1000: 40, 15_000: 30, 30_000: 16, 100_000: 6, 1_000_000: 2})
 _SPARSITY = Rule({4000: 0.5, 10_000: 0.3})
 _UNITS = Rule({1000: 48, 4000: 64, 12_000: 128})
+_MAX_HELD_OUT = 2000
+# Up to this many rows, a tenth more rows is worth a second fit of the noise.
+_REFIT_UP_TO = 5000
 _ROWS_FOR_MOMENTS = 50_000
 # A column with more levels comes first in every order. Its frequencies then describe it
 # exactly, and all other columns can depend on it.
 _MANY_LEVELS = 128
 
 
-def fit_noise(problem: Problem, plan: Plan, margins: list[Margin], rows: Mask) -> Any:
-    """Return the noise fitted to the numeric columns of some rows, or None if none are.
+class Trained(NamedTuple):
+    """A fitted model, with what its judging rows say about it."""
 
-    Integers are spread over their steps first, as a density needs.
+    ensemble: Ensemble
+    #: The networks' mean curves. The held-out scores are gains over the noise's.
+    history: History
+    #: The mean of the networks' exact log Z.
+    log_partition: float
+    noise_gain: float
+
+
+def fit_ensemble(
+    problem: Problem,
+    plan: Plan,
+    space: TableSpace,
+    previous: Ensemble | None,
+    *,
+    n_networks: int,
+    sizes: Sizes,
+    dropout: float,
+) -> Trained:
+    """Fit the noise, train the networks, and choose the noise's weight.
+
+    Going on from `previous`, only the networks are trained.
     """
-    columns = np.flatnonzero([not margin.column.is_text for margin in margins])
-    if not len(columns):
-        return None
-    rng = deepcopy(
-        problem.streams.jitter
-    )  # Each row gets the same jitter in every fit.
-    X = problem.X[:, columns]
-    is_complete = ~np.isnan(X).any(axis=1)
-    if (is_complete & rows).sum() >= max(20, rows.sum() / 4):
-        rows = rows & is_complete
-    bounds = np.array([margins[j].bounds for j in columns])
-    noise = plan.noise
-    is_bits = getattr(resolve_noise(noise), "sample_space", None) == "binary"
-    has_own_bounds = getattr(resolve_noise(noise), "bounds", None) is not None
-    for x, j, edges in zip(X.T, columns, bounds, strict=True):
-        is_known = ~np.isnan(x)
-        x[~is_known] = rng.choice(x[is_known], np.count_nonzero(~is_known))
-        if not is_bits and (step := _jitter_step(margins[j], x, plan)):
-            if margins[j].is_integer and not has_own_bounds:
-                edges[:] = margins[j].edges
-            x[:] = margins[j].snap(x)
-            x[:] = rng.uniform(*np.clip([x - step / 2, x + step / 2], *edges))
-    return problem.fit_noise(
-        rows,
-        columns,
-        values=X[rows],
-        noise=_automatic_noise(margins, rows.sum()) if is_auto(noise) else noise,
-        bounds=None if plan.bounds is None else tuple(bounds.T),
+    every = np.ones(len(problem.X), dtype=bool)
+    held_out = problem.hold_out(_MAX_HELD_OUT) if plan.early_stopping else ~every
+    is_withheld = previous is None and noise_traits(plan.noise).may_overfit
+    if previous is None:
+        margins = _fit_margins(problem, space, held_out)
+        noise = fit_noise(problem, plan, margins, ~held_out if is_withheld else every)
+        networks = _new_networks(problem, margins, held_out, n_networks, sizes)
+        ensemble = Ensemble(margins, networks, noise, 1 / (n_networks + 1))
+    else:
+        ensemble = deepcopy(previous)
+    schedule = _make_schedule(plan, int(np.sum(~held_out)), dropout)
+    histories = _train_networks(ensemble, problem, plan, schedule, held_out)
+
+    judges: Indices = np.flatnonzero(held_out)
+    if not plan.early_stopping:
+        judges = some_rows(len(every), _MAX_HELD_OUT, problem.streams.hold_out)
+    # After a warm start, or without held-out rows, the noise has seen its judges.
+    is_fair = previous is None and plan.early_stopping
+    trained = _judge(ensemble, histories, problem, judges, choose_weight=is_fair)
+    weight = ensemble.noise_weight
+    if is_fair and is_withheld and weight and len(every) <= _REFIT_UP_TO:
+        noise = fit_noise(problem, plan, margins, every)
+        return trained._replace(ensemble=Ensemble(margins, networks, noise, weight))
+    return trained
+
+
+def _judge(
+    ensemble: Ensemble,
+    histories: list[History],
+    problem: Problem,
+    judges: Indices,
+    choose_weight: bool,
+) -> Trained:
+    rows, weights = encode(ensemble.margins, problem.X[judges]), problem.weights[judges]
+    log_q = ensemble.noise.score(rows)
+    if choose_weight:
+        ensemble.noise_weight = 0.0
+        log_p = ensemble.score_encoded(rows)
+        counts = ensemble.noise.count_gaps(rows.X) <= ensemble.max_gaps
+        is_blind = any(len(margin.frequencies) > 1 for margin in ensemble.margins)
+        ensemble.noise_weight = choose_noise_weight(
+            log_p[counts], log_q[counts], weights[counts], is_blind
+        )
+    log_z = np.mean([x.log_partition(rows.cells) for x in ensemble.networks], axis=0)
+    mean_log_z, mean_log_q, mean_log_p = np.average(
+        [log_z, log_q, ensemble.score_encoded(rows)], axis=1, weights=weights
+    ).tolist()
+    # A network that stopped early keeps its last value in the mean curves.
+    n_iter = max(history.n_iter for history in histories)
+
+    def mean(curves: list[list[float]]) -> Floats:
+        return np.mean([x + x[-1:] * (n_iter - len(x)) for x in curves], axis=0)
+
+    history = History(
+        mean([each.loss_curve for each in histories]).tolist(),
+        (mean([each.validation_scores for each in histories]) - mean_log_q).tolist(),
     )
+    return Trained(ensemble, history, mean_log_z, mean_log_p - mean_log_q)
 
 
-def _jitter_step(margin: Margin, x: Floats, plan: Plan) -> float:
-    if margin.is_integer:
-        return margin.column.step
-    is_plain = not is_auto(plan.dequantize) and not plan.dequantize
-    if margin.has_body or is_plain:
-        return 0.0
-    return integer_step(np.unique(x), len(x))
-
-
-def _automatic_noise(margins: list[Margin], n_rows: int) -> MixtureNoise:
-    """Return a warped mixture: a small one if it cannot rival the networks anyway.
-
-    The noise treats each column without a body as independent of all others.
-    """
-    n_bodies = sum(margin.has_body for margin in margins)
-    n_levelled = sum(not x.has_body and len(x.specials) > 1 for x in margins)
-    if n_levelled > n_bodies:
-        return MixtureNoise(1, max_samples=10_000)
-    if n_levelled and n_rows > 2000:
-        return MixtureNoise(4, warp=True, max_samples=5000)
-    return MixtureNoise(warp=True)
-
-
-def on_table(noise: RowNoise | None, margins: list[Margin]) -> TableNoise:
-    """Return a fitted noise as a distribution over the table's rows."""
-    families = [] if noise is None else noise._families()  # type: ignore[attr-defined]
-    return TableNoise(families, margins, getattr(noise, "probabilities_", None))
-
-
-def fit_margins(problem: Problem, space: TableSpace, held_out: Mask) -> list[Margin]:
+def _fit_margins(problem: Problem, space: TableSpace, held_out: Mask) -> list[Margin]:
     """Return each column's margin, fitted to the rows that are not held out."""
     bounds = np.column_stack([space.box.low, space.box.high])
     weights = problem.weights[~held_out]
@@ -111,7 +133,7 @@ def fit_margins(problem: Problem, space: TableSpace, held_out: Mask) -> list[Mar
     ]
 
 
-def new_networks(
+def _new_networks(
     problem: Problem, margins: list[Margin], held_out: Mask, count: int, sizes: Sizes
 ) -> list[TableNetwork]:
     """Return untrained networks, each with its own order of the columns."""
@@ -146,7 +168,7 @@ def count_units(n_units: int | str, n_rows: int) -> int:
     )
 
 
-def make_schedule(plan: Plan, n_rows: int, dropout: float) -> Schedule:
+def _make_schedule(plan: Plan, n_rows: int, dropout: float) -> Schedule:
     """Return how to train on `n_rows`, with each "auto" of the plan decided."""
     return Schedule(
         max_iter=_EPOCHS.count(plan.max_iter, n_rows),
@@ -159,7 +181,7 @@ def make_schedule(plan: Plan, n_rows: int, dropout: float) -> Schedule:
     )
 
 
-def train_networks(
+def _train_networks(
     ensemble: Ensemble, problem: Problem, plan: Plan, schedule: Schedule, held_out: Mask
 ) -> list[History]:
     """Train the networks side by side, as far as there are threads."""
@@ -170,7 +192,8 @@ def train_networks(
         judges = Examples(encode(margins, problem.X[held_out]), weights[held_out])
     # A mixture's conditionals cost more than a network's, and the network's own are
     # closer to the data. So with a mixture, each network draws from itself.
-    is_adaptive = problem.noise is None or hasattr(problem.noise, "mixture_")
+    noise = ensemble.fitted_noise
+    is_adaptive = noise is None or noise_traits(noise).may_overfit
     n_threads = max(1, problem.workers.n_threads // len(ensemble.networks))
 
     def train(job: tuple[TableNetwork, Streams]) -> History:

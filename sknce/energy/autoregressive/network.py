@@ -144,10 +144,10 @@ class TableNetwork(Stored):
         """
         X, n = rows.X, len(rows.X)
         block, is_given = self.arrange(rows.cells), ~np.isnan(X[0, self.order])
-        for rank in np.flatnonzero(~is_given):
+        for rank in np.flatnonzero(~is_given).tolist():
             margin, uniforms = (
                 self.margins[rank],
-                rng.random(block.shape[2], np.float32),
+                rng.random(block.shape[2:], np.float32),
             )
             self.heads.draw(rank, *self._predict(block), block, uniforms)
             terms, u = block[TERM, rank, :n].astype(np.intp), block[LOW, rank, :n]

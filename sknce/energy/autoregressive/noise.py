@@ -6,17 +6,15 @@ on the same space as the networks, so it can be averaged and compared with them.
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from sknce._kernels.cells import regress
 from sknce._kernels.losses import logsumexp
 from sknce._training import blocks, checkpoint
 from sknce._utils.typing import Floats, Indices, Mask, Rng
 from sknce.energy.autoregressive.margin import POSITION, TERM, Encoded, Margin
-from sknce.energy.autoregressive.network import TableNetwork
 from sknce.noise.families import Family, log_normal_density, log_normal_mass
 
 _BLOCK_VALUES = 2**16
@@ -90,21 +88,23 @@ class _Conditional:
         return z
 
 
+def has_conditionals(noise: object) -> bool:
+    """Tell whether a noise can give one column's distribution given the others."""
+    return hasattr(noise, "_families")
+
+
 class TableNoise:
-    """A noise over the numeric columns, as a distribution over whole rows.
+    """A noise over the numeric columns, as a distribution over whole rows."""
 
-    `bits` is each numeric column's probability of a 1, if the noise is one of bits.
-    """
-
-    def __init__(
-        self, families: list[Family], margins: list[Margin], bits: Floats | None = None
-    ) -> None:
-        self.families, self.margins = families, margins
+    def __init__(self, noise: Any, margins: list[Margin]) -> None:
+        """`noise` is fitted and `has_conditionals`, or is None for a table of text."""
+        self.families: list[Family] = [] if noise is None else noise._families()
+        self.margins = margins
         self.bodies = np.flatnonzero([margin.has_body for margin in margins])
         #: Each column's number among those that the noise was fitted to.
         self.places = np.cumsum([not x.column.is_text for x in margins]) - 1
         self.frequencies = [margin.frequencies for margin in margins]
-        if bits is not None:
+        if (bits := getattr(noise, "probabilities_", None)) is not None:
             self.frequencies = [
                 np.bincount(margin.terms, np.where(margin.specials, p, 1 - p))
                 for margin, p in zip(margins, bits, strict=True)
@@ -128,12 +128,12 @@ class TableNoise:
         for frequencies, term in zip(self.frequencies, terms.T, strict=True):
             scores += np.append(np.log(frequencies), 0)[term]
         is_known = ~np.isnan(rows.X[:, self.bodies])
-        patterns, numbers = is_known[:1], np.zeros(len(scores))
+        patterns, numbers = is_known[:1], np.zeros(len(scores), dtype=np.intp)
         if not is_known.all():
             patterns, numbers = np.unique(is_known, axis=0, return_inverse=True)
         for number, pattern in enumerate(patterns):
             if pattern.any():
-                some = np.flatnonzero(numbers == number)
+                some = np.flatnonzero(numbers.ravel() == number)
                 scores[some] += self._walk(rows.X[some], self.bodies[pattern])
         return np.where(scores < _IMPOSSIBLE / 2, -np.inf, scores)
 
@@ -220,55 +220,3 @@ class TableNoise:
         joint += log_cell if is_body.all() else np.where(is_body[:, None], log_cell, 0)
         np.maximum(joint, _IMPOSSIBLE, out=joint)
         return z
-
-
-class FixedProposal:
-    """The conditionals of a noise of one Gaussian, in the form of a network's outputs.
-
-    Each of a column's bumps stands for an equal share of the noise's conditional. That
-    form can be drawn from and scored on the warped scale, where training takes place.
-    """
-
-    def __init__(self, noise: TableNoise, network: TableNetwork, X: Floats) -> None:
-        self.network, self.X = network, X
-        self.template = network.first_outputs().astype(np.float32)
-        values = [
-            noise.frequencies[j][: noise.margins[j].n_values] for j in network.order
-        ]
-        self.n_values = sum(map(len, values))
-        self.template[: self.n_values] = np.log(np.concatenate(values))
-        self.columns = network.order[network.inputs.bodies]
-        if len(self.columns):
-            self.family, self.places = noise.families[0], noise.places[self.columns]
-            root = self.family.factors[0, self.places]
-            # Single precision needs a little more variance than the noise's own floor.
-            factor = np.linalg.cholesky(root @ root.T + 1e-5 * np.eye(len(root)))
-            self.loadings = factor.T.astype(np.float32, order="C")
-            self.means = self.family.means[0, self.places, None]
-        shares = np.arange(network.n_bumps) + np.array([[0.1], [0.9]])
-        self.scores = ndtri(shares / network.n_bumps)[:, :, None]
-
-    def __call__(self, rows: Indices, cells: Floats, base: Floats) -> Floats:
-        n, bodies = cells.shape[2], self.network.inputs.bodies
-        outputs = np.repeat(self.template[:, None], n, axis=1)
-        if not len(bodies):
-            return outputs
-        X = np.nan_to_num(self.X[np.resize(rows, n)][:, self.columns])
-        Z = np.array(
-            [
-                self.family.forward(j, x)[0]
-                for j, x in zip(self.places, X.T, strict=True)
-            ]
-        )
-        # The noise must not depend on a cell that the network cannot see.
-        Z = np.where(np.isnan(cells[POSITION, bodies]), np.nan, np.clip(Z, -50, 50))
-        centres, spreads = regress(self.loadings, (Z - self.means).astype(np.float32))
-        bumps = outputs[self.n_values :].reshape(len(bodies), 3, -1, n)
-        for i, rank in enumerate(bodies):
-            z = self.means[i] + centres[i] + spreads[i] * self.scores
-            x = self.family.inverse(self.places[i], z.ravel())
-            u = self.network.margins[rank].warp.forward(x)[0].reshape(z.shape)
-            low, high = (u - base[0, rank]) / base[1, rank]
-            bumps[i, 1] = (low + high) / 2
-            bumps[i, 2] = np.log(np.maximum(0.4 * (high - low), 1e-6))
-        return outputs

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sknce._nn import Gradients, GradientTask
 from sknce._training import (
@@ -84,7 +85,9 @@ class CellTask(GradientTask):
             workers=workers,
         )
 
-    def step(self, batch: Indices, learning_rate: float) -> tuple[float, float]:
+    def step(
+        self, batch: NDArray[np.int64], learning_rate: float
+    ) -> tuple[float, float]:
         """Take a step, and keep the masked weights at zero."""
         checkpoint()
         result = super().step(batch, learning_rate)
