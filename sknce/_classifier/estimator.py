@@ -241,12 +241,9 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
             self.classes_ = find_classes(labels, "y")
         fix = "Use warm_start=False to fit afresh."
         targets = index_classes(labels, self.classes_, "raise", fix)
-        examples = Examples(X, targets, weights).where(weights > 0)
-
         self._rng = make_rng(self.random_state)
         self.class_count_ = np.bincount(targets, weights, len(self.classes_))
-        streams = Streams.from_seed(self._rng)
-        self._prepare(examples.X, streams, resume)
+        examples, streams = self._prepare(Examples(X, targets, weights), resume)
         # After a warm start no row is sure to be new, so none can steer the decay.
         self._train(examples, streams, tune_alpha=is_auto(self.alpha) and not resume)
         return self
@@ -289,16 +286,13 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         self._declare(classes)
         fix = "List all classes in `classes` on the first call to partial_fit."
         targets = index_classes(labels, self.classes_, "raise", fix)
-        examples = Examples(X, targets, weights).where(weights > 0)
-
         counts = np.bincount(targets, weights, len(self.classes_))
         if not resume:
             self.loss_curve_: list[float] = []
             self.validation_scores_: list[float] = []
         self._rng = copy.deepcopy(self._rng) if resume else make_rng(self.random_state)
         self.class_count_ = self.class_count_ + counts if resume else counts
-        streams = Streams.from_seed(self._rng)
-        self._prepare(examples.X, streams, resume)
+        examples, streams = self._prepare(Examples(X, targets, weights), resume)
         rate = self.learning_rate / math.sqrt(1 + self._network.n_steps / 100)
         with Workers(self.n_jobs) as workers:
             history = run_epochs(
@@ -473,8 +467,10 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
                 "class that will occur."
             )
 
-    def _prepare(self, X: Table, streams: Streams, resume: bool) -> None:
-        """Fit the noise, and make a network that training may change."""
+    def _prepare(self, examples: Examples, resume: bool) -> tuple[Examples, Streams]:
+        """Fit the noise, make a network to train, and return what it trains with."""
+        examples = examples.where(examples.weights > 0)
+        streams = Streams.from_seed(self._rng)
         if not resume:
             self._started_with = describe_params(self, ["alpha"])
         elif is_auto(self.alpha):  # Only a first fit can tune the decay.
@@ -482,36 +478,36 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         self.alpha_: float = or_auto(self.alpha, self.alpha_ if resume else BASE_ALPHA)
         # The noise counts a class without rows as 1. Small weights are scaled up, so
         # that such a class never outweighs one that has rows.
-        counts = self.class_count_.astype(np.float64)
-        counts = counts / min(1.0, counts[counts > 0].min())
+        least = self.class_count_[self.class_count_ > 0].min()
+        counts = self.class_count_ / min(1.0, least)
         self.noise_ = fit_discrete_noise(self.noise, counts, self.classes_)
         hidden = check_layer_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
         widths = (*hidden, int(self.n_components))
-        if not resume:
-            scaler = ColumnScaler(X)
-            self._check_memory((scaler.width, *widths), X.shape[0])
-            self._network = ClassifierNetwork(scaler, widths, counts, streams.weights)
-            return
-        *fitted, n_components = self._network.widths
-        require_unchanged(
-            {"hidden_layer_sizes": tuple(fitted), "n_components": n_components},
-            {"hidden_layer_sizes": hidden, "n_components": self.n_components},
-        )
-        self._check_memory((self._network.scaler.width, *widths), X.shape[0])
-        self._network = copy.deepcopy(self._network)
-        self._network.observe(X)
-
-    def _check_memory(self, sizes: tuple[int, ...], n_rows: int) -> None:
-        n_classes = len(self.classes_)
-        batch = min(_BATCH_SIZE.count(self.batch_size, n_rows), n_rows)
+        if resume:
+            *layers, n_components = self._network.widths
+            require_unchanged(
+                {"hidden_layer_sizes": tuple(layers), "n_components": n_components},
+                {"hidden_layer_sizes": hidden, "n_components": self.n_components},
+            )
+        scaler = self._network.scaler if resume else ColumnScaler(examples.X)
+        batch = min(self._batch_size(examples), len(examples.targets))
         k = 1 if self.objective == "softmax" else self.k
         check_memory(
-            MLP.n_bytes(sizes, batch)
-            + OutputLoss.n_bytes(n_classes, sizes[-1], k, batch),
-            f"Training {n_classes:,} classes with n_components={self.n_components}, "
+            MLP.n_bytes((scaler.width, *widths), batch)
+            + OutputLoss.n_bytes(len(counts), widths[-1], k, batch),
+            f"Training {len(counts):,} classes with n_components={self.n_components}, "
             f"hidden_layer_sizes={self.hidden_layer_sizes} and k={self.k}",
             "Lower one of them.",
         )
+        if resume:
+            self._network: ClassifierNetwork = copy.deepcopy(self._network)
+            self._network.observe(examples.X)
+        else:
+            self._network = ClassifierNetwork(scaler, widths, counts, streams.weights)
+        return examples, streams
+
+    def _batch_size(self, examples: Examples) -> int:
+        return _BATCH_SIZE.count(self.batch_size, len(examples.targets))
 
     def _make_task(
         self, examples: Examples, streams: Streams, workers: Workers
@@ -523,7 +519,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
             OutputLoss(network.output, objective, self.noise_.probabilities_, self.k),
             examples,
             dropout=self.dropout,
-            batch_size=_BATCH_SIZE.count(self.batch_size, len(examples.targets)),
+            batch_size=self._batch_size(examples),
             alpha=self.alpha_,
             streams=streams,
             workers=workers,
@@ -563,11 +559,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         return math.fsum(terms * weights) / math.fsum(weights)
 
     def _predict(
-        self,
-        X: Any,
-        width: int,
-        dtype: type,
-        function: Callable[[Floats], NDArray[Any]],
+        self, X: Any, width: int, dtype: type, function: Callable[[Floats], ArrayLike]
     ) -> NDArray[Any]:
         """Return `width` values for each row, as `function` of its hidden vector."""
         X = self._check_X(X)

@@ -116,9 +116,7 @@ class FutureCritic(Stored):
         self.heads = [MLP((width, width), rng) for _ in range(horizon - 1)]
         # Start by predicting that the next codes equal the recent ones. From a random
         # start, training collapses all rows to one vector and then stalls.
-        recency = np.arange(1, context_size + 1) / (
-            context_size * (context_size + 1) / 2
-        )
+        recency = np.arange(1, context_size + 1) / math.comb(context_size + 1, 2)
         self.summary.weights[0].value[:] = np.kron(recency[:, None], np.eye(width))
         for head in self.heads:
             head.weights[0].value[:] = np.eye(width)

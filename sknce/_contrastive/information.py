@@ -190,7 +190,13 @@ def mutual_information(
             stopping=EarlyStopping.watching(task, judge.score, patience, warn=False),
             verbose=verbose,
         )
-        terms = _test_terms(judge, test, n_candidates, streams.hold_out)
+        # Each test row's term of the bound is a mean over several draws of its rivals.
+        terms, scale = np.zeros(len(test)), judge.scale()
+        for _ in range(_N_ORDERS):
+            order = streams.hold_out.permutation(len(test))
+            parts = margins(critic, pairs, test[order], n_candidates, streams.draws)
+            found = np.concatenate([bound_terms(x, scale, _DOUBT) for x in parts])
+            terms[order] += found / _N_ORDERS
 
     result = MutualInformation(
         float(terms.mean()),
@@ -221,18 +227,6 @@ def _split(pairs: Pairs, test_size: float, rng: Rng) -> tuple[Indices, ...]:
     rest, test = split_pairs(np.arange(n_rows), relatives, n_test, rng, fewest_kept=4)
     count = min(math.ceil(_VALIDATION_FRACTION * len(rest)), MOST_HELD_OUT)
     return *split_pairs(rest, relatives, count, rng), test
-
-
-def _test_terms(
-    judge: Judge, test: Indices, n_candidates: int, rng: Rng
-) -> NDArray[np.float64]:
-    """Return each test row's term of the bound, over several draws of its rivals."""
-    terms, scale = np.zeros(len(test)), judge.scale()
-    for _ in range(_N_ORDERS):
-        order = rng.permutation(len(test))
-        parts = margins(judge.critic, judge.pairs, test[order], n_candidates, rng)
-        terms[order] += np.concatenate([bound_terms(x, scale, _DOUBT) for x in parts])
-    return terms / _N_ORDERS
 
 
 def _encode_y(y: Any, discrete_y: bool | str) -> Table:

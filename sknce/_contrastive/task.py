@@ -57,9 +57,8 @@ class ContrastTask(GradientTask):
 
     def n_epochs(self, max_iter: int | str, n_steps: int, most: int) -> int:
         """Return `max_iter`. "auto" is about `n_steps` steps, in 4 to `most` epochs."""
-        return Rule({n_steps / most: most, n_steps / 4: 4}).count(
-            max_iter, self.n_steps
-        )
+        rule = Rule({n_steps / most: most, n_steps / 4: 4})
+        return rule.count(max_iter, self.n_steps)
 
     def batches(self) -> Iterator[NDArray[np.int64]]:
         """Go through the pairs in a new order, wrapping round to fill the last step."""
