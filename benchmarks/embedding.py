@@ -4,7 +4,6 @@ Needs gensim. The unpacked corpus and the vectors are kept in build/benchmarks. 
 memory parts need Linux.
 """
 
-import lzma
 import shutil
 import tempfile
 import threading
@@ -16,35 +15,29 @@ from typing import Any
 
 import numpy as np
 from _common import peak_megabytes, report, run, status_megabytes, timed
-from _word_quality import word_quality
+from _word_quality import WORK, enwiki, word_quality
 from _wordnet import wordnet_quality
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import ParameterGrid, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    ParameterGrid,
+    ShuffleSplit,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 
 from sknce import NegativeSamplingEmbedder
+from sknce.metrics import hit_rate_scorer
 from sknce.noise import UnigramNoise
 from sknce.text import LineCorpus
-
-WORK = Path(__file__).parent.parent / "build" / "benchmarks"
-
-
-def enwiki(data: Path) -> Path:
-    path = WORK / "enwiki.train.txt"
-    if not path.exists():
-        WORK.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".part")
-        partial.write_bytes(
-            lzma.decompress((data / f"text/{path.name}.xz").read_bytes())
-        )
-        partial.rename(path)
-    return path
 
 
 def fit_ours(corpus: Any, **params: Any) -> NegativeSamplingEmbedder:
     X = LineCorpus(corpus) if isinstance(corpus, Path) else corpus
-    return NegativeSamplingEmbedder(**{"n_jobs": 2, "random_state": 0} | params).fit(X)
+    return NegativeSamplingEmbedder(
+        **{"n_jobs": 2, "max_iter": 5, "random_state": 0} | params
+    ).fit(X)
 
 
 def fit_gensim(corpus: Any, model: str = "skipgram", **params: Any) -> Any:
@@ -211,6 +204,41 @@ def purchases(data: Path) -> None:
     report("best setting: % hits", ours(train, test, **best), "published: 26.3")
 
 
+def recommendations(data: Path) -> None:
+    """The last item among ten, given the five before it and leaving those out."""
+    lines = [line.split() for line in LineCorpus(data / "purchases/ecommerce.txt")]
+    test = [line for line in lines if len(line) >= 3]
+    train, _ = hold_out_last(lines)
+    scorer = hit_rate_scorer(10, context_size=5, exclude_seen=True)
+    default = NegativeSamplingEmbedder(random_state=0)
+    report("defaults: % hits", 100 * scorer(default.fit(train), test))
+
+    grid = {"window": [2, 5], "model": ["skipgram", "cbow"], "subsample": [1e-4, 1e-3]}
+    folds = ShuffleSplit(1, test_size=0.25, random_state=0)
+    search = GridSearchCV(default, grid, scoring=scorer, cv=folds).fit(train)
+    best = search.best_estimator_
+    report(
+        "best of a search: % hits", 100 * scorer(best, test), str(search.best_params_)
+    )
+
+
+def small(data: Path) -> None:
+    """The default number of epochs, and five, on half a million tokens."""
+    for max_iter in ("auto", 5):
+        model = fit_ours(data / "text/enwiki.valid.txt", max_iter=max_iter, n_jobs=1)
+        men = word_quality(model.tokens_, model.embeddings_, data)["MEN"]
+        report(f"{model.n_iter_} epochs: MEN", men)
+
+
+def many_threads(data: Path) -> None:
+    """The held-out score on Penn Treebank, with more threads than there are cores."""
+    held_out = LineCorpus(data / "text/ptb.valid.txt")
+    for model in ("skipgram", "cbow"):
+        for n_jobs in (1, 2, 12):
+            fitted = fit_ours(data / "text/ptb.train.txt", model=model, n_jobs=n_jobs)
+            report(f"{model}, {n_jobs} threads: score", fitted.score(held_out))
+
+
 def sms(data: Path) -> None:
     lines = (data / "labelled/sms.tsv").read_text(encoding="utf-8").lower().split("\n")
     y, X = zip(*(line.split("\t", 1) for line in lines if line), strict=True)
@@ -226,4 +254,5 @@ if __name__ == "__main__":
         "cbow": lambda data: compare(data, "cbow"),
     }
     others = validation, quality, shapes, threads, memory, copies, purchases, sms
-    run(__doc__, parts | {part.__name__: part for part in others})
+    more = recommendations, small, many_threads
+    run(__doc__, parts | {part.__name__: part for part in others + more})

@@ -86,7 +86,7 @@ static void run_windows(int run, int is_cbow, int k, int window) {
 static void run_merge(void) {
     float x[6 * WIDTH];
     fill(x, 6 * WIDTH, -1, 1);
-    KERNEL(merge_rows)((row_table){x, x + 2 * WIDTH, 2, WIDTH}, x + 4 * WIDTH, (float[]){0.5f, 1});
+    KERNEL(merge_rows)((row_table){x, x + 2 * WIDTH, 2, WIDTH}, x + 4 * WIDTH, 0.5f);
     show("merge", 0, x, 6 * WIDTH);
 }
 

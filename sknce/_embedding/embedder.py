@@ -1,75 +1,60 @@
-"""The word2vec estimator."""
+"""The word2vec estimator: its parameters, and how it is fitted."""
 
+import math
+import reprlib
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import softmax
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sknce._base import BaseTextNCE, atomic_fit, clear_fitted
-from sknce._embedding.frequencies import keep_probabilities, pooling_weights
+from sknce._base import atomic_fit, clear_fitted
+from sknce._embedding.frequencies import keep_probabilities
+from sknce._embedding.holdout import hold_out_documents
+from sknce._embedding.left_out import LeftOut
 from sknce._embedding.model import Model, Vectors
-from sknce._embedding.neighbours import find_rows, is_one_token, nearest
-from sknce._embedding.pooling import pool_documents
-from sknce._embedding.ranking import rank
-from sknce._embedding.scoring import Conditional
-from sknce._embedding.spans import Windows, plan_spans
+from sknce._embedding.predictions import Predictions
+from sknce._embedding.pretrained import Init, look_up_init, summarize_init
+from sknce._embedding.queries import Queries
+from sknce._embedding.spans import plan_spans
+from sknce._embedding.subwords import Subwords, check_lengths
 from sknce._embedding.training import WindowTask
-from sknce._embedding.word2vec import read_word2vec, write_word2vec
 from sknce._kernels.documents import Sieve
 from sknce._training import (
     DivergenceError,
     EarlyStopping,
     History,
+    Rule,
     Streams,
     Workers,
-    blocks,
     describe_params,
-    hold_out,
     or_auto,
     require_unchanged,
     run_epochs,
     warn_if_changed,
 )
-from sknce._utils import fields
 from sknce._utils.files import PathLike
-from sknce._utils.memory import check_memory
-from sknce._utils.stored import Schema
-from sknce._utils.typing import Auto, Rng, Seed
-from sknce._utils.validation import (
-    check_flag,
-    check_int,
-    check_option,
-    check_real,
-    check_shared_params,
-    make_rng,
-)
-from sknce.noise.discrete import NOISE_FIELD, fit_discrete_noise
+from sknce._utils.stored import Schema, State
+from sknce._utils.typing import Auto, Mask, Rng, Seed
+from sknce._utils.validation import check_flag, make_rng
+from sknce.noise import OutcomeNoise
+from sknce.noise.discrete import fit_discrete_noise
 from sknce.text.encoding import Corpus, TokenizerParam, encode
-from sknce.text.vocabulary import Token, Tokens, extend_vocabulary, select_vocabulary
+from sknce.text.vocabulary import Token, extend_vocabulary, select_vocabulary
 
-_AUTO_LEARNING_RATES = {"skipgram": 0.025, "cbow": 0.05}
-# The stored fields that a model has unless it came from a vector file.
-_TRAINED_FIELDS: dict[str, Any] = {
-    "token_counts_": fields.array(np.int64, "n_outcomes", non_negative=True),
-    "context_embeddings_": fields.array(np.floating, "n_outcomes width"),
-    "keep_probabilities_": fields.array(np.floating, "n_outcomes", non_negative=True),
-    "noise_": NOISE_FIELD,
-    "n_iter_": fields.count(),
-    "loss_curve_": fields.CURVE,
-}
+# By the number of epochs.
+_AUTO_LEARNING_RATES = {"skipgram": Rule({1: 0.05, 5: 0.025}), "cbow": Rule({1: 0.05})}
+_AUTO_EPOCHS = Rule({500_000: 20, 5_000_000: 5})  # By the number of tokens.
 
 
 class NegativeSamplingEmbedder(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseTextNCE
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Queries, Predictions
 ):
-    """Vectors for words or items, learned by negative sampling (word2vec).
+    """Vectors for words or items, learned by negative sampling (word2vec, fastText).
 
     The score of a word `w` in the context of a word `c` is
     ``s(w, c) = context_embeddings_[w] @ embeddings_[c]``. Training raises it for
@@ -101,12 +86,23 @@ class NegativeSamplingEmbedder(
         In each epoch, a token of frequency f is kept with probability
         ``min(1, sqrt(subsample / f) + subsample / f)``. 0 keeps all, which suits
         vocabularies of a few hundred tokens or fewer.
+    subwords : (int, int), default=None
+        The shortest and longest character n-grams to learn vectors for, such as
+        ``(3, 6)``. A word's vector is then the mean of its own and its n-grams', so
+        related forms learn from each other, and unseen words get vectors too.
+    max_subwords : int, default=2_000_000
+        Keep only this many of the commonest n-grams.
     min_count : int, default=5
         Tokens that occur less often are dropped.
     max_vocab_size : int, default=None
         Keep only this many of the commonest tokens.
     vocabulary : collection of tokens, default=None
         Keep exactly these tokens, whatever `min_count` and `max_vocab_size` are.
+    unknown : {"share", "drop"}, default="share"
+        How :meth:`score` treats tokens outside the vocabulary. "share" scores every
+        pair, so that scores compare across vocabularies: an unknown token gets an equal
+        share of the probability of the tokens left out in training, and as context it
+        predicts the tokens' frequencies. "drop" removes such tokens first.
     tokenizer : {"words", "characters"} or callable, default=None
         Turns a string into a list of tokens. By default, :meth:`str.split`. "words"
         gives the case-folded runs of letters and digits.
@@ -115,14 +111,20 @@ class NegativeSamplingEmbedder(
         of frequency f the weight ``a / (a + f)``, so common words count for less.
     pooling_smoothing : float, default=1e-3
         The ``a`` of weighted pooling: the frequency at which a token counts half.
-    max_iter : int, default=5
-        The number of epochs.
+    init : path, or pair of tokens and vectors, default=None
+        Vectors to start from: a file that :meth:`load_word2vec` reads, or
+        ``(tokens, vectors)``. The vocabulary is still chosen from the corpus, and its
+        other tokens start at random.
+    max_iter : int or "auto", default="auto"
+        The number of epochs. "auto" is 20 for up to half a million tokens, and falls to
+        5 for five million or more.
     learning_rate : float or "auto", default="auto"
-        The first step size; "auto" is 0.025 for skip-gram and 0.05 for CBOW. It falls
-        linearly to 0 over each call of :meth:`fit` or :meth:`partial_fit`. In
-        skip-gram, the commonest tokens take shorter steps.
+        The first step size; it falls linearly to 0 over each call of :meth:`fit` or
+        :meth:`partial_fit`. "auto" is 0.05 for CBOW. For skip-gram it is 0.025, and
+        up to 0.05 in a :meth:`fit` of fewer than five epochs. In skip-gram, the
+        commonest tokens take shorter steps.
     early_stopping : bool, default=False
-        Whether :meth:`fit` holds out stretches of the text, stops when their exact
+        Whether :meth:`fit` holds out some of the documents, stops when their exact
         :meth:`score` no longer rises, and keeps the best epoch. With a large
         vocabulary, that score costs more than the epoch.
     validation_fraction : float, default=0.1
@@ -158,6 +160,9 @@ class NegativeSamplingEmbedder(
         How often each token occurred in training.
     vocabulary_ : dict
         The row of each token.
+    has_vector_ : ndarray of shape (n_tokens,), dtype=bool
+        False for a token that never shared a document with another, and so has only
+        its random start. It is never given as a neighbour.
     keep_probabilities_ : ndarray of shape (n_tokens,)
         The probability with which subsampling kept each token.
     noise_ : noise object
@@ -176,6 +181,9 @@ class NegativeSamplingEmbedder(
     Mikolov, Sutskever, Chen, Corrado and Dean (2013). Distributed representations of
     words and phrases and their compositionality.
 
+    Bojanowski, Grave, Joulin and Mikolov (2017). Enriching word vectors with subword
+    information.
+
     Examples
     --------
     >>> from sknce import NegativeSamplingEmbedder
@@ -187,14 +195,7 @@ class NegativeSamplingEmbedder(
     (2, 8)
     """
 
-    _schema = Schema(
-        "NegativeSamplingEmbedder",
-        embeddings_=fields.array(np.floating, "n_outcomes width"),
-        log_partition_=fields.NUMBER.optional(),
-        validation_scores_=fields.CURVE.optional(),
-        started_with=fields.of(dict).optional().at("_started_with"),
-        **{name: field.optional() for name, field in _TRAINED_FIELDS.items()},
-    )
+    _schema = Schema("NegativeSamplingEmbedder")
 
     def __init__(
         self,
@@ -203,16 +204,20 @@ class NegativeSamplingEmbedder(
         model: str = "skipgram",
         window: int | None = 5,
         k: int = 5,
-        noise: Any = "flattened",
+        noise: str | OutcomeNoise = "flattened",
         objective: str = "negative_sampling",
         subsample: float = 1e-3,
+        subwords: tuple[int, int] | None = None,
+        max_subwords: int = 2_000_000,
         min_count: int = 5,
         max_vocab_size: int | None = None,
         vocabulary: Iterable[Token] | None = None,
+        unknown: str = "share",
         tokenizer: TokenizerParam = None,
         pooling: str = "mean",
         pooling_smoothing: float = 1e-3,
-        max_iter: int = 5,
+        init: Init | None = None,
+        max_iter: int | Auto = "auto",
         learning_rate: float | Auto = "auto",
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
@@ -231,12 +236,16 @@ class NegativeSamplingEmbedder(
         self.noise = noise
         self.objective = objective
         self.subsample = subsample
+        self.subwords = subwords
+        self.max_subwords = max_subwords
         self.min_count = min_count
         self.max_vocab_size = max_vocab_size
         self.vocabulary = vocabulary
+        self.unknown = unknown
         self.tokenizer = tokenizer
         self.pooling = pooling
         self.pooling_smoothing = pooling_smoothing
+        self.init = init
         self.max_iter = max_iter
         self.learning_rate = learning_rate
         self.early_stopping = early_stopping
@@ -305,20 +314,22 @@ class NegativeSamplingEmbedder(
         self : object
             The updated estimator.
         """
-        resume = self.__sklearn_is_fitted__()
-        self._check_params(resume)
+        old = self._check_fit(resume=True)
         corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
         earlier_losses = getattr(self, "loss_curve_", [])
         # The count of epochs enters the seed, so that each call makes new draws.
         seed = int(make_rng(self.random_state).integers(2**62))
         streams = Streams.from_seed(seed + len(earlier_losses))
-        model = self._start(corpus, streams.weights, resume=resume, extend=resume)
-        history = self._train(model, corpus, streams, n_epochs=1, early_stopping=False)
+        model = self._start(corpus, streams.weights, old, extend=bool(old))
+        rate = self._choose_rate(n_epochs=math.inf)  # More calls may follow.
+        history = self._train(model, corpus, streams, 1, rate, early_stopping=False)
         self._finish(model, History(earlier_losses + history.loss_curve))
         return self
 
     def transform(self, X: Any) -> Vectors:
         """Average the vectors of each document's known tokens, as `pooling` says.
+
+        With `subwords`, an unseen word counts too, if one of its n-grams is known.
 
         Parameters
         ----------
@@ -334,251 +345,6 @@ class NegativeSamplingEmbedder(
         self._check_params()
         return self._pool(encode(X, tokenizer=self.tokenizer), self.pooling)
 
-    def predict(self, X: Any) -> Tokens:
-        """Return the likeliest token, given each document's mean vector as context.
-
-        Parameters
-        ----------
-        X : iterable of documents, or LineCorpus
-            Each document is a string, or a sequence of str or int tokens.
-
-        Returns
-        -------
-        tokens : ndarray of shape (n_documents,), dtype=object
-            The token of highest probability, as :meth:`score` defines it. It may be
-            one of the document's own.
-        """
-        return self.predict_top(X, 1)[:, 0]
-
-    def predict_top(self, X: Any, n: int = 10, *, exclude_seen: bool = False) -> Tokens:
-        """Return the likeliest tokens, given each document's mean vector as context.
-
-        This recommends items for a basket. It works in blocks, and never holds the
-        probability of every token for every document.
-
-        Parameters
-        ----------
-        X : iterable of documents, or LineCorpus
-            Each document is a string, or a sequence of str or int tokens.
-        n : int, default=10
-            The number of tokens for each document, if the vocabulary has that many.
-        exclude_seen : bool, default=False
-            Whether to leave out a document's own tokens. If fewer than `n` tokens
-            remain, None fills the row.
-
-        Returns
-        -------
-        tokens : ndarray of shape (n_documents, min(n, n_tokens)), dtype=object
-            The tokens in the order of :meth:`predict_proba`, likeliest first.
-        """
-        conditional = self._conditional("predict")
-        n = min(check_int("n", n), len(self.tokens_))
-        check_flag("exclude_seen", exclude_seen)
-        corpus = encode(X, tokenizer=self.tokenizer)
-        contexts, rows = self._pool(corpus, "mean"), corpus.lookup(self.vocabulary_)
-
-        def score(part: slice) -> Vectors:
-            logits = conditional.logits(contexts[part])
-            if exclude_seen:
-                offsets = corpus.offsets[part.start : part.stop + 1]
-                seen = rows[corpus.ids[offsets[0] : offsets[-1]]]
-                documents = np.repeat(np.arange(len(logits)), np.diff(offsets))
-                logits[documents[seen >= 0], seen[seen >= 0]] = -np.inf
-            return logits
-
-        with Workers(self.n_jobs) as workers:
-            logits, best = rank(score, (len(contexts), len(self.tokens_)), n, workers)
-        tokens = self.tokens_[best]
-        tokens[logits == -np.inf] = None
-        return tokens
-
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Return each token's probability, given a document's mean vector as context.
-
-        Parameters
-        ----------
-        X : iterable of documents, or LineCorpus
-            Each document is a string, or a sequence of str or int tokens.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_documents, n_tokens)
-            The columns follow `tokens_`, and each row sums to 1.
-        """
-        conditional = self._conditional("predict")
-        contexts = self._pool(encode(X, tokenizer=self.tokenizer), "mean")
-        shape = len(contexts), len(self.tokens_)
-        check_memory(
-            8 * shape[0] * shape[1],
-            f"The probabilities of {shape[1]:,} tokens in {shape[0]:,} documents",
-            "Use predict_top, or pass the documents in batches.",
-        )
-        result = np.empty(shape)
-
-        def fill(part: slice) -> None:
-            logits = conditional.logits(contexts[part])
-            result[part] = softmax(logits.astype(np.float64), axis=1)
-
-        with Workers(self.n_jobs) as workers:
-            workers.map(fill, blocks(len(contexts), 64))
-        return result
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """Return the mean log-probability of a token given its context, in nats.
-
-        ``p(w | c)`` is ``q(w) exp(s(w, c)) / keep(w)``, normalized exactly over the
-        vocabulary. Skip-gram averages over all pairs within `window`; CBOW over the
-        tokens, each given the mean of its context. Unknown tokens are dropped and
-        nothing is subsampled. Scores compare between models with the same `model`,
-        `window` and vocabulary.
-
-        Parameters
-        ----------
-        X : iterable of documents, or LineCorpus
-            Held-out documents.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        score : float
-            The normalized mean log-likelihood. Higher is better.
-        """
-        conditional = self._conditional("score")
-        corpus = encode(X, tokenizer=self.tokenizer)
-        everything = [(0, len(corpus.ids))] if len(corpus.ids) else []
-        with Workers(self.n_jobs) as workers:
-            return self._score(conditional, corpus, everything, workers)
-
-    def get_vectors(self, tokens: Any) -> Vectors:
-        """Look up vectors by token.
-
-        Parameters
-        ----------
-        tokens : str, int or iterable of them
-            A token, or several. An unknown one raises KeyError.
-
-        Returns
-        -------
-        vectors : ndarray of shape (n_components,) or (len(tokens), n_components)
-            A copy of their rows of `embeddings_`.
-        """
-        check_is_fitted(self)
-        vectors = self.embeddings_[find_rows(tokens, self.vocabulary_)]
-        return vectors[0] if is_one_token(tokens) else vectors
-
-    def most_similar(
-        self, positive: Any, negative: Any = (), n: int = 10
-    ) -> list[tuple[Token, float]]:
-        """Find the tokens nearest to a token, or to a sum and difference of tokens.
-
-        ``most_similar(["king", "woman"], ["man"])`` completes an analogy. The query
-        adds up vectors of unit length, and its own tokens are left out of the result.
-
-        Parameters
-        ----------
-        positive : str, int or iterable of them
-            The tokens to add. An unknown one raises KeyError.
-        negative : str, int or iterable of them, default=()
-            The tokens to subtract.
-        n : int, default=10
-            The most neighbours to return.
-
-        Returns
-        -------
-        neighbours : list of (token, float)
-            Tokens with their cosines, nearest first.
-        """
-        check_is_fitted(self)
-        added = find_rows(positive, self.vocabulary_)
-        subtracted = find_rows(negative, self.vocabulary_)
-        if not added + subtracted:
-            raise ValueError("The query is empty. Pass a token or more as positive.")
-        with Workers(None):
-            rows, cosines = nearest(
-                self.embeddings_, added, subtracted, check_int("n", n)
-            )
-        return list(zip(self.tokens_[rows], cosines.tolist(), strict=True))
-
-    def save_word2vec(self, path: PathLike, binary: bool = False) -> None:
-        """Write `tokens_` and `embeddings_` in word2vec's format, which gensim reads.
-
-        The file holds nothing else; :func:`sknce.save` keeps the whole model.
-
-        Parameters
-        ----------
-        path : str or path
-            The file. If writing fails, an existing one is left whole.
-        binary : bool, default=False
-            Whether to write the binary format, which is smaller and faster, or text.
-        """
-        check_is_fitted(self)
-        write_word2vec(path, self.tokens_, self.embeddings_, binary=binary)
-
-    @classmethod
-    def load_word2vec(
-        cls,
-        path: PathLike,
-        encoding: str = "utf-8",
-        *,
-        binary: bool | None = None,
-        header: bool | Auto = "auto",
-        errors: str = "strict",
-        limit: int | None = None,
-        max_dimensions: int | None = None,
-        max_distinct_tokens: int | None = None,
-        max_token_length: int | None = None,
-    ) -> Self:
-        """Make a fitted embedder from a file of vectors.
-
-        It can :meth:`transform` and find neighbours. It cannot :meth:`score` or
-        :meth:`predict`, since the file has no output vectors or counts. To keep it
-        fixed in a pipeline, wrap it in :class:`~sklearn.frozen.FrozenEstimator`.
-
-        Parameters
-        ----------
-        path : str or path
-            word2vec text or binary, GloVe or fastText ``.vec``, compressed or not.
-            The dialect is detected.
-        encoding : str, default="utf-8"
-            The encoding of the tokens.
-        binary : bool, default=None
-            Whether the file is binary, if detection should fail.
-        header : bool or "auto", default="auto"
-            Whether the first line gives the numbers of entries and dimensions. "auto"
-            takes a first line of exactly two integers for that.
-        errors : str, default="strict"
-            What to do with a token that cannot be decoded, as in :meth:`bytes.decode`:
-            raise an error, or "replace" or "ignore" the bytes in question.
-        limit : int, default=None
-            Read only this many entries. Files list the commonest tokens first.
-        max_dimensions, max_distinct_tokens, max_token_length : int, default=None
-            Move the :doc:`limits </limits>` on the file's size.
-
-        Returns
-        -------
-        embedder : NegativeSamplingEmbedder
-            With `embeddings_`, `tokens_` and `vocabulary_`. Tokens are strings.
-        """
-        tokens, vectors = read_word2vec(
-            path,
-            encoding,
-            binary=binary,
-            header=header,
-            errors=errors,
-            limit=limit,
-            max_dimensions=max_dimensions,
-            max_distinct_tokens=max_distinct_tokens,
-            max_token_length=max_token_length,
-        )
-        embedder = cls(n_components=vectors.shape[1])
-        embedder._set_tokens(tokens)
-        embedder.embeddings_ = vectors
-        return embedder
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "embeddings_")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
@@ -588,70 +354,62 @@ class NegativeSamplingEmbedder(
     def _n_features_out(self) -> int:
         return self.embeddings_.shape[1]
 
-    def _check_params(self, resume: bool = False) -> None:
-        check_shared_params(self, auto=["learning_rate"])
-        check_option("model", self.model, ("skipgram", "cbow"))
-        check_option("objective", self.objective, ("negative_sampling", "binary"))
-        check_option("pooling", self.pooling, ("mean", "weighted"))
-        check_real("pooling_smoothing", self.pooling_smoothing, 0, closed="neither")
-        check_real("subsample", self.subsample, 0)
-        if self.window is not None:
-            fix = "Use window=1 or more, or None for the whole document."
-            check_int("window", self.window, fix=fix)
-        check_memory(
-            4 * (int(self.k) + 1) * int(self.n_components),
-            f"The rows of one window, with k={self.k} and "
-            f"n_components={self.n_components},",
-            "Lower k or n_components.",
+    def _check_fit(self, resume: bool) -> State:
+        """Check the parameters; return the attributes to continue from, if any."""
+        self._check_params()
+        if not (resume and self.__sklearn_is_fitted__()):
+            return {}
+        fitted = {"n_components": self._n_features_out}
+        require_unchanged(fitted, {"n_components": self.n_components})
+        warn_if_changed(self._starting_params(), getattr(self, "_started_with", {}))
+        return dict(vars(self))
+
+    def _starting_params(self) -> SimpleNamespace:
+        """Return the parameters whose change a continued fit cannot follow in full."""
+        init = summarize_init(self.init)
+        return SimpleNamespace(model=self.model, tokenizer=self.tokenizer, init=init)
+
+    def _choose_rate(self, n_epochs: float) -> float:
+        return or_auto(
+            self.learning_rate, _AUTO_LEARNING_RATES[self.model].at(n_epochs)
         )
-        if resume:
-            fitted = {"n_components": self._n_features_out}
-            require_unchanged(fitted, {"n_components": self.n_components})
-            warn_if_changed(self, getattr(self, "_started_with", {}))
-
-    def _windows(self) -> Windows:
-        window = None if self.window is None else int(self.window)
-        return Windows(
-            self.model == "cbow", window, int(self.k), int(self.n_components)
-        )
-
-    def _first_step(self) -> float:
-        return or_auto(self.learning_rate, _AUTO_LEARNING_RATES[self.model])
-
-    def _set_tokens(self, tokens: Tokens) -> None:
-        self.tokens_ = tokens
-        self.vocabulary_ = {token: row for row, token in enumerate(tokens)}
 
     def _fit(self, X: Any) -> Corpus:
-        resume = (
-            check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
-        )
-        self._check_params(resume)
+        old = self._check_fit(resume=check_flag("warm_start", self.warm_start))
         corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
         streams = Streams.from_seed(self.random_state)
-        model = self._start(corpus, streams.weights, resume=resume, extend=False)
+        model = self._start(corpus, streams.weights, old, extend=False)
+        n_epochs = _AUTO_EPOCHS.count(self.max_iter, len(corpus.ids))
+        rate = self._choose_rate(n_epochs)
         history = self._train(
-            model, corpus, streams, self.max_iter, self.early_stopping
+            model, corpus, streams, n_epochs, rate, self.early_stopping
         )
         self._finish(model, history)
+        lonely = self.tokens_[~self.has_vector_ & (self.token_counts_ > 0)]
         if not any(history.loss_curve):
             warnings.warn(
                 "Nothing was learned: no document had two tokens left after min_count "
                 f"and subsample={self.subsample}. Lower min_count, or use subsample=0.",
-                UserWarning,
+                stacklevel=4,
+            )
+        elif len(lonely):
+            warnings.warn(
+                f"{len(lonely):,} of the {len(self.tokens_):,} tokens never shared a "
+                f"training document with another: {reprlib.repr(lonely.tolist())}. "
+                "Their vectors are still random, so they are never given as "
+                "neighbours. has_vector_ marks the others.",
                 stacklevel=4,
             )
         return corpus
 
-    def _start(self, corpus: Corpus, rng: Rng, *, resume: bool, extend: bool) -> Model:
-        """Replace the fit by a vocabulary and its noise; return the starting model."""
-        old = dict(vars(self)) if resume else {}
+    def _choose_tokens(self, corpus: Corpus, old: State) -> None:
+        """Replace the fit by a vocabulary that extends the `old` one, and its noise."""
         rules: dict[str, Any] = {
             "min_count": self.min_count,
             "max_vocab_size": self.max_vocab_size,
             "vocabulary": self.vocabulary,
         }
-        if extend:
+        if old:
             old_counts = old.get("token_counts_", np.zeros(len(self.tokens_), np.int64))
             tokens, counts = extend_vocabulary(
                 self.tokens_, old_counts, corpus.tokens, corpus.counts, **rules
@@ -659,22 +417,39 @@ class NegativeSamplingEmbedder(
         else:
             tokens, counts = select_vocabulary(corpus.tokens, corpus.counts, **rules)
         clear_fitted(self)
-        # A continued fit follows a change of any other parameter in full.
-        started_with = describe_params(self, ["model", "tokenizer"])
-        self._started_with = old.get("_started_with", started_with)
-        self._set_tokens(tokens)
-        self.token_counts_ = counts
+        self.tokens_, self.token_counts_ = tokens, counts
+        self._derive()
         self.noise_ = fit_discrete_noise(self.noise, counts, tokens)
         self.keep_probabilities_ = keep_probabilities(counts, self.subsample)
+        is_out = corpus.lookup(self.vocabulary_) < 0
+        earlier = old.get("_left_out", LeftOut())
+        self._left_out = earlier.plus(corpus.tokens[is_out], corpus.counts[is_out])
 
-        model = Model(len(tokens), int(self.n_components), rng)
+    def _start(self, corpus: Corpus, rng: Rng, old: State, *, extend: bool) -> Model:
+        """Choose the vocabulary, and return the model that training starts from."""
+        self._choose_tokens(corpus, old if extend else {})
+        params = self._starting_params()
+        started_with = describe_params(params, vars(params))
+        self._started_with = old.get("_started_with", started_with)
+
+        tokens, n_components = self.tokens_, int(self.n_components)
+        subwords = None
+        if self.subwords is not None:
+            lengths, limit = check_lengths(self.subwords), int(self.max_subwords)
+            subwords = Subwords.index(tokens, self.token_counts_, lengths, limit)
+        model = Model(len(tokens), n_components, rng, subwords)
         if self.objective == "binary":
             model.log_partition = old.get("log_partition_", 0.0)
-        if resume:
+        origins = np.full(len(tokens), -1)
+        if old:
             origins = np.array([old["vocabulary_"].get(token, -1) for token in tokens])
-            model.inputs.copy_rows(old["embeddings_"], origins)
-            if "context_embeddings_" in old:
-                model.outputs.copy_rows(old["context_embeddings_"], origins)
+        if self.init is not None and origins.min() < 0:
+            model.adopt(*look_up_init(self.init, tokens, n_components))
+        if old:
+            model.adopt(old["embeddings_"], origins, old["_subwords"])
+            model.has_vector[origins >= 0] = old["has_vector_"][origins[origins >= 0]]
+        if "context_embeddings_" in old:
+            model.outputs.copy_rows(old["context_embeddings_"], origins)
         return model
 
     def _train(
@@ -683,101 +458,50 @@ class NegativeSamplingEmbedder(
         corpus: Corpus,
         streams: Streams,
         n_epochs: int,
+        rate: float,
         early_stopping: bool,
     ) -> History:
+        def score() -> float:
+            conditional = self._conditional(model.word_vectors(), model.outputs.padded)
+            return self._score(conditional, corpus, workers, is_held)
+
+        stopping = None
+        is_trained: Mask | bool = True
+        if early_stopping:
+            fraction = self.validation_fraction
+            corpus, is_held = hold_out_documents(corpus, fraction, streams.hold_out)
+            stopping, is_trained = EarlyStopping.watching(model, score, self), ~is_held
         rows = corpus.lookup(self.vocabulary_)
-        sieve = Sieve(corpus.ids, corpus.offsets, rows, self.keep_probabilities_[rows])
-        plan = plan_spans(corpus.offsets, self._windows())
+        keep = self.keep_probabilities_
+        sieve = Sieve(corpus.ids, corpus.offsets, rows, keep[rows], is_trained)
+        model.mark_trained(sieve.find_paired(len(keep)))
         with Workers(self.n_jobs) as workers:
-            stopping = None
-            if early_stopping:
-                if len(plan.spans) < 2:
-                    raise ValueError(
-                        f"A corpus of {plan.n_tokens} tokens is too short to hold some "
-                        "out. Pass more text, or use early_stopping=False."
-                    )
-                count = round(self.validation_fraction * len(plan.spans))
-                is_held = hold_out(np.arange(len(plan.spans)), count, streams.hold_out)
-                held_out = plan.spans[is_held].tolist()
-                plan = replace(plan, spans=plan.spans[~is_held])
-
-                def score() -> float:
-                    inputs, outputs = model.inputs.padded, model.outputs.padded
-                    conditional = Conditional(inputs, outputs, self._output_bias())
-                    return self._score(conditional, corpus, held_out, workers)
-
-                stopping = EarlyStopping.watching(model, score, self)
             task = WindowTask(
                 model,
                 sieve,
-                plan,
+                plan_spans(corpus.offsets, self._windows()),
                 noise=self.noise_.probabilities_,
-                kept_counts=self.token_counts_ * self.keep_probabilities_,
-                learning_rate=self._first_step(),
+                kept_counts=self.token_counts_ * keep,
+                learning_rate=rate,
                 n_epochs=n_epochs,
                 workers=workers,
                 streams=streams,
             )
-            return run_epochs(
+            history = run_epochs(
                 task,
                 max_iter=n_epochs,
-                learning_rate=self._first_step(),
+                learning_rate=rate,
                 stopping=stopping,
                 verbose=self.verbose,
             )
+        if not (model.inputs.is_finite() and model.outputs.is_finite()):
+            raise DivergenceError.at(rate, "the vectors are not finite")
+        return history
 
     def _finish(self, model: Model, history: History) -> None:
-        if not (model.inputs.is_finite() and model.outputs.is_finite()):
-            raise DivergenceError.at(self._first_step(), "the vectors are not finite")
-        self.embeddings_: Vectors = model.inputs.compact()
-        self.context_embeddings_ = model.outputs.compact()
+        self.embeddings_, self.context_embeddings_ = model.finish()
+        self.has_vector_, self._subwords = model.has_vector, model.subwords
         if model.log_partition is not None:
             self.log_partition_ = model.log_partition
         self.loss_curve_, self.n_iter_ = history.loss_curve, history.n_iter
         self.validation_scores_ = history.validation_scores
-
-    def _output_bias(self) -> NDArray[np.float64]:
-        """Return log q - log keep, which undoes the noise and the subsampling."""
-        q = np.maximum(self.noise_.probabilities_, np.finfo(np.float64).tiny)
-        return np.log(q) - np.log(self.keep_probabilities_)
-
-    def _conditional(self, verb: str) -> Conditional:
-        check_is_fitted(self)
-        self._check_params()
-        if not hasattr(self, "context_embeddings_"):
-            raise ValueError(
-                f"This model cannot {verb}: it was loaded from a word2vec file, which "
-                "holds no context_embeddings_, counts or noise to make probabilities "
-                "from. Use sknce.save and sknce.load to keep a whole model."
-            )
-        inputs = np.ascontiguousarray(self.embeddings_, dtype=np.float32)
-        return Conditional(inputs, self.context_embeddings_, self._output_bias())
-
-    def _score(
-        self,
-        conditional: Conditional,
-        corpus: Corpus,
-        ranges: list[tuple[int, int]],
-        workers: Workers,
-    ) -> float:
-        sieve = Sieve(corpus.ids, corpus.offsets, corpus.lookup(self.vocabulary_), 1.0)
-        windows = self._windows()
-        reach = windows.reach(len(corpus.ids))
-        spans = (sieve.select(start, stop, reach, 0) for start, stop in ranges)
-        return conditional.mean_log_likelihood(spans, reach, windows.is_cbow, workers)
-
-    def _pool(self, corpus: Corpus, pooling: str) -> Vectors:
-        rows = corpus.lookup(self.vocabulary_)
-        weights = np.ones(len(rows))
-        if pooling == "weighted":
-            counts = getattr(self, "token_counts_", None)
-            weights = pooling_weights(counts, len(self.tokens_), self.pooling_smoothing)
-            weights = weights[rows]
-        return pool_documents(corpus, rows, weights, self.embeddings_)
-
-    def _check_state(self, check: fields.Check) -> None:
-        super()._check_state(check)
-        absent = _TRAINED_FIELDS.keys() - self.to_state()
-        check.require(
-            len(absent) in (0, len(_TRAINED_FIELDS)), min(absent, default=""), "present"
-        )

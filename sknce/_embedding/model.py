@@ -2,11 +2,13 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
+from sknce._embedding.subwords import Subwords
 from sknce._kernels.window import aligned_zeros, padded_width
 from sknce._training import blocks
 from sknce._utils.memory import check_memory
-from sknce._utils.typing import Indices, Rng
+from sknce._utils.typing import Indices, Mask, Rng
 
 Vectors = NDArray[np.float32]
 
@@ -55,19 +57,74 @@ _Snapshot = tuple[Vectors, Vectors, float | None]
 class Model:
     """The input vectors, which start small and random, and the output vectors, at zero.
 
-    `log_partition` stays None under negative sampling.
+    With `subwords`, the inputs are the rows of its table, and `weights` turns them into
+    the words' vectors. `log_partition` stays None under negative sampling.
     """
 
-    def __init__(self, n_tokens: int, n_components: int, rng: Rng) -> None:
+    def __init__(
+        self,
+        n_tokens: int,
+        n_components: int,
+        rng: Rng,
+        subwords: tuple[Subwords, csr_array] | None = None,
+    ) -> None:
+        self.subwords = subwords[0] if subwords else None
+        self.weights = subwords[1] if subwords else None
+        n_inputs = n_tokens if self.weights is None else self.weights.shape[1]
         check_memory(
-            2 * 4 * n_tokens * padded_width(n_components),
+            4 * (n_inputs + n_tokens) * padded_width(n_components),
             f"The vectors of {n_tokens:,} tokens, with n_components={n_components},",
-            "Lower n_components or max_vocab_size, or raise min_count.",
+            "Lower n_components, max_vocab_size or max_subwords, or raise min_count.",
         )
-        self.inputs = PaddedMatrix(n_tokens, n_components)
+        self.inputs = PaddedMatrix(n_inputs, n_components)
         self.outputs = PaddedMatrix(n_tokens, n_components)
         self.inputs.randomize(rng, 1 / n_components)
         self.log_partition: float | None = None
+        #: Whether a token's vector is anything more than its random start.
+        self.has_vector = np.zeros(n_tokens, bool)
+
+    def adopt(
+        self, vectors: Vectors, origins: Indices, earlier: Subwords | None = None
+    ) -> None:
+        """Give token i the vector ``vectors[origins[i]]``, unless that index is -1.
+
+        An n-gram starts from its `earlier` vector, or else from the mean of its words'.
+        """
+        self.has_vector |= origins >= 0
+        if self.subwords is None or self.weights is None:
+            self.inputs.copy_rows(vectors, origins)
+            return
+        words = np.flatnonzero(origins >= 0)
+        weights, wanted = self.weights[words], vectors[origins[words]]
+        table, uses = self.inputs.values, (weights.T > 0).astype(np.float32).tocsr()
+        used = np.flatnonzero(n_uses := np.diff(uses.indptr))
+        table[used] = (uses[used] @ wanted) / n_uses[used, None].astype(np.float32)
+        if earlier is not None:
+            rows, old_rows = self.subwords.rows, earlier.find(self.subwords.keys)
+            sources = np.full(len(table), -1)
+            sources[rows[old_rows >= 0]] = old_rows[old_rows >= 0]
+            self.inputs.copy_rows(earlier.table, sources)
+        # Each word's own row makes up the difference from its wanted vector.
+        composed = (weights @ self.inputs.padded)[:, : table.shape[1]]
+        table[words] += (wanted - composed) / self.weights.diagonal()[words, None]
+
+    def mark_trained(self, is_trained: Mask) -> None:
+        """Record that training moves these tokens, and those that share an n-gram."""
+        if self.weights is not None:
+            is_trained = self.weights @ (self.weights.T @ is_trained) > 0
+        self.has_vector |= is_trained
+
+    def word_vectors(self) -> Vectors:
+        """Return each token's input vector, with its padding."""
+        padded = self.inputs.padded
+        return padded if self.weights is None else self.weights @ padded
+
+    def finish(self) -> tuple[Vectors, Vectors]:
+        """End training, and return each token's input and output vector."""
+        inputs = self.inputs.compact()
+        if self.subwords is not None and self.weights is not None:
+            self.subwords.table, inputs = inputs, self.weights @ inputs
+        return inputs, self.outputs.compact()
 
     def snapshot(self) -> _Snapshot:
         """Return a copy of the parameters."""

@@ -1,58 +1,70 @@
-"""Queries by token: vectors, and nearest neighbours by cosine."""
+"""Reading a query for neighbours, and the cosines that answer it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sknce._embedding.model import Vectors
+from sknce._utils.typing import Floats
 
 
-def is_one_token(query: Any) -> bool:
+def is_one_token(query: object) -> bool:
     """Tell a single token from a collection of tokens."""
     return isinstance(query, str | bytes) or not isinstance(query, Iterable)
 
 
-def find_rows(query: Any, vocabulary: Mapping[Any, int]) -> list[int]:
-    """Return the row of a token, or of each of several."""
-    rows = []
-    for token in [query] if is_one_token(query) else query:
-        if not is_one_token(token):
-            raise TypeError(
-                f"A query is a token or a flat list of tokens, but it holds {token!r}."
-            )
-        if token not in vocabulary:
-            token = token.item() if isinstance(token, np.generic) else token
-            raise KeyError(
-                f"{token!r} is not in the vocabulary, whose first token is "
-                f"{next(iter(vocabulary))!r}. Test with `token in model.vocabulary_`."
-            )
-        rows.append(vocabulary[token])
-    return rows
+def read_terms(
+    query: Any, n_components: int, vocabulary: Container[object]
+) -> Iterator[tuple[Any, float]]:
+    """Yield each token or vector of a query, with its weight."""
+    if is_one_token(query):
+        yield query, 1.0
+        return
+    terms = list(query)
+    # A bare pair of integers is two tokens, as any other sequence of them is.
+    is_pair = _is_weighted(query) and not isinstance(query[1], Integral)
+    # Integer tokens may arrive as floats, as from a column that had gaps.
+    is_vector = _is_vector(terms) and (
+        len(terms) == n_components or not all(x in vocabulary for x in terms)
+    )
+    for term in [query] if is_pair else [terms] if is_vector else terms:
+        weight = 1.0
+        if _is_weighted(term):
+            term, weight = term[0], float(term[1])
+        if not is_one_token(term):
+            term = list(term)
+            if len(term) != n_components or not _is_vector(term):
+                raise TypeError(
+                    "A query is a flat list of tokens, (token, weight) pairs and "
+                    f"vectors of {n_components} floats, but it holds {term!r:.80}."
+                )
+            term = np.asarray(term, np.float64)
+        if not np.isfinite([weight, *([] if is_one_token(term) else term)]).all():
+            raise ValueError("The query holds NaN or infinity. Pass finite numbers.")
+        yield term, weight
 
 
-def _lengths(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
+def _is_weighted(term: object) -> bool:
+    return (
+        isinstance(term, tuple)
+        and len(term) == 2
+        and isinstance(term[1], Real)
+        and not isinstance(term[0], float | np.floating)
+    )
+
+
+def _is_vector(values: list[object]) -> bool:
+    is_whole = all(isinstance(x, Integral) for x in values)
+    return all(isinstance(x, Real) for x in values) and not is_whole
+
+
+def lengths(vectors: Floats) -> Floats:
     """Return each row's length, or 1 for a zero row, whose cosines are thus 0."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    return np.where(lengths > 0, lengths, 1)
+    found = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
+    return np.where(found > 0, found, 1)
 
 
-def nearest(
-    vectors: Vectors, positive: list[int], negative: list[int], n: int
-) -> tuple[NDArray[np.intp], NDArray[np.floating]]:
-    """Return the `n` other rows nearest to a signed sum of unit rows, and cosines.
-
-    This is the vector offset method of Mikolov, Yih and Zweig (2013).
-    """
-    given = positive + negative
-    signs = np.repeat([1.0, -1.0], [len(positive), len(negative)])
-    query = (signs / _lengths(vectors[given])) @ vectors[given]
-    query /= _lengths(query[None])
-    cosines = vectors @ query.astype(np.float32) / _lengths(vectors)
-
-    others = np.delete(np.arange(len(vectors)), given)
-    if n < len(others):
-        others = others[cosines[others] >= np.partition(cosines[others], -n)[-n]]
-    best = others[np.argsort(-cosines[others], kind="stable")[:n]]
-    return best, cosines[best]
+def unit(vectors: Floats) -> Floats:
+    """Return a vector, or each row of a matrix, scaled to a length of 1."""
+    return vectors / lengths(vectors)[..., None]

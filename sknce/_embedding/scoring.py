@@ -1,7 +1,5 @@
 """Exactly normalized probabilities from a pair of embedding matrices."""
 
-from collections.abc import Iterable
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,17 +8,26 @@ from sknce._embedding.spans import Span
 from sknce._kernels.documents import context_means
 from sknce._nn import Parameter, SampledOutput
 from sknce._training import Workers, blocks
+from sknce._utils.typing import Indices
 
 _ROWS_AT_ONCE = 512
 
 
 class Conditional(SampledOutput):
-    """``p(w given h)``, in proportion to ``exp(outputs[w] . h + bias[w])``."""
+    """``p(w given h)``, in proportion to ``exp(outputs[w] . h + bias[w])``.
+
+    A context of unknown tokens predicts `log_unigram` instead.
+    """
 
     def __init__(
-        self, inputs: Vectors, outputs: Vectors, bias: NDArray[np.float64]
+        self,
+        inputs: Vectors,
+        outputs: Vectors,
+        bias: NDArray[np.float64],
+        log_unigram: NDArray[np.float64],
     ) -> None:
-        self.inputs = inputs
+        self.inputs = np.ascontiguousarray(inputs, dtype=np.float32)
+        self.log_unigram = log_unigram
         self.weights = Parameter(outputs, table=True)
         self.bias = Parameter(bias[:, None], table=True)
 
@@ -30,47 +37,42 @@ class Conditional(SampledOutput):
         logits += self.bias.value.T
         return logits
 
-    def mean_log_likelihood(
-        self, spans: Iterable[Span], reach: int, is_cbow: bool, workers: Workers
-    ) -> float:
-        """Average over each centre (CBOW), or each pair of centre and context word.
+    def log_likelihood_of_windows(
+        self, span: Span, reach: int, is_cbow: bool, workers: Workers
+    ) -> tuple[float, float, float]:
+        """Sum the known targets' log-probability, and count known and unknown ones.
 
-        The score is linear in the context vector, so a centre's pairs add up to
-        their number times the score of their mean. And a word is context as often
-        as it has context, which counts the uses of each word's normalizer.
+        The token ``len(inputs)`` is unknown. In CBOW each centre is one target, and in
+        skip-gram it is one for each of its context words. The score is linear in the
+        context vector, so a centre's pairs add up to their number times the score of
+        their mean. A word is context as often as it has context, which counts the uses
+        of its normalizer.
         """
-        total = count = 0.0
+        total, n_known, n_targets = np.zeros(3)
         uses = np.zeros(len(self.inputs))
         size = _ROWS_AT_ONCE * workers.n_threads
-        for span in spans:
-            for centres, n_context, means in context_means(
-                span, self.inputs, reach, size
-            ):
-                scores = self.scores(means, centres)
-                if is_cbow:
-                    contexts = means.astype(np.float32)
-                    everyone = np.arange(len(contexts))
-                    scores -= self._log_partitions(contexts, everyone, workers)
-                    total += scores.sum()
-                    count += len(scores)
-                else:
-                    np.add.at(uses, centres, n_context.astype(np.float64))
-                    total += float(scores @ n_context)
-                    count += n_context.sum()
-        if not count:
-            raise ValueError(
-                "There is nothing to score: no document holds two tokens that the "
-                "model knows. Pass more text, or fit with a lower min_count."
-            )
-        if not is_cbow:
-            used = np.flatnonzero(uses)
-            log_partitions = self._log_partitions(self.inputs, used, workers)
-            total -= float(uses[used] @ log_partitions)
-        return float(total / count)
+        for batch in context_means(span, self.inputs, reach, size):
+            centres, n_pairs, n_informed, means = batch
+            if is_cbow:
+                n_pairs, n_informed = np.minimum(n_pairs, 1), np.minimum(n_informed, 1)
+            n_targets += n_pairs.sum()
+            known = np.flatnonzero(centres < len(uses))
+            n_known += n_pairs[known].sum()
+            total += (n_pairs - n_informed)[known] @ self.log_unigram[centres[known]]
+            known = known[n_informed[known] > 0]
+            total += n_informed[known] @ self.scores(means[known], centres[known])
+            if is_cbow:
+                contexts = means.astype(np.float32)
+                total -= self._log_partitions(contexts, known, workers).sum()
+            else:
+                np.add.at(uses, centres[known], n_informed[known].astype(np.float64))
+        used = np.flatnonzero(uses)
+        total -= uses[used] @ self._log_partitions(self.inputs, used, workers)
+        return float(total), float(n_known), float(n_targets - n_known)
 
     def _log_partitions(
-        self, vectors: Vectors, rows: NDArray[np.intp], workers: Workers
+        self, vectors: Vectors, rows: Indices, workers: Workers
     ) -> NDArray[np.float64]:
         parts = [rows[part] for part in blocks(len(rows), _ROWS_AT_ONCE)]
         found = workers.map(lambda part: self.log_partition(vectors[part]), parts)
-        return np.concatenate(found)
+        return np.concatenate([[], *found])

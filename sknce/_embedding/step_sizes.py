@@ -1,5 +1,7 @@
 """How far one update may move a row: what keeps the kernel's shortcuts stable."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,9 +16,12 @@ _SKIPGRAM_GROUP = 2
 _PAIRS_PER_INPUT = 4
 _FULL_RATE_VISITS = 1000
 _FULL_RATE_FREQUENCY = 5e-4
-_PRIVATE_ROWS = 2048  # Each thread copies this many rows of each matrix.
+# Each of two threads copies the first rows of each matrix, up to both of these limits.
+_PRIVATE_ROWS = 2048
 _PRIVATE_FLOATS = 2**20
-_SETTLING_VISITS = 1000
+# Many threads copy fewer rows and merge them more often, down to both of these.
+_MIN_PRIVATE_ROWS = 32
+_MIN_TOKENS_PER_MERGE = 256
 
 
 def stable_sizes(
@@ -45,17 +50,25 @@ def token_rates(visits: NDArray[np.float64]) -> NDArray[np.float32]:
     return np.cbrt(1 / np.maximum(visits / enough, 1)).astype(np.float32)
 
 
-def merge_scales(
-    plan: SpanPlan, noise: NDArray[np.float64], n_threads: int
-) -> NDArray[np.float64]:
-    """Return the share of a thread's change to pass on, for each private row.
+class Merging(NamedTuple):
+    """How many of the commonest rows each thread copies, and how it merges them."""
 
-    Changes add up, unless a row is visited so often that each thread has gone the
-    whole way; then they are averaged. With more than two threads the sum diverges
-    and the mean learns too slowly, so all rows are shared.
+    n_private: int
+    n_merges: int  # This many in each span.
+    damping: float
+
+
+def plan_merging(plan: SpanPlan, n_threads: int) -> Merging:
+    """Return a merging that learns about as well as one thread does.
+
+    A thread's copy lacks what all the others have learned since its last merge. So the
+    more threads there are, the more often they merge, and the more they discount
+    changes that repeat each other. They copy fewer rows, to keep merging cheap.
     """
-    if n_threads != 2:
-        return np.empty(0)
+    if n_threads == 1:
+        return Merging(0, 1, 0.0)
+    span_tokens = plan.n_tokens // len(plan.spans)
+    n_merges = max(1, min((n_threads - 1) ** 2, span_tokens // _MIN_TOKENS_PER_MERGE))
     n_rows = min(_PRIVATE_ROWS, _PRIVATE_FLOATS // plan.windows.n_components)
-    visits = noise[:n_rows] * (2 * plan.n_tokens / len(plan.spans))
-    return (1 + np.exp(-visits / _SETTLING_VISITS)) / 2
+    n_private = max(n_rows // (n_threads - 1) ** 2, _MIN_PRIVATE_ROWS)
+    return Merging(n_private, n_merges, min((n_threads - 1) / 4, 1.0))

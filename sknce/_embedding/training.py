@@ -9,17 +9,18 @@ from numpy.typing import NDArray
 
 from sknce._embedding.model import Model
 from sknce._embedding.spans import SPAN_WORK, SpanPlan
-from sknce._embedding.step_sizes import merge_scales, stable_sizes, token_rates
+from sknce._embedding.step_sizes import plan_merging, stable_sizes, token_rates
 from sknce._kernels.documents import Sieve
-from sknce._kernels.window import Rows, WindowKernel
+from sknce._kernels.window import ComposedRows, Rows, WindowKernel
 from sknce._training import Streams, Workers, blocks, checkpoint
 from sknce.noise.discrete import AliasTable
 
-_SPANS_PER_STEP = 8  # Each thread trains about this many at one learning rate.
-_MIN_STEPS = 200  # A fit has at least this many, so the learning rate falls smoothly.
+_SPANS_PER_STEP = 8  # For each thread. Between steps, Python handles Ctrl-C.
 # Every pair moves log Z, so it takes only this share of the vectors' learning rate.
 _LOG_PARTITION_RATE = 0.05
 _SHUFFLE_TOKENS = 2**19
+# Words that share n-grams correct the same errors, so their changes are discounted.
+_SUBWORD_DAMPING = 1.0
 
 _Totals = tuple[float, float]
 _Batch = tuple[NDArray[np.int64], int]
@@ -31,7 +32,7 @@ class WindowTask:
     The spans are shuffled only within runs of half a million tokens, so a large corpus
     is read nearly in order. Each thread takes the next span when it is free, and
     updates the model without locks. Threads that write to the same rows slow each other
-    down, so each changes the commonest rows in a copy, which it merges after each span.
+    down, so each changes the commonest rows in a copy, which it merges often.
     """
 
     def __init__(
@@ -55,19 +56,20 @@ class WindowTask:
 
         worth_a_thread = int(n_spans * plan.mean_work / (2 * SPAN_WORK))
         n_threads = max(1, min(workers.n_threads, worth_a_thread))
-        size = min(max(n_spans * n_epochs // _MIN_STEPS, 1), _SPANS_PER_STEP)
-        if n_threads > 1:  # Longer steps spend less time waiting for their last span.
-            size = n_threads * max(size, _SPANS_PER_STEP // 2)
-        self.steps = blocks(n_spans, size)
+        self.steps = blocks(n_spans, n_threads * _SPANS_PER_STEP)
 
-        scales = merge_scales(plan, noise, n_threads)
+        self.fall_per_step = learning_rate / max(n_epochs * len(self.steps), 1)
+
+        n_private, self.n_merges, damping = plan_merging(plan, n_threads)
         group_size, block_inputs = stable_sizes(windows, noise, learning_rate)
         rates = None if windows.is_cbow else token_rates(kept_counts * n_epochs)
         table = AliasTable(noise)
         self.kernels = [
             WindowKernel(
-                Rows(model.inputs.padded, scales),
-                Rows(model.outputs.padded, scales),
+                Rows(model.inputs.padded, n_private, damping)
+                if model.weights is None
+                else ComposedRows(model.inputs.padded, model.weights, _SUBWORD_DAMPING),
+                Rows(model.outputs.padded, n_private, damping),
                 table.threshold,
                 table.alias,
                 k=windows.k,
@@ -96,32 +98,33 @@ class WindowTask:
 
     def step(self, batch: _Batch, learning_rate: float) -> _Totals:
         spans, seed = batch
-        work = partial(self._train_spans, iter(spans.tolist()), seed, learning_rate)
+        # The rate goes on falling within a step, which may be much of an epoch.
+        rates = learning_rate - self.fall_per_step * np.arange(len(spans)) / len(spans)
+        queue = iter(list(zip(spans.tolist(), rates.tolist(), strict=True)))
+        work = partial(self._train_spans, queue, seed)
         is_slow = self.plan.mean_work + self.plan.work_of_heaviest_token > 2 * SPAN_WORK
         loss, count = np.sum(self.workers.map(work, self.kernels, is_slow=is_slow), 0)
         return float(loss), float(count)
 
     def _train_spans(
         self,
-        queue: Iterator[list[int]],
+        queue: Iterator[tuple[list[int], float]],
         seed: int,
-        learning_rate: float,
         kernel: WindowKernel,
     ) -> _Totals:
         model = self.model
         loss = count = 0.0
         kernel.merge()
-        for start, stop in queue:
+        for (start, stop), learning_rate in queue:
             span = self.sieve.select(start, stop, self.reach, seed)
             # Binary NCE's logit is (s + log q - log Z) - log kq = s - log Z - log k.
             if model.log_partition is not None:
                 kernel.offset = -model.log_partition - self.log_k
             span_loss, span_count = kernel.train(
-                span, learning_rate, seed + 2**62 + start
+                span, learning_rate, seed + 2**62 + start, self.n_merges
             )
             if model.log_partition is not None:
                 model.log_partition = -kernel.offset - self.log_k
-            kernel.merge()
             loss += span_loss
             count += span_count
             checkpoint()

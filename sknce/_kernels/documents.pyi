@@ -3,6 +3,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+_Counts = NDArray[np.int64]
 _Span = tuple[NDArray[np.int32], NDArray[np.int64], int, int]
 
 class Sieve:
@@ -12,8 +13,10 @@ class Sieve:
         offsets: NDArray[np.int64],
         rows: NDArray[np.int32],
         keep: NDArray[np.float64] | float,
+        documents: NDArray[np.bool_] | bool = True,
     ) -> None: ...
     def select(self, start: int, stop: int, reach: int, seed: int) -> _Span: ...
+    def find_paired(self, n_rows: int) -> NDArray[np.bool_]: ...
 
 def pool(
     ids: NDArray[np.int32],
@@ -25,4 +28,4 @@ def pool(
 ) -> None: ...
 def context_means(
     span: _Span, vectors: NDArray[np.float32], reach: int, size: int
-) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.float64]]]: ...
+) -> Iterator[tuple[_Counts, _Counts, _Counts, NDArray[np.float64]]]: ...

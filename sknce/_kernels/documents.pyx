@@ -1,6 +1,6 @@
 """Passes over encoded documents: choosing their tokens, and adding up their vectors."""
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 import numpy as np
 
@@ -14,21 +14,23 @@ cdef class Sieve:
 
     Id i becomes ``rows[i]`` and is kept with probability ``keep[i]``; a negative row
     is never kept. A token's fate depends only on the seed and its position, so
-    spans that overlap agree.
+    spans that overlap agree. `documents` may mark the only documents to keep.
     """
 
     cdef const int32_t[::1] ids
     cdef const int64_t[::1] offsets
-    cdef const int64_t[::1] entries  # The row, under 31 bits of keep's threshold.
+    cdef const int64_t[::1] entries  # Keep's threshold in the high half, the row low.
+    cdef const uint8_t[::1] documents
     cdef object offset_array
 
-    def __init__(self, ids, offsets, rows, keep):
+    def __init__(self, ids, offsets, rows, keep, documents=True):
         self.ids, self.offsets = ids, offsets
         self.offset_array = offsets = np.asarray(offsets)
         if offsets[0] or offsets[len(offsets) - 1] != len(ids):
             raise ValueError("The offsets do not cover the tokens.")
         if np.any(offsets[1:] < offsets[:len(offsets) - 1]):
             raise ValueError("The offsets must not fall.")
+        self.documents = np.full(len(offsets) - 1, documents, np.uint8)
         thresholds = np.where(rows < 0, 0, np.ceil(keep * 2.0**30)).astype(np.int64)
         self.entries = thresholds << 32 | np.maximum(rows, 0)
 
@@ -64,22 +66,51 @@ cdef class Sieve:
         cdef int64_t[::1] offsets = offset_array
         cdef int64_t at = start, low = first, high = first, last, document_end
         with nogil:
-            while low > 0 and at > begin:
+            while low > 0 and at > begin and self.documents[first_document]:
                 at -= 1
                 low -= self.is_kept(at, seed, &tokens[low - 1])
             at = start
             for document in range(1, n_documents + 1):
                 document_end = min(self.offsets[first_document + document], stop)
+                if not self.documents[first_document + document - 1]:
+                    at = document_end
                 while at < document_end:
                     high += self.is_kept(at, seed, &tokens[high])
                     at += 1
                 offsets[document] = high - low
             last = high
+            if not self.documents[first_document + n_documents - 1]:
+                at = end
             while high - last < reach and at < end:
                 high += self.is_kept(at, seed, &tokens[high])
                 at += 1
             offsets[n_documents] = high - low
         return token_array[low:high], offset_array, first - low, last - low
+
+    def find_paired(self, Py_ssize_t n_rows):
+        """Mark the rows that share a document with a token that may be kept."""
+        result = np.zeros(n_rows, dtype=np.uint8)
+        cdef uint8_t[::1] is_paired = result
+        cdef Py_ssize_t document, at
+        cdef int64_t entry
+        cdef int32_t previous
+        if not (
+            are_documents(self.ids, self.offsets, self.entries.shape[0])
+            and np.max(np.asarray(self.entries) & 0x7FFFFFFF, initial=0) < n_rows
+        ):
+            raise ValueError("The encoded corpus holds an id that is out of range.")
+        with nogil:
+            for document in range(self.documents.shape[0]):
+                if not self.documents[document]:
+                    continue
+                previous = -1
+                for at in range(self.offsets[document], self.offsets[document + 1]):
+                    entry = self.entries[self.ids[at]]
+                    if entry >> 32:
+                        if previous >= 0:
+                            is_paired[previous] = is_paired[<int32_t>entry] = True
+                        previous = <int32_t>entry
+        return result.view(bool)
 
 
 cdef inline void add_row(
@@ -121,10 +152,21 @@ def pool(
                 out[document, c] = total[c] / weight if weight else 0
 
 
-def context_means(span, const float[:, ::1] vectors not None, int64_t reach, size):
-    """Yield ``(centres, their numbers of context words, those words' mean vectors)``.
+cdef inline int add_known(
+    double[::1] total, const float[:, ::1] vectors, int32_t row, int sign
+) noexcept nogil:
+    """Add or subtract a row, if there is one; return the change in their number."""
+    if row == vectors.shape[0]:
+        return 0
+    add_row(total, vectors, row, sign)
+    return sign
 
-    `span` is ``(tokens, offsets, start, stop)``. The centres come `size` at a time,
+
+def context_means(span, const float[:, ::1] vectors not None, int64_t reach, size):
+    """Yield centres, and the size, known size and mean vector of their contexts.
+
+    `span` is ``(tokens, offsets, start, stop)``. The token ``len(vectors)`` is unknown:
+    it takes a place in a window, but has no vector. The centres come `size` at a time,
     less those without context. The window's sum slides along in float64, so the cost
     does not depend on `reach`.
     """
@@ -133,44 +175,44 @@ def context_means(span, const float[:, ::1] vectors not None, int64_t reach, siz
     cdef int64_t at, stop
     tokens, offsets, at, stop = span
     if not (
-        are_documents(tokens, offsets, vectors.shape[0])
+        are_documents(tokens, offsets, vectors.shape[0] + 1)
         and 0 <= at <= stop <= tokens.shape[0]
         and reach > 0
         and size > 0
     ):
         raise ValueError("The documents do not match the vectors.")
     cdef double[::1] total = np.zeros(vectors.shape[1])
-    cdef int32_t[::1] centres
-    cdef int64_t[::1] counts
+    cdef int64_t[:, ::1] found
     cdef double[:, ::1] means
     cdef int64_t low = 0, high = 0  # `total` is the sum over tokens[low:high].
-    cdef int64_t begin, end
+    cdef int64_t begin, end, n_known = 0
     cdef Py_ssize_t document = 0, n, c
     while at < stop:
         n = min(size, stop - at)
-        centres, counts = np.empty(n, dtype=np.int32), np.empty(n, dtype=np.int64)
-        means = np.empty((n, vectors.shape[1]))
+        found, means = np.empty((3, n), dtype=np.int64), np.empty((n, vectors.shape[1]))
         n = 0
         with nogil:
-            while at < stop and n < centres.shape[0]:
+            while at < stop and n < means.shape[0]:
                 while offsets[document + 1] <= at:
                     document += 1
                 begin = at - min(reach, at - offsets[document])
                 end = at + 1 + min(reach, offsets[document + 1] - at - 1)
                 if begin >= high:
                     total[:] = 0
-                    low = high = begin
+                    low, high, n_known = begin, begin, 0
                 while high < end:
-                    add_row(total, vectors, tokens[high], 1)
+                    n_known += add_known(total, vectors, tokens[high], 1)
                     high += 1
                 while low < begin:
-                    add_row(total, vectors, tokens[low], -1)
+                    n_known += add_known(total, vectors, tokens[low], -1)
                     low += 1
                 if end - begin > 1:
-                    centres[n], counts[n] = tokens[at], end - begin - 1
+                    found[0, n], found[1, n] = tokens[at], end - begin - 1
+                    found[2, n] = n_known + add_known(total, vectors, tokens[at], -1)
                     for c in range(vectors.shape[1]):
-                        means[n, c] = (total[c] - vectors[tokens[at], c]) / counts[n]
+                        means[n, c] = total[c] / found[2, n] if found[2, n] else 0
+                    add_known(total, vectors, tokens[at], 1)
                     n += 1
                 at += 1
         if n:
-            yield np.asarray(centres[:n]), np.asarray(counts[:n]), np.asarray(means[:n])
+            yield (*np.asarray(found)[:, :n], np.asarray(means[:n]))

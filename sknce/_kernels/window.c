@@ -139,8 +139,8 @@ typedef struct {
     int m;
 } block;
 
-INLINE void set_input(const trainer *t, block *b, int i, int32_t word) {
-    b->inputs[i] = row(&t->model.inputs, word);
+INLINE void set_input(const trainer *t, block *b, int i, int32_t word, int32_t input_row) {
+    b->inputs[i] = row(&t->model.inputs, input_row);
     b->input_rates[i] = t->model.rates ? t->model.rates[word] : 1;
 }
 
@@ -245,6 +245,7 @@ static void train_noise(trainer *t, block *b, const float *counts) {
 
 typedef struct {
     const int32_t *centres; /* context is at positions `first` to `end` from here */
+    const int32_t *input_rows; /* in step with `centres` */
     int n_centres;
     int64_t first, end, reach;
 } group;
@@ -262,7 +263,7 @@ static void train_skipgram(trainer *t, const group *g) {
     for (int64_t at = g->first; at < g->end && !*t->model.cancelled;) {
         b.m = (int)at_most(g->end - at, t->model.block_inputs);
         for (int i = 0; i < b.m; i++, at++) {
-            set_input(t, &b, i, g->centres[at]);
+            set_input(t, &b, i, g->centres[at], g->input_rows[at]);
             int count = 0;
             UNROLLED for (int j = 0; j < MAX_GROUP; j++) { /* the next row overwrites j >= n */
                 int is_near = (uint64_t)(at - j + g->reach) <= (uint64_t)(2 * g->reach);
@@ -299,7 +300,7 @@ INLINE float *scratch_row(trainer *t, int index) {
 
 INLINE float *input_or_absent(trainer *t, const group *g, int64_t position) {
     if (position < g->first || position >= g->end) return scratch_row(t, ABSENT);
-    return row(&t->model.inputs, g->centres[position]);
+    return row(&t->model.inputs, g->input_rows[position]);
 }
 
 INLINE void find_overlap(trainer *t, const group *g, overlap *o) {
@@ -314,7 +315,7 @@ INLINE void find_overlap(trainer *t, const group *g, overlap *o) {
         o->weights[j] = o->shares[j] = 0;
         if (j >= g->n_centres) continue;
         int64_t size = context_size(g, j);
-        o->centres[j] = row(&t->model.inputs, g->centres[j]);
+        o->centres[j] = row(&t->model.inputs, g->input_rows[j]);
         o->observed[j] = row(&t->model.outputs, g->centres[j]);
         o->weights[j] = 1.0f / size;
         o->shares[j] = at_most(size, t->model.block_inputs) * o->weights[j];
@@ -332,7 +333,7 @@ INLINE void gather_means(trainer *t, const group *g, const overlap *o, float *sc
     float *means = scratch_row(t, MEANS), *old_means = scratch_row(t, OLD_MEANS);
     memset(common, 0, 2 * width * sizeof *common); /* and the absent row */
     for (int64_t at = o->common_first; at < o->common_end && !*t->model.cancelled; at++)
-        add_row(common, row(&t->model.inputs, g->centres[at]), width);
+        add_row(common, row(&t->model.inputs, g->input_rows[at]), width);
 
     vec products[4];
     UNROLLED for (int j = 0; j < 4; j++) products[j] = splat(0);
@@ -385,7 +386,7 @@ INLINE void scatter_changes(trainer *t, const group *g, const overlap *o, const 
         store(common + c, earlier);
     }
     for (int64_t at = o->common_first; at < o->common_end && !*t->model.cancelled; at++)
-        add_row(row(&t->model.inputs, g->centres[at]), common, width);
+        add_row(row(&t->model.inputs, g->input_rows[at]), common, width);
 }
 
 static void train_cbow(trainer *t, const group *g) {
@@ -408,9 +409,10 @@ static void train_cbow(trainer *t, const group *g) {
 
 int KERNEL(vector_lanes)(void) { return LANES; }
 
-static void prefetch_words(const row_table *table, window_span span, int64_t from, int n) {
-    for (int64_t at = from; at < at_most(from + n, span.stop); at++)
-        prefetch_row(row(table, span.tokens[at]), table->width);
+static void prefetch_words(const row_table *table, const int32_t *rows, int64_t from, int n,
+                           int64_t stop) {
+    for (int64_t at = from; at < at_most(from + n, stop); at++)
+        prefetch_row(row(table, rows[at]), table->width);
 }
 
 /* A word ends its group when it comes again. In a run of one word, the steps of
@@ -428,11 +430,13 @@ window_loss KERNEL(train_windows)(window_model *model, window_span span, float l
     draw_noise(&t, 0);
     uint64_t reach_state = ~seed;
     const int64_t *document = span.offsets;
+    const int32_t *input_rows = span.input_rows ? span.input_rows : span.tokens;
     group g;
     for (int64_t at = span.start; at < span.stop && !*model->cancelled; at += g.n_centres) {
         while (document[1] <= at) document++;
         int64_t length = document[1] - document[0];
         g.centres = span.tokens + at;
+        g.input_rows = input_rows + at;
         int64_t room = at_most(document[1], span.stop) - at;
         g.n_centres = count_until_repeat(g.centres, (int)at_most(room, model->group_size));
         if (length < 2) continue;
@@ -442,8 +446,9 @@ window_loss KERNEL(train_windows)(window_model *model, window_span span, float l
         g.first = -at_most(at - document[0], g.reach);
         g.end = at_most(document[1] - at, g.n_centres + g.reach);
 
-        prefetch_words(&model->outputs, span, at + MAX_GROUP, g.n_centres);
-        prefetch_words(&model->inputs, span, at + MAX_GROUP + model->window, g.n_centres);
+        int64_t ahead = at + MAX_GROUP;
+        prefetch_words(&model->outputs, span.tokens, ahead, g.n_centres, span.stop);
+        prefetch_words(&model->inputs, input_rows, ahead + model->window, g.n_centres, span.stop);
         if (model->is_cbow)
             train_cbow(&t, &g);
         else
@@ -453,17 +458,80 @@ window_loss KERNEL(train_windows)(window_model *model, window_span span, float l
     return t.total;
 }
 
-/* Add scales[i] times the change in each private row since `previous` to the shared
- * row, and start again from the result. */
-void KERNEL(merge_rows)(row_table table, float *previous, const float *scales) {
-    for (ptrdiff_t i = 0; i < table.n_private; i++) {
-        float scale = scales[i];
-        for (ptrdiff_t c = i * table.width; c < (i + 1) * table.width; c += LANES) {
-            vec change = load(table.private_rows + c) - load(previous + c);
-            vec merged = load(table.shared + c) + change * scale;
-            store(table.shared + c, merged);
-            store(table.private_rows + c, merged);
-            store(previous + c, merged);
+/* ---- Rows that are trained in a copy ---- */
+
+/* A copy of a row was trained from `before` to `after`, while other updates moved the
+ * row itself to `now`. Turn `after` into the change that is still to be made.
+ *
+ * Both have corrected the same error in part, and adding the two corrections would
+ * overshoot, the more so the more copies there are. So the copy's change loses the share
+ * `damping` of its projection on the other change, as far as that one goes. Unrelated
+ * changes still add up in full. */
+INLINE void remaining_change(float *after, const float *before, const float *now,
+                             ptrdiff_t width, float damping) {
+    vec products = splat(0), squares = splat(0);
+    for (ptrdiff_t c = 0; c < width; c += LANES) {
+        vec other = load(now + c) - load(before + c);
+        products += other * (load(after + c) - load(before + c));
+        squares += other * other;
+    }
+    float product = sum_lanes(products), square = sum_lanes(squares);
+    float repeated = damping * (product <= 0 ? 0 : product >= square ? 1 : product / square);
+    for (ptrdiff_t c = 0; c < width; c += LANES) {
+        vec old = load(before + c);
+        store(after + c, load(after + c) - old - (load(now + c) - old) * repeated);
+    }
+}
+
+/* Add each private row's change since `previous` to the shared row, and start again
+ * from the result. */
+void KERNEL(merge_rows)(row_table table, float *previous, float damping) {
+    ptrdiff_t width = table.width;
+    for (ptrdiff_t at = 0; at < table.n_private * width; at += width) {
+        float *own = table.private_rows + at, *shared = table.shared + at;
+        if (memcmp(own, previous + at, width * sizeof *own)) {
+            remaining_change(own, previous + at, shared, width, damping);
+            add_row(shared, own, width);
         }
+        memcpy(own, shared, width * sizeof *own);
+        memcpy(previous + at, own, width * sizeof *own);
+    }
+}
+
+INLINE float *part_row(const composition *parts, int64_t j) {
+    return parts->table + parts->rows[j] * parts->width;
+}
+
+/* Write the vector of words[i], and meanwhile prefetch the rows of the next word. */
+INLINE void compose_word(const composition *parts, const int32_t *words, ptrdiff_t i, ptrdiff_t n,
+                         float *out) {
+    ptrdiff_t width = parts->width;
+    int32_t word = words[i], next = words[at_most(i + 1, n - 1)];
+    int64_t ahead = parts->starts[next], ahead_end = parts->starts[next + 1];
+    memset(out, 0, width * sizeof *out);
+    for (int64_t j = parts->starts[word]; j < parts->starts[word + 1]; j++) {
+        if (ahead < ahead_end) prefetch_row(part_row(parts, ahead++), width);
+        const float *part = part_row(parts, j);
+        float weight = parts->weights[j];
+        for (ptrdiff_t c = 0; c < width; c += LANES) add_to(out + c, load(part + c) * weight);
+    }
+    while (ahead < ahead_end) prefetch_row(part_row(parts, ahead++), width);
+}
+
+void KERNEL(compose_rows)(composition parts, const int32_t *words, ptrdiff_t n, float *out) {
+    for (ptrdiff_t i = 0; i < n; i++) compose_word(&parts, words, i, n, out + i * parts.width);
+}
+
+/* Add each word's change from `before` to `after` to all of its rows, so that its
+ * vector moves by that much (Bojanowski et al. 2017). Words that share rows move each
+ * other, so each is composed again to see what remains of its change. */
+void KERNEL(scatter_rows)(composition parts, const int32_t *words, ptrdiff_t n,
+                          const float *before, float *after, float *scratch, float damping) {
+    ptrdiff_t width = parts.width;
+    for (ptrdiff_t i = 0; i < n; i++, before += width, after += width) {
+        compose_word(&parts, words, i, n, scratch);
+        remaining_change(after, before, scratch, width, damping);
+        for (int64_t j = parts.starts[words[i]]; j < parts.starts[words[i] + 1]; j++)
+            add_row(part_row(&parts, j), after, width);
     }
 }

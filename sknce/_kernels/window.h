@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     row_table inputs, outputs;
-    float *scratch; /* SCRATCH_ROWS of them */
+    float *scratch; /* room for SCRATCH_ROWS rows */
 
     const uint32_t *threshold; /* the noise's alias table */
     const int32_t *alias;
@@ -43,7 +43,18 @@ typedef struct {
     const int32_t *tokens;
     const int64_t *offsets;
     int64_t start, stop;
+    const int32_t *input_rows; /* the input row of each token, or NULL for its index */
 } window_span;
+
+/* Word i's vector is the sum of weights[j] times row rows[j] of `table`, for j from
+ * starts[i] to starts[i + 1]. A word's weights add up to 1. */
+typedef struct {
+    float *table;
+    ptrdiff_t width;
+    const int64_t *starts;
+    const int32_t *rows;
+    const float *weights;
+} composition;
 
 typedef struct {
     double loss;
@@ -53,6 +64,11 @@ typedef struct {
 DECLARE_KERNEL(int, vector_lanes, (void));
 DECLARE_KERNEL(window_loss, train_windows,
                (window_model *model, window_span span, float learning_rate, uint64_t seed));
-DECLARE_KERNEL(void, merge_rows, (row_table table, float *previous, const float *scales));
+DECLARE_KERNEL(void, merge_rows, (row_table table, float *previous, float damping));
+DECLARE_KERNEL(void, compose_rows,
+               (composition parts, const int32_t *words, ptrdiff_t n, float *out));
+DECLARE_KERNEL(void, scatter_rows,
+               (composition parts, const int32_t *words, ptrdiff_t n, const float *before,
+                float *after, float *scratch, float damping));
 
 #endif

@@ -1,5 +1,6 @@
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 MAX_BLOCK_INPUTS: int
 MAX_GROUP: int
@@ -9,8 +10,11 @@ def aligned_zeros(n_rows: int, width: int) -> NDArray[np.float32]: ...
 
 class Rows:
     private_rows: NDArray[np.float32]
-    def __init__(self, shared: NDArray[np.float32], scales: ArrayLike = ()) -> None: ...
+    def __init__(self, shared: NDArray[np.float32], n_private: int = 0, damping: float = 1) -> None: ...
     def merge(self) -> None: ...
+
+class ComposedRows(Rows):
+    def __init__(self, shared: NDArray[np.float32], weights: csr_array, damping: float = 1) -> None: ...
 
 class WindowKernel:
     offset: float
@@ -36,4 +40,5 @@ class WindowKernel:
         span: tuple[NDArray[np.int32], NDArray[np.int64], int, int],
         learning_rate: float,
         seed: int,
+        n_merges: int = 1,
     ) -> tuple[float, int]: ...

@@ -41,6 +41,14 @@ cdef extern from "window.h":
         const int64_t *offsets
         int64_t start
         int64_t stop
+        const int32_t *input_rows
+
+    ctypedef struct composition:
+        float *table
+        Py_ssize_t width
+        const int64_t *starts
+        const int32_t *rows
+        const float *weights
 
     ctypedef struct window_loss:
         double loss
@@ -50,7 +58,13 @@ cdef extern from "window.h":
     window_loss (*train_windows[3])(
         window_model *, window_span, float, uint64_t
     ) noexcept nogil
-    void (*merge_rows[3])(row_table, float *, const float *) noexcept nogil
+    void (*merge_rows[3])(row_table, float *, float) noexcept nogil
+    void (*compose_rows[3])(
+        composition, const int32_t *, Py_ssize_t, float *
+    ) noexcept nogil
+    void (*scatter_rows[3])(
+        composition, const int32_t *, Py_ssize_t, const float *, float *, float *, float
+    ) noexcept nogil
 
 MAX_BLOCK_INPUTS = BLOCK_LIMIT
 MAX_GROUP = GROUP_LIMIT
@@ -72,24 +86,27 @@ def aligned_zeros(n_rows, width):
 cdef class Rows:
     """One thread's view of a padded matrix, with its own copy of the first rows.
 
-    There is a private row for each of `scales`: the share of its change that `merge`
-    passes on.
+    `damping` is the share by which `merge` discounts a change that another thread has
+    already made.
     """
 
     cdef row_table table
     cdef int level
     cdef float[:, ::1] shared, previous
-    cdef const float[::1] scales
+    cdef Py_ssize_t n_words
+    cdef float damping
     cdef readonly object private_rows
 
-    def __init__(self, float[:, ::1] shared not None, scales=()):
+    def __init__(
+        self, float[:, ::1] shared not None, size_t n_private=0, float damping=1
+    ):
         cdef Py_ssize_t width = shared.shape[1]
         if not shared.size or width != padded_width(width):
             raise ValueError("The matrix must have rows of whole vectors.")
         self.level = level()
         self.shared = shared
-        self.scales = np.array(scales, dtype=np.float32)
-        n_private = min(self.scales.shape[0], shared.shape[0])
+        self.n_words, self.damping = shared.shape[0], damping
+        n_private = min(n_private, <size_t>shared.shape[0])
         self.private_rows = aligned_zeros(n_private, width)
         self.private_rows[:] = np.asarray(shared)[:n_private]
         self.previous = aligned_zeros(n_private, width)
@@ -100,7 +117,64 @@ cdef class Rows:
     def merge(self):
         """Add this thread's changes to the shared rows, and take over the others'."""
         with nogil:
-            merge_rows[self.level](self.table, &self.previous[0, 0], &self.scales[0])
+            self.merge_rows()
+
+    cdef void merge_rows(self) noexcept nogil:
+        merge_rows[self.level](self.table, &self.previous[0, 0], self.damping)
+
+
+cdef class ComposedRows(Rows):
+    """One thread's view of word vectors that are weighted means of rows of `shared`.
+
+    `weights` is a CSR matrix of words by rows. For each span, `compose` makes the
+    vectors of its distinct words, the kernel trains those, and `scatter` hands their
+    changes back. So a word costs no more for occurring again in a span.
+    """
+
+    cdef composition parts
+    cdef const int64_t[::1] starts
+    cdef const int32_t[::1] rows, words
+    cdef const float[::1] weights
+    cdef float[:, ::1] before, after
+
+    def __init__(self, shared, weights, damping=1):
+        Rows.__init__(self, shared, 0, damping)
+        self.starts = weights.indptr.astype(np.int64, copy=False)
+        self.rows = weights.indices.astype(np.int32, copy=False)
+        self.weights = weights.data
+        if not (
+            are_documents(self.rows, self.starts, self.shared.shape[0])
+            and self.weights.shape[0] == self.rows.shape[0]
+        ):
+            raise ValueError("The weights do not match the matrix.")
+        self.n_words = self.starts.shape[0] - 1
+        self.parts.table, self.parts.width = self.table.shared, self.table.width
+        self.parts.starts, self.parts.rows = &self.starts[0], &self.rows[0]
+        self.parts.weights = &self.weights[0]
+
+    cdef object compose(self, tokens):
+        """Point `table` at the vectors of these tokens; return the row of each."""
+        self.words, rows = np.unique(tokens, return_inverse=True)
+        cdef Py_ssize_t n = self.words.shape[0]
+        after = aligned_zeros(n + 1, self.parts.width)  # The last row is scratch space.
+        self.after = after
+        self.table.shared = &self.after[0, 0]
+        with nogil:
+            compose_rows[self.level](self.parts, &self.words[0], n, self.table.shared)
+        self.before = after.copy()
+        return rows.astype(np.int32)
+
+    cdef void scatter(self) noexcept nogil:
+        cdef Py_ssize_t n = self.words.shape[0]
+        scatter_rows[self.level](
+            self.parts,
+            &self.words[0],
+            n,
+            &self.before[0, 0],
+            &self.after[0, 0],
+            &self.after[n, 0],
+            self.damping,
+        )
 
 
 cdef class WindowKernel:
@@ -138,7 +212,7 @@ cdef class WindowKernel:
         const float[::1] rates=None,
         const uint8_t[::1] cancelled not None=b"\0",
     ):
-        shape = np.shape(inputs.shared)
+        shape = inputs.n_words, inputs.table.width
         if not (
             shape == np.shape(outputs.shared)
             and inputs.level == outputs.level
@@ -156,7 +230,6 @@ cdef class WindowKernel:
         self.inputs, self.outputs = inputs, outputs
         self.threshold, self.alias = threshold, alias
         self.scratch = aligned_zeros(SCRATCH_ROWS, shape[1])
-        self.model.inputs = inputs.table
         self.model.outputs = outputs.table
         self.model.scratch = &self.scratch[0, 0]
         self.model.threshold = &threshold[0]
@@ -190,30 +263,46 @@ cdef class WindowKernel:
         self.inputs.merge()
         self.outputs.merge()
 
-    def train(self, span, float learning_rate, uint64_t seed):
+    def train(self, span, float learning_rate, uint64_t seed, int n_merges=1):
         """Train on the centres of a span; return the summed loss and its count.
 
         `span` is ``(tokens, offsets, start, stop)``: documents of row indices, and
-        the range of positions that are centres.
+        the range of positions that are centres. That range is trained in `n_merges`
+        parts, and the private rows are merged after each.
         """
         cdef const int32_t[::1] tokens
         cdef const int64_t[::1] offsets
         cdef int64_t start, stop
         tokens, offsets, start, stop = span
-        cdef window_loss total
         cdef bint is_valid
         with nogil:
             is_valid = (
                 0 <= start <= stop <= tokens.shape[0]
                 and are_documents(tokens, offsets, self.model.n_tokens)
             )
-            if is_valid:
-                total = train_windows[self.inputs.level](
-                    &self.model,
-                    window_span(&tokens[0], &offsets[0], start, stop),
-                    learning_rate,
-                    seed,
-                )
         if not is_valid:
             raise ValueError("The span has a token or a position out of range.")
+        cdef window_span text = window_span(&tokens[0], &offsets[0], start, stop, NULL)
+        cdef const int32_t[::1] input_rows
+        cdef ComposedRows composed = None
+        if isinstance(self.inputs, ComposedRows) and start < stop:
+            composed = self.inputs
+            input_rows = composed.compose(np.asarray(tokens))
+            text.input_rows = &input_rows[0]
+        self.model.inputs = self.inputs.table
+        cdef window_loss part, total = window_loss(0, 0)
+        cdef int i
+        with nogil:
+            for i in range(n_merges):
+                text.start = start + (stop - start) * i // n_merges
+                text.stop = start + (stop - start) * (i + 1) // n_merges
+                part = train_windows[self.inputs.level](
+                    &self.model, text, learning_rate, seed + (<uint64_t>i << 40)
+                )
+                total.loss += part.loss
+                total.count += part.count
+                self.inputs.merge_rows()
+                self.outputs.merge_rows()
+            if composed is not None:
+                composed.scatter()
         return total.loss, total.count

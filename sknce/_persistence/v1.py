@@ -37,7 +37,7 @@ NEW_PARAMETERS: dict[str, State] = {
     # Text
     "NCELanguageModel": {"unknown": "share"},
     "LineCorpus": {},
-    "NegativeSamplingEmbedder": {},
+    "NegativeSamplingEmbedder": {"subwords": None, "max_subwords": 2_000_000, "unknown": "drop", "init": None},
     # Tables
     "InfoNCEEncoder": {},
     "NCEClassifier": {},
@@ -54,7 +54,7 @@ NEW_FIELDS: dict[str, State] = {
     "HeavyTail": {"degrees": 3},
     # Text
     "NCELanguageModel": {"hold_out_seed": 0, "started_with": {}},
-    "NegativeSamplingEmbedder": {},
+    "NegativeSamplingEmbedder": {"subwords": None},
     # Tables
     "InfoNCEEncoder": {"n_candidates": 128},
     "ClassifierNetwork": {"input_size": 2.0},
@@ -106,10 +106,12 @@ def _add_window(fields: State, _: State) -> None:
 
 
 @_reshapes("NegativeSamplingEmbedder")
-def _add_validation_scores(fields: State, _: State) -> None:
-    """Release 0.1.0 left the attribute out when early stopping was off."""
+def _complete_embedder(fields: State, _: State) -> None:
+    """Release 0.1.0 recorded neither left-out nor untrained tokens."""
+    fields["has_vector_"] = np.ones(np.shape(fields.get("tokens_", ())), bool)
     if "loss_curve_" in fields:
         fields.setdefault("validation_scores_", [])
+        fields["left_out"] = CLASSES["LeftOut"]()
 
 
 @_reshapes("LineCorpus")

@@ -24,7 +24,7 @@ _MARKS = {
 
 # An undecodable byte becomes a lone surrogate, which keeps its place in the text, so
 # an error can name its line. Python's "surrogateescape" does not do so for UTF-16.
-codecs.register_error("sknce.mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("sknce.mark", lambda error: ("\udcff", error.end))
 
 
 class Block(NamedTuple):

@@ -9,19 +9,22 @@ from collections import Counter
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from sknce import NegativeSamplingEmbedder
 from sknce._embedding import spans, training
+from sknce._embedding.holdout import hold_out_documents
 from sknce._embedding.step_sizes import token_rates
 from sknce.noise import CategoricalNoise, UnigramNoise
 from sknce.text import LineCorpus
+from sknce.text.encoding import encode
 
 MODELS = ["skipgram", "cbow"]
 
 
 def embedder(n_components=8, **params):
-    defaults = {"min_count": 1, "subsample": 0, "random_state": 0}
+    defaults = {"min_count": 1, "subsample": 0, "max_iter": 5, "random_state": 0}
     return NegativeSamplingEmbedder(n_components, **defaults | params)
 
 
@@ -107,7 +110,7 @@ def test_threads_learn_as_well_as_one(rng, monkeypatch, model, objective):
     monkeypatch.setattr(training, "SPAN_WORK", 1e5)
     X, params = topics(rng, 1000), {"model": model, "objective": objective}
     n_threads = threading.active_count()
-    many = embedder(n_jobs=4, **params).fit(X)
+    many = embedder(n_jobs=12, **params).fit(X)
     assert threading.active_count() == n_threads
     assert finds_topics(many)
     assert many.score(X) > embedder(**params).fit(X).score(X) - 0.05
@@ -248,31 +251,6 @@ def test_continued_fit_reports_a_change_it_cannot_follow(method, change):
         getattr(model, method)(["a b c"])
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"window": 1},
-        {"k": 2},
-        {"noise": "uniform"},
-        {"objective": "binary"},
-        {"subsample": 0.001},
-        {"min_count": 15},
-        {"max_vocab_size": 9},
-        {"vocabulary": [1, 2]},
-        {"max_iter": 2},
-        {"learning_rate": 0.01},
-        {"random_state": 1},
-    ],
-    ids=str,
-)
-@pytest.mark.filterwarnings("error")
-def test_warm_start_follows_every_other_change(rng, change):
-    X = topics(rng, 50)
-    same, changed = (embedder(warm_start=True, max_iter=1).fit(X) for _ in range(2))
-    changed.set_params(**change).fit(X)
-    assert not np.array_equal(changed.embeddings_, same.fit(X).embeddings_)
-
-
 def test_k_changes_neither_the_hold_out_nor_the_order(rng, monkeypatch):
     monkeypatch.setattr(spans, "SPAN_WORK", 1e4)
     X, seen = topics(rng), {1: [], 20: []}
@@ -287,11 +265,84 @@ def test_k_changes_neither_the_hold_out_nor_the_order(rng, monkeypatch):
     assert_array_equal(first.embeddings_, second.embeddings_)
 
 
-@pytest.mark.parametrize(("model", "rate"), [("skipgram", 0.025), ("cbow", 0.05)])
-def test_default_learning_rate_follows_the_model(rng, model, rate):
+@pytest.mark.parametrize(
+    ("model", "max_iter", "rate"),
+    [("skipgram", 5, 0.025), ("skipgram", 1, 0.05), ("cbow", 5, 0.05)],
+)
+def test_default_learning_rate_follows_the_model(rng, model, max_iter, rate):
+    X, default = topics(rng, 50), embedder(model=model, max_iter=max_iter)
+    stated = clone(default).set_params(learning_rate=rate).fit(X)
+    assert_array_equal(default.fit(X).embeddings_, stated.embeddings_)
+
+
+@pytest.mark.parametrize(("n_tokens", "n_epochs"), [(10, 20), (5_000_000, 5)])
+def test_default_epochs_follow_the_size_of_the_corpus(monkeypatch, n_tokens, n_epochs):
+    monkeypatch.setattr(training.WindowTask, "step", lambda *_: (1.0, 1.0))
+    model = NegativeSamplingEmbedder(2).fit(["a b " * (n_tokens // 2)])
+    assert model.n_iter_ == n_epochs
+
+
+@pytest.mark.parametrize("form", ["pair", "file"])
+def test_init_survives_clone_and_starts_its_tokens(rng, tmp_path, form):
     X = topics(rng, 50)
-    stated = embedder(model=model, learning_rate=rate).fit(X)
-    assert_array_equal(embedder(model=model).fit(X).embeddings_, stated.embeddings_)
+    source = embedder(vocabulary=[99, *range(20)]).fit(X)
+    source.save_word2vec(tmp_path / "vectors")
+    init = (
+        tmp_path / "vectors" if form == "file" else (source.tokens_, source.embeddings_)
+    )
+    tuned = clone(embedder(init=init, learning_rate=1e-12)).fit(X)
+    assert sorted(tuned.tokens_) == list(range(40))
+    assert_allclose(tuned.get_vectors(range(20)), source.get_vectors(range(20)))
+    assert_allclose(
+        tuned.partial_fit([[99, 1]]).get_vectors(99), source.get_vectors(99)
+    )
+    with pytest.warns(UserWarning, match="init has no effect"):
+        tuned.fit(["a b"])
+    with pytest.raises(ValueError, match="Pass n_components=8"):
+        embedder(3, init=init).fit(X)
+
+
+def test_token_that_only_stands_alone_is_no_neighbour():
+    X = [["a", "b", "c"]] * 50 + [["lonely", f"rare{i}"] for i in range(20)]
+    with pytest.warns(UserWarning, match=r"1 of the 4 tokens .*\['lonely'\]"):
+        model = embedder(min_count=5).fit(X)
+    assert_array_equal(model.has_vector_, [True, True, True, False])
+    assert set(dict(model.most_similar("a"))) == {"b", "c"}
+    assert "lonely" not in model.kneighbors()[1]
+    assert not model.partial_fit([["a", "b"]]).has_vector_[3]
+    assert model.partial_fit([["lonely", "a"]]).has_vector_.all()
+
+
+def test_a_search_is_not_won_by_knowing_fewer_tokens(rng):
+    X = [[*x, *rng.zipf(1.5, 3) + 50] for x in topics(rng, 400)]
+    fits = [embedder(min_count=n).fit(X[:300]) for n in (5, 95, 200)]
+    assert np.argsort([-fit.score(X[300:]) for fit in fits]).tolist() == [0, 1, 2]
+    dropping = [fit.set_params(unknown="drop").score(X[300:]) for fit in fits]
+    assert np.argmax(dropping) == 2
+
+
+def test_partial_fit_counts_each_left_out_token_once():
+    X = ["a b a b x y", "a b a b y z"]
+    stepwise = embedder(min_count=2).partial_fit(X[:1]).partial_fit(X[1:])
+    # Of 12 tokens and one more, 4 and that one are unknown, in 3 kinds and one more.
+    assert stepwise.score(["x new"]) == pytest.approx(np.log(5 / 13 / 4))
+
+
+def test_hold_out_keeps_copies_together_and_cuts_long_documents(rng):
+    corpus, is_held = hold_out_documents(encode(topics(rng, 200) * 3), 0.1, rng)
+    assert is_held.sum() == 60
+    assert_array_equal(is_held[:200], is_held[400:])
+    corpus, is_held = hold_out_documents(encode([range(6400)]), 0.25, rng)
+    assert np.diff(corpus.offsets)[is_held].sum() == 1600
+
+
+@pytest.mark.filterwarnings("ignore:The held-out score")
+def test_held_out_documents_are_not_trained():
+    X = [[i, i + 100, i] for i in range(100)]
+    with pytest.warns(UserWarning, match="20 of the 200 tokens"):
+        model = embedder(early_stopping=True, max_iter=20).fit(X)
+    start = embedder(learning_rate=1e-20).fit(X).embeddings_
+    assert_array_equal((model.embeddings_ != start).any(axis=1), model.has_vector_)
 
 
 @pytest.mark.parametrize(
@@ -321,6 +372,12 @@ def test_early_stopping_ends_overfitting(rng):
         ({"pooling_smoothing": 0}, "pooling_smoothing"),
         ({"window": 0}, "window must be a positive integer, got 0"),
         ({"subsample": -1}, "subsample"),
+        ({"unknown": "token"}, "unknown='token'"),
+        ({"subwords": 3}, "subwords must be a pair"),
+        ({"subwords": (4, 3)}, r"subwords\[1\] must be an integer of at least 4"),
+        ({"init": np.ones((3, 8))}, "init must be the path"),
+        ({"init": ([1, 2], np.ones((3, 8)))}, "a row for each token"),
+        ({"init": ([1], np.full((1, 8), np.nan))}, "NaN"),
         ({"k": 0}, "k must be a positive integer"),
         ({"k": 10**13}, "k=10000000000000.*memory"),
         ({"n_components": 10**13}, "n_components=10000000000000.*memory"),

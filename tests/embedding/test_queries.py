@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import normalize
 
 from sknce import NegativeSamplingEmbedder
 from sknce._embedding import pooling, ranking, scoring
@@ -23,7 +24,9 @@ def documents(rng):
 @pytest.fixture
 def model(documents, rng):
     """A model that knows only some of the tokens, with large random vectors."""
-    model = NegativeSamplingEmbedder(5, min_count=2, subsample=0.02, random_state=0)
+    model = NegativeSamplingEmbedder(
+        5, min_count=2, subsample=0.02, max_iter=1, random_state=0
+    )
     shape = model.fit(documents).embeddings_.shape
     model.embeddings_ = rng.standard_normal(shape, np.float32)
     model.context_embeddings_ = rng.standard_normal(shape, np.float32)
@@ -54,16 +57,54 @@ def test_score_is_the_mean_exact_log_probability(
             if kind == "cbow" and around:
                 contexts = [contexts.mean(axis=0)]
             terms += [log_proba(model, context)[word] for context in contexts]
-    model.set_params(model=kind, window=window)
+    model.set_params(model=kind, window=window, unknown="drop")
     assert model.score(documents) == pytest.approx(np.mean(terms), abs=1e-5)
     model.set_params(n_jobs=2)
     assert model.score(documents[::-1]) == pytest.approx(np.mean(terms), abs=1e-5)
 
 
-@pytest.mark.parametrize("X", [[""], ["w1", "other words"]])
-def test_score_needs_a_pair(model, X):
+@pytest.mark.parametrize("kind", ["skipgram", "cbow"])
+@pytest.mark.parametrize("window", [1, 4, None])
+def test_unknown_tokens_share_the_mass_that_training_left_out(
+    model, documents, monkeypatch, kind, window
+):
+    monkeypatch.setattr(scoring, "_ROWS_AT_ONCE", 3)
+    text = [token for document in documents for token in document]
+    left_out = [token for token in text if token not in model.vocabulary_]
+    mass = (len(left_out) + 1) / (len(text) + 1)
+
+    def log_likelihood(word, context):
+        if word not in model.vocabulary_:
+            return np.log(mass / (len(set(left_out)) + 1))
+        known = np.log(model.token_counts_ / model.token_counts_.sum())
+        if rows := known_rows(model, context):
+            known = log_proba(model, model.embeddings_[rows].mean(axis=0))
+        return np.log(1 - mass) + known[model.vocabulary_[word]]
+
+    X, terms = [*documents, ["new", "w1"], ["two", "unknown"]], []
+    for words in X:
+        reach = window or len(words)
+        for i, word in enumerate(words):
+            around = words[max(0, i - reach) : i] + words[i + 1 : i + 1 + reach]
+            contexts = [around] if kind == "cbow" and around else [[x] for x in around]
+            terms += [log_likelihood(word, context) for context in contexts]
+    model.set_params(model=kind, window=window)
+    assert model.score(X) == pytest.approx(np.mean(terms), abs=1e-5)
+
+
+def test_an_unknown_context_predicts_the_frequencies(model):
+    frequencies = model.token_counts_ / model.token_counts_.sum()
+    assert_allclose(model.predict_proba(["", "new"]), [frequencies] * 2, rtol=1e-5)
+    assert_array_equal(model.predict_top([""], 4), [model.tokens_[:4]])
+
+
+@pytest.mark.parametrize(
+    ("unknown", "X"),
+    [("share", [""]), ("share", ["w1"]), ("drop", ["w1", "other words"])],
+)
+def test_score_needs_a_pair(model, unknown, X):
     with pytest.raises(ValueError, match="nothing to score"):
-        model.score(X)
+        model.set_params(unknown=unknown).score(X)
 
 
 @pytest.mark.parametrize("kind", ["mean", "weighted"])
@@ -124,6 +165,61 @@ def test_most_similar_adds_and_subtracts_unit_vectors(model, n):
     assert_allclose([cosine for _, cosine in found], cosines[best], atol=1e-6)
 
 
+def test_most_similar_takes_weights_and_vectors(model):
+    a, b = model.tokens_[:2]
+    unit = normalize(model.embeddings_)
+    vector = 2 * unit[0] - 0.5 * unit[1]
+    expected = dict(
+        zip(model.tokens_, unit @ vector / np.linalg.norm(vector), strict=True)
+    )
+    for query in (vector, list(vector), [vector]):
+        assert dict(model.most_similar(query, n=None)) == pytest.approx(
+            expected, abs=1e-6
+        )
+    del expected[a], expected[b]
+    for query in [([(a, 2), (b, -0.5)],), ([a, unit[0]], (b, 0.5))]:
+        assert dict(model.most_similar(*query, n=None)) == pytest.approx(
+            expected, abs=1e-6
+        )
+
+
+def test_a_tuple_of_integers_is_two_tokens():
+    model = NegativeSamplingEmbedder(2, min_count=1, subsample=0).fit([[1, 2, 3, 4]])
+    for query in ((1, 2), np.array([1, 2])):
+        assert model.most_similar(query) == model.most_similar([(1, 1), (2, 1)])
+
+
+def test_restrict_vocab(model):
+    everything = dict(model.most_similar(model.tokens_[1], n=None))
+    for restriction, rows in [
+        (3, [0, 2]),
+        ([*model.tokens_[4:6], "new"], [4, 5]),
+        ([], []),
+    ]:
+        found = model.most_similar(model.tokens_[1], restrict_vocab=restriction)
+        assert dict(found) == pytest.approx(
+            {x: everything[x] for x in model.tokens_[rows]}
+        )
+
+
+@pytest.mark.parametrize("n", [2, 1000])
+def test_kneighbors_is_most_similar_for_many(model, monkeypatch, n):
+    monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", 1)
+    for tokens in (None, model.tokens_[::-2]):
+        cosines, neighbours = model.kneighbors(tokens, n)
+        for i, token in enumerate(model.tokens_ if tokens is None else tokens):
+            words, expected = zip(*model.most_similar(token, n=n), strict=True)
+            assert tuple(neighbours[i]) == words
+            assert_allclose(cosines[i], expected, atol=1e-6)
+
+
+def test_similarity_is_the_cosine(model):
+    unit, (a, b, c) = normalize(model.embeddings_), model.tokens_[:3]
+    assert model.similarity(a, b) == pytest.approx(unit[0] @ unit[1], abs=1e-6)
+    both = normalize([unit[0] + unit[1]])[0]
+    assert model.similarity([a, b], c) == pytest.approx(both @ unit[2], abs=1e-6)
+
+
 def test_zero_vectors_have_cosine_zero(model):
     model.embeddings_[0] = 0
     assert dict(model.most_similar(model.tokens_[1], n=99))[model.tokens_[0]] == 0
@@ -143,6 +239,10 @@ def test_bad_queries_are_named(model):
         model.get_vectors("zebra")
     with pytest.raises(TypeError, match="flat list"):
         model.most_similar([["w1"]])
+    with pytest.raises(TypeError, match="vectors of 5 floats"):
+        model.most_similar(np.ones(3))
+    with pytest.raises(ValueError, match="NaN"):
+        model.most_similar(np.full(5, np.nan))
     with pytest.raises(ValueError, match="query is empty"):
         model.most_similar([])
     with pytest.raises(ValueError, match="n must be a positive integer"):
@@ -164,6 +264,7 @@ def test_loaded_vectors_serve_but_cannot_score(model, documents, tmp_path, binar
     assert_array_equal(pipeline[0].transform(documents), model.transform(documents))
 
     # Without counts, weighted pooling takes the file's first token as the commonest.
+    loaded.set_params(subsample=0, random_state=0)
     loaded.set_params(pooling="weighted", pooling_smoothing=1e-9)
     first, second = model.embeddings_[:2]
     pooled = loaded.transform([list(model.tokens_[:2])])

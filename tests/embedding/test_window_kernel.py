@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 
 from sknce._embedding.model import PaddedMatrix
-from sknce._kernels.window import Rows, WindowKernel
+from sknce._kernels.window import ComposedRows, Rows, WindowKernel
 from sknce.noise.discrete import AliasTable
-from tests.embedding.twin import Twin
+from tests.embedding.twin import Twin, remaining_change, train_composed
 
 DEFAULTS = {"k": 5, "window": 5, "group_size": 3, "block_inputs": 16, "is_cbow": False}
 
@@ -23,7 +24,7 @@ def make(
     noise, options = (table.threshold, table.alias), DEFAULTS | options
     if not options["is_cbow"] and has_rates:
         options["rates"] = rng.uniform(0.2, 1, n_tokens).astype(np.float32)
-    rows = [Rows(matrix.padded, np.ones(n_private)) for matrix in matrices]
+    rows = [Rows(matrix.padded, n_private) for matrix in matrices]
     copies = [matrix.values.astype(np.float64) for matrix in matrices]
     kernel = WindowKernel(*rows, *noise, **options)
     options.pop("cancelled", None)
@@ -39,7 +40,6 @@ def make_span(rng, n_tokens, lengths, margin=0):
 
 def assert_agree(kernel, twin, matrices, span, learning_rate=0.01):
     loss, count = kernel.train(span, learning_rate, 7)
-    kernel.merge()
     twin_loss, twin_count = twin.train(span, learning_rate, 7)
     assert count == twin_count
     assert loss == pytest.approx(twin_loss, rel=1e-5)
@@ -111,20 +111,69 @@ def test_steps_follow_the_gradient_of_the_loss(rng, is_cbow):
     assert -along / 1e-8 == pytest.approx(slope, rel=1e-4)
 
 
-def test_merging_adds_the_scaled_changes_of_all_threads(level, rng):
+@pytest.mark.parametrize("damping", [0.25, 1])
+def test_merging_discounts_what_another_thread_has_changed(level, rng, damping):
     matrix = PaddedMatrix(5, 19)
     matrix.randomize(rng, 1)
-    expected, scales = matrix.values.copy(), np.array([0.5, 0.7, 1])
-    first, second = Rows(matrix.padded, scales), Rows(matrix.padded, scales)
+    before, expected = matrix.values.copy(), matrix.values.copy()
+    first, second = (Rows(matrix.padded, 4, damping) for _ in range(2))
+    change = rng.normal(size=(4, 19))
+    first.private_rows[:, :19] += change
+    second.private_rows[:, :19] += change * [[-1], [0], [0.5], [2]] + change[::-1] / 9
     for rows in (first, second):
-        change = rng.normal(size=(3, 19))
-        rows.private_rows[:, :19] += change
-        expected[:3] += scales[:, None] * change
+        for i, after in enumerate(rows.private_rows[:, :19]):
+            expected[i] += remaining_change(after, before[i], expected[i], damping)
     for rows in (first, second, first):
         rows.merge()
-    assert_allclose(matrix.values, expected, atol=1e-6)
-    assert_array_equal(first.private_rows, matrix.padded[:3])
-    assert_array_equal(second.private_rows, matrix.padded[:3])
+    assert_allclose(matrix.values, expected, atol=1e-5)
+    assert_array_equal(first.private_rows, matrix.padded[:4])
+    assert_array_equal(second.private_rows, matrix.padded[:4])
+
+
+def test_a_change_that_many_threads_make_is_made_once(level, rng):
+    matrix, change = PaddedMatrix(1, 19), rng.normal(size=19)
+    for rows in [Rows(matrix.padded, 1) for _ in range(64)]:
+        rows.private_rows[:, :19] += change
+        rows.merge()
+    assert_allclose(matrix.values[0], change, atol=1e-5)
+
+
+@pytest.mark.parametrize("n_merges", [2, 7, 99])
+def test_merging_within_a_span_skips_no_window(rng, n_merges):
+    kernel, _, _ = make(rng, 9, 4, window=1, n_private=3)
+    span = make_span(rng, 9, [30, 0, 5])
+    assert kernel.train(span, 0.01, 0, n_merges)[1] == 2 * (29 + 4)
+
+
+@pytest.mark.parametrize("is_cbow", [False, True])
+@pytest.mark.parametrize("n_components", [3, 37])
+def test_composed_rows_match_twin(level, rng, is_cbow, n_components):
+    _, twin, (_, outputs) = make(
+        rng, 20, n_components, is_cbow=is_cbow, has_rates=False
+    )
+    weights = rng.integers(3, size=(20, 30)) * (rng.random((20, 30)) < 0.3) + np.eye(
+        20, 30
+    )
+    weights /= weights.sum(axis=1, keepdims=True)
+    table = PaddedMatrix(30, n_components)
+    table.randomize(rng, 1)
+    expected = table.values.astype(np.float64)
+    inputs = ComposedRows(table.padded, csr_array(weights, dtype=np.float32))
+    options = DEFAULTS | {"is_cbow": is_cbow}
+    kernel = WindowKernel(
+        inputs, Rows(outputs.padded), twin.threshold, twin.alias, **options
+    )
+    for lengths in ([25, 1, 9], [0], [4]):
+        span = make_span(rng, 17, lengths, margin=1)
+        totals = train_composed(twin, expected, weights, span, 0.02, 7)
+        assert kernel.train(span, 0.02, 7) == pytest.approx(totals, rel=1e-5)
+        assert_allclose(table.values, expected, atol=3e-5)
+        assert_allclose(outputs.values, twin.outputs, atol=3e-5)
+
+
+def test_composed_rows_out_of_range_are_refused():
+    with pytest.raises(ValueError, match="do not match"):
+        ComposedRows(PaddedMatrix(2, 4).padded, csr_array(np.eye(3, dtype=np.float32)))
 
 
 def test_cancelled_kernel_does_nothing(rng):

@@ -17,6 +17,25 @@ def splitmix(state):
         yield z ^ z >> 31
 
 
+def remaining_change(after, before, now, damping):
+    own, other = after - before, now - before
+    repeated = np.clip(own @ other / (other @ other), 0, 1) if other.any() else 0
+    return own - damping * repeated * other
+
+
+def train_composed(twin, table, weights, span, learning_rate, seed):
+    """Train word vectors that are ``weights @ table``, and update the table."""
+    before = weights @ table
+    twin.inputs = before.copy()
+    totals = twin.train(span, learning_rate, seed)
+    for word in np.unique(span[0]):
+        now = weights[word] @ table
+        table[weights[word] > 0] += remaining_change(
+            twin.inputs[word], before[word], now, 1
+        )
+    return totals
+
+
 @dataclass
 class Twin:
     inputs: np.ndarray

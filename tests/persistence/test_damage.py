@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_equal
 
 import sknce
-from sknce._embedding.embedder import _TRAINED_FIELDS
+from sknce._embedding.base import _TRAINED_FIELDS
 from sknce._utils.stored import FORMAT_VERSION
 from sknce.noise import UnigramNoise
 from tests.persistence.archives import pack, unpack

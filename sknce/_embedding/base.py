@@ -1,0 +1,135 @@
+"""The embedder's fitted state, which its training, queries and predictions share."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sknce._base import BaseTextNCE
+from sknce._embedding.frequencies import pooling_weights
+from sknce._embedding.left_out import LeftOut
+from sknce._embedding.model import Vectors
+from sknce._embedding.pooling import pool_documents
+from sknce._embedding.spans import Windows
+from sknce._embedding.subwords import Subwords, check_lengths
+from sknce._utils import fields
+from sknce._utils.memory import check_memory
+from sknce._utils.stored import Schema
+from sknce._utils.typing import Mask
+from sknce._utils.validation import (
+    check_int,
+    check_option,
+    check_real,
+    check_shared_params,
+)
+from sknce.noise.discrete import NOISE_FIELD
+from sknce.text.encoding import Corpus, TokenizerParam
+from sknce.text.vocabulary import Counts
+
+# The stored fields that a model has unless it came from a vector file.
+_TRAINED_FIELDS: dict[str, Any] = {
+    "token_counts_": fields.array(np.int64, "n_outcomes", non_negative=True),
+    "context_embeddings_": fields.array(np.floating, "n_outcomes width"),
+    "keep_probabilities_": fields.array(np.floating, "n_outcomes", non_negative=True),
+    "noise_": NOISE_FIELD,
+    "n_iter_": fields.count(),
+    "loss_curve_": fields.CURVE,
+    "left_out": fields.part(LeftOut).at("_left_out"),
+}
+
+
+class BaseEmbedder(BaseTextNCE):
+    """The stored state and the checks of `NegativeSamplingEmbedder`."""
+
+    _schema = Schema(
+        None,
+        embeddings_=fields.array(np.floating, "n_outcomes width"),
+        has_vector_=fields.array(np.bool_, "n_outcomes"),
+        subwords=fields.part(Subwords, width="width").or_none().at("_subwords"),
+        log_partition_=fields.NUMBER.optional(),
+        validation_scores_=fields.CURVE.optional(),
+        started_with=fields.of(dict).optional().at("_started_with"),
+        **{name: field.optional() for name, field in _TRAINED_FIELDS.items()},
+    )
+
+    n_components: int
+    model: str
+    window: int | None
+    k: int
+    objective: str
+    subsample: float
+    subwords: tuple[int, int] | None
+    max_subwords: int
+    unknown: str
+    tokenizer: TokenizerParam
+    pooling: str
+    pooling_smoothing: float
+    n_jobs: int | None
+
+    embeddings_: Vectors
+    context_embeddings_: Vectors
+    has_vector_: Mask
+    token_counts_: Counts
+    keep_probabilities_: NDArray[np.float64]
+    noise_: Any
+    _left_out: LeftOut
+    _subwords: Subwords | None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "embeddings_")
+
+    def _check_params(self) -> None:
+        check_shared_params(self, auto=["learning_rate", "max_iter"])
+        check_option("model", self.model, ("skipgram", "cbow"))
+        check_option("objective", self.objective, ("negative_sampling", "binary"))
+        check_option("unknown", self.unknown, ("share", "drop"))
+        check_option("pooling", self.pooling, ("mean", "weighted"))
+        check_real("pooling_smoothing", self.pooling_smoothing, 0, closed="neither")
+        check_real("subsample", self.subsample, 0)
+        check_int("max_subwords", self.max_subwords)
+        if self.subwords is not None:
+            check_lengths(self.subwords)
+        if self.window is not None:
+            fix = "Use window=1 or more, or None for the whole document."
+            check_int("window", self.window, fix=fix)
+        check_memory(
+            4 * (int(self.k) + 1) * int(self.n_components),
+            f"The rows of one window, with k={self.k} and "
+            f"n_components={self.n_components},",
+            "Lower k or n_components.",
+        )
+
+    def _check_state(self, check: fields.Check) -> None:
+        super()._check_state(check)
+        absent = _TRAINED_FIELDS.keys() - self.to_state()
+        check.require(
+            len(absent) in (0, len(_TRAINED_FIELDS)), min(absent, default=""), "present"
+        )
+
+    def _windows(self) -> Windows:
+        window = None if self.window is None else int(self.window)
+        return Windows(
+            self.model == "cbow", window, int(self.k), int(self.n_components)
+        )
+
+    def _compose(self, words: Collection[str]) -> tuple[Vectors, Mask]:
+        """Return the vectors of unseen words, and which have a known n-gram."""
+        assert self._subwords is not None
+        weights = self._subwords.weigh(words)
+        return weights @ self._subwords.table, np.diff(weights.indptr) > 0
+
+    def _pool(self, corpus: Corpus, pooling: str) -> Vectors:
+        """Return the mean vector of each document."""
+        rows, vectors = corpus.lookup(self.vocabulary_), self.embeddings_
+        weights = np.ones(len(rows))
+        if pooling == "weighted":
+            counts = getattr(self, "token_counts_", None)
+            known = pooling_weights(counts, len(self.tokens_), self.pooling_smoothing)
+            weights[rows >= 0] = known[rows[rows >= 0]]
+        if self._subwords is not None and (is_unseen := rows < 0).any():
+            vectors = vectors[rows]
+            vectors[is_unseen], is_known = self._compose(corpus.tokens[is_unseen])
+            weights[is_unseen] = is_known
+            rows = np.arange(len(rows), dtype=np.int32)
+        return pool_documents(corpus, rows, weights, vectors)
