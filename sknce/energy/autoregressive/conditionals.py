@@ -89,8 +89,8 @@ class CellDistribution:
             log_prior = np.log(margin.frequencies[-1]) + margin.log_shares[is_rare]
             without = self._score(np.array([np.nan]))
             log_joint[:, :, is_rare] = without + log_prior
-        widths = margin.mass_widths if margin.has_body else np.ones(1)
-        return self._discrete(specials, widths, log_joint)
+        # A point mass counts as one standard deviation wide on the warped scale.
+        return self._discrete(specials, np.ones(1), log_joint)
 
     def _steps(self, steps: Floats) -> Candidates:
         widths = self.margin.interval(steps)[1]

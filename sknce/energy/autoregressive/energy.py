@@ -196,7 +196,7 @@ class AutoregressiveEnergy(BaseEnergy):
 
     def log_score(self, X: Floats) -> Floats:
         """Return each row's log-likelihood, plus the mean log Z."""
-        rows = encode(self._margins, X)
+        rows = encode(self._ensemble.margins, X)
         return self._ensemble.score_encoded(rows) + self._log_partition
 
     def log_density_ratio(

@@ -29,8 +29,6 @@ _MAX_TERMS = 128
 _CHANGE_OF_A_CONSTANT = 1e-15
 # Steps that are narrower on the warped scale are jittered in training.
 _NARROW_STEP = 0.01
-# The width of a normal distribution, as the exponential of its entropy.
-_NORMAL_WIDTH = math.sqrt(math.tau * math.e)
 
 
 class Encoded(NamedTuple):
@@ -155,14 +153,6 @@ class Margin(Stored):
     def warped_edges(self) -> Floats:
         """The same on the warped scale."""
         return self.warp.forward(self.edges)[0]
-
-    @property
-    def mass_widths(self) -> Floats:
-        """The width on the warped scale that each point mass counts as having.
-
-        A rare mass is then as dense as an ordinary value, and a common one denser.
-        """
-        return _NORMAL_WIDTH * np.minimum(self.frequencies[self.terms], 0.25)
 
     def snap(self, x: Floats) -> Floats:
         """Return the values, each moved to its step's point if they are integers."""

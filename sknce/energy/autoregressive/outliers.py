@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from sknce._tables.columns import find
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats
 from sknce.energy.autoregressive.ensemble import Ensemble
-from sknce.energy.autoregressive.margin import Margin
 
 _N_REFERENCE = 128
 _PATTERNS_AT_ONCE = 64
@@ -42,15 +40,13 @@ def outlier_scores(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
 
 
 def _densities(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
-    """Return log-likelihoods in which a point mass is spread over a width."""
+    """Return log-likelihoods in which each point mass has a width.
+
+    That width is one standard deviation on the warped scale, at the body's middle.
+    """
     scores = ensemble.score(X, workers)
     for margin, x in zip(ensemble.margins, X.T, strict=True):
         if margin.column.type == "continuous" and len(margin.specials):
-            scores -= np.append(_log_widths(margin), 0)[find(margin.specials, x)]
+            low, high = margin.warp.inverse(np.array([-0.5, 0.5]))
+            scores -= np.isin(x, margin.specials) * np.log(high - low)
     return scores
-
-
-def _log_widths(margin: Margin) -> Floats:
-    """Return the point masses' widths, in the units of the middle of the body."""
-    low, high = margin.warp.inverse(np.array([-0.5, 0.5]))
-    return np.log(margin.mass_widths) + np.log(high - low)
