@@ -35,9 +35,10 @@ def fit_gensim(path: Path, model: str) -> Callable[[str], np.ndarray]:
 
 def measure(fit: Any, path: Path, ratings: list[Path], **params: Any) -> dict:
     __import__("gensim.models" if fit is fit_gensim else "sknce")
-    start = time.process_time()
+    start, imports = time.process_time(), peak_megabytes()
     look_up = fit(path, **params)
     figures = {"CPU seconds": time.process_time() - start, "peak MB": peak_megabytes()}
+    figures["peak MB beyond imports"] = peak_megabytes() - imports
     return figures | {x.stem: rating_correlation(look_up, x) for x in ratings}
 
 

@@ -4,7 +4,7 @@ Product recommendations
 
 Baskets are documents, and product numbers are tokens. A search over ``k`` and the
 noise exponent measures each model twice: by its exact held-out likelihood, and by how
-often a product's ten nearest neighbours hold another product of the same basket.
+often a basket's last product is among the ten that it recommends for the rest.
 """
 
 import matplotlib.pyplot as plt
@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 
 from sknce import NegativeSamplingEmbedder
+from sknce.metrics import hit_rate_scorer
 from sknce.noise import UnigramNoise
 
 # A shopper with some taste buys products near it, and popular ones more often.
@@ -24,15 +25,11 @@ appeal = 8 * tastes @ traits.T - np.log(np.arange(5, n_products + 5))
 baskets = np.argsort(-appeal - rng.gumbel(size=appeal.shape))[:, :5].tolist()
 
 
-def hit_rate(model, baskets, y=None):
-    nearest = {item: dict(model.most_similar(item)) for item in model.tokens_}
-    return np.mean([other in nearest.get(item, ()) for item, other, *_ in baskets])
-
-
+hit_rate = hit_rate_scorer(10, exclude_seen=True)
 ks, exponents = [1, 4, 16], [-0.5, 0, 0.5, 1, 1.5]
 search = GridSearchCV(
     NegativeSamplingEmbedder(
-        16, window=None, noise=UnigramNoise(), subsample=0, min_count=1, random_state=0
+        16, window=None, noise=UnigramNoise(), subsample=0, max_iter=5, random_state=0
     ),
     {"k": ks, "noise__exponent": exponents},
     scoring={"log-likelihood": NegativeSamplingEmbedder.score, "hit rate": hit_rate},
@@ -40,7 +37,11 @@ search = GridSearchCV(
     cv=ShuffleSplit(1, test_size=0.5, random_state=0),
 ).fit(baskets)
 print(search.best_params_)
-print(search.best_estimator_.most_similar(0, n=3))
+print(
+    baskets[0],
+    "->",
+    search.best_estimator_.predict_top(baskets[:1], 3, exclude_seen=True),
+)
 
 # %%
 # The two measures need not agree, so search with the one that the task calls for.

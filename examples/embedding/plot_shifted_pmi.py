@@ -28,7 +28,7 @@ figure, axes = plt.subplots(1, 2, figsize=(9, 4), sharey=True, layout="constrain
 for ax, n_components in zip(axes, [16, 3], strict=True):
     for k in [1, 5, 25]:
         model = NegativeSamplingEmbedder(
-            n_components, k=k, noise="unigram", subsample=0, random_state=0
+            n_components, k=k, noise="unigram", subsample=0, max_iter=5, random_state=0
         ).fit(documents)
         rows = [model.vocabulary_[word] for word in range(n_words)]
         scores = model.context_embeddings_[rows] @ model.embeddings_[rows].T

@@ -12,6 +12,7 @@ with instrumented():
     from sknce._embedding.word2vec import read_word2vec, write_word2vec
 
 ENCODINGS = ("utf-8", "latin-1", "utf-16", "shift_jis")
+READING = ({}, {"limit": 2}, {"errors": "replace"}, {"header": False})
 
 
 def check(data):
@@ -20,15 +21,15 @@ def check(data):
     SCRATCH.write_bytes(data[1:])
     word2vec_parser.BLOCK_SIZE = 2**20 if data[0] & 4 else 24
     limits = {"max_dimensions": 4, "max_token_length": 9, "max_distinct_tokens": 3}
+    options = {**(limits if data[0] & 8 else {}), **READING[data[0] >> 6]}
     try:
-        tokens, vectors = read_word2vec(
-            SCRATCH, ENCODINGS[data[0] & 3], **(limits if data[0] & 8 else {})
-        )
+        tokens, vectors = read_word2vec(SCRATCH, ENCODINGS[data[0] & 3], **options)
     except ValueError as error:
         return check_refusal(error)
     assert vectors.dtype == np.float32
     assert np.isfinite(vectors).all()
     assert len(set(tokens)) == len(tokens) == len(vectors) > 0
+    assert len(tokens) <= options.get("limit", len(tokens))
     if all(tokens) and data[0] & 16:
         binary = bool(data[0] & 32)
         write_word2vec(SCRATCH, tokens, vectors, binary)
@@ -49,7 +50,9 @@ def seeds():
         b"2 3\na %bb %b" % (row, row),
     ]
     files += [module.compress(files[0]) for module in (gzip, bz2, lzma)]
-    return [bytes([options]) + file for file in files for options in (4, 8, 52)]
+    return [
+        bytes([options]) + file for file in files for options in (4, 8, 52, 68, 132)
+    ]
 
 
 main(check, seeds())
