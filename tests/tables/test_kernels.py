@@ -224,6 +224,6 @@ def test_a_warp_rises_inverts_and_has_its_slope(values, unit, is_integer):
     u, log_slope = warp.forward(points)
     assert (np.diff(u) > 0).all()
     assert_allclose(warp.inverse(u), points, rtol=1e-6, atol=1e-6 * unit)
-    rise = warp.forward(points + 1e-6 * unit)[0] - u
-    assert_allclose(rise / 1e-6, np.exp(log_slope) * unit, rtol=0.01, atol=1e-8)
+    rise = warp.forward(points + 1e-4 * unit)[0] - u
+    assert_allclose(rise / 1e-4, np.exp(log_slope) * unit, rtol=0.01, atol=1e-8)
     assert np.abs(warp.forward(np.array([-1.7e308, 1.7e308]))[0]).max() < 1e4
