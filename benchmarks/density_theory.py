@@ -7,6 +7,7 @@ Run wide first or alone, since it reports the most memory that the process has h
 """
 
 import time
+import warnings
 from pathlib import Path
 
 import _lattices
@@ -46,6 +47,7 @@ def report_closed_form(label: str, X: np.ndarray, n_seeds: int) -> None:
 
 
 def wide(_: Path) -> None:
+    warnings.filterwarnings("ignore", "standard_errors_ and covariance_ are left out")
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 200)) @ (np.eye(200) + rng.normal(0, 0.05, (200, 200)))
     report_closed_form("200 columns", X, 1)
@@ -109,21 +111,21 @@ def lattices(_: Path) -> None:
         )
 
 
+def report_coverage(name: str, n_sites: int) -> None:
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        model, X, truth = lattice_case(name, 500, n_sites, rng)
+        summary = model.set_params(partition_tol=0.1).fit(X).summary()
+        covered.append((summary.lower < truth) & (truth < summary.upper))
+    report(f"{name}: coverage of 95% intervals", np.mean(covered), "target 0.93-0.97")
+    report(f"{name}: of those for log Z alone", np.mean(covered, axis=0)[-1])
+
+
 def coverage(_: Path) -> None:
-    rng = np.random.default_rng(0)
+    report_coverage("counts", 1)
     # Each chain has a few too many states to be enumerated.
-    for name, n_sites in {"counts": 1, "Potts chain": 12, "Ising chain": 19}.items():
-        covered = []
-        for _ in range(300):
-            model, X, truth = lattice_case(name, 500, n_sites, rng)
-            summary = model.set_params(partition_tol=0.1).fit(X).summary()
-            covered.append((summary.lower < truth) & (truth < summary.upper))
-        report(
-            f"{name}: coverage of 95% intervals",
-            np.mean(covered),
-            "target 0.93 to 0.97",
-        )
-        report(f"{name}: of those for log Z alone", np.mean(covered, axis=0)[-1])
+    report_coverage("Potts chain", 12)
+    report_coverage("Ising chain", 19)
 
 
 def pseudo_likelihood(X: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -225,7 +227,7 @@ def normalizers(_: Path) -> None:
     report("Gaussian: learned less true log Z", gap)
 
     X, _ = make_moons(2000, noise=0.1, random_state=0)
-    model = NCEDensityEstimator(random_state=0).fit(X)
+    model = NCEDensityEstimator("mlp", random_state=0).fit(X)
     axis, step = np.linspace(-3, 4, 250, retstep=True)
     points = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     for label, learned in {"independent": False, "learned": True}.items():
