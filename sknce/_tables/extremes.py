@@ -39,23 +39,29 @@ class Extremes(NamedTuple):
             X = X.tocsc()
             counts = np.diff(X.indptr)
             stored = _distinct(np.repeat(np.arange(n_columns), counts), X.data)
-            has_zero = np.flatnonzero(counts < n_rows)
+            # Wide tables have many unused columns, which need no entry.
+            is_used = (counts > 0) | (
+                np.bincount(self.columns, minlength=n_columns) > 0
+            )
+            has_zero = np.flatnonzero(is_used & (counts < n_rows))
             parts = [stored, (has_zero, np.zeros(len(has_zero)))]
         else:
-            columns = np.repeat(np.arange(n_columns), n_rows)
-            parts = [_outermost(columns, np.sort(X.T.copy()).ravel())]
+            parts = [_ends_of_columns(X)]
         columns, values = map(np.concatenate, zip(self, *parts, strict=True))
         order = np.lexsort((values, columns))
-        return type(self)(*_outermost(columns[order], values[order]))
+        columns, values = _distinct(columns[order], values[order])
+        keep = np.minimum(*_ranks(columns)) < _KEPT
+        return type(self)(columns[keep], values[keep])
 
-    def bounds(self) -> tuple[Floats, Floats]:
+    def bounds(self, n_columns: int) -> tuple[Floats, Floats]:
         """Return, for each column, the limits to which wild values are pulled in.
 
         Where a column has wild values, the limit lies beyond the rest by a quarter of
         their range. Where it has none, the limit is where a value would become wild.
         """
-        mirrored = self.columns[-1] - self.columns[::-1], -self.values[::-1]
-        return -_upper_bounds(*mirrored)[::-1], _upper_bounds(*self)
+        mirrored = n_columns - 1 - self.columns[::-1], -self.values[::-1]
+        low = -_upper_bounds(*mirrored, n_columns)[::-1]
+        return low, _upper_bounds(*self, n_columns)
 
 
 def _distinct(columns: Indices, values: Floats) -> tuple[Indices, Floats]:
@@ -72,14 +78,18 @@ def _ranks(columns: Indices) -> tuple[Indices, Indices]:
     return np.repeat(counts - 1, counts) - n_after, n_after
 
 
-def _outermost(columns: Indices, values: Floats) -> tuple[Indices, Floats]:
-    """Keep the distinct values at the ends of each column, given sorted cells."""
-    columns, values = _distinct(columns, values)
-    keep = np.minimum(*_ranks(columns)) < _KEPT
-    return columns[keep], values[keep]
+def _ends_of_columns(X: Floats) -> tuple[Indices, Floats]:
+    """Return the cells of an array that may be extremes, without sorting all as one."""
+    cells = X.T.copy()
+    cells.sort()
+    is_new = np.ones(cells.shape, dtype=bool)
+    is_new[:, 1:] = cells[:, 1:] != cells[:, :-1]
+    rank = np.cumsum(is_new, axis=1, dtype=np.int32)
+    kept = np.flatnonzero(is_new & ((rank <= _KEPT) | (rank > rank[:, -1:] - _KEPT)))
+    return kept // len(X), cells.take(kept)
 
 
-def _upper_bounds(columns: Indices, values: Floats) -> Floats:
+def _upper_bounds(columns: Indices, values: Floats, n_columns: int) -> Floats:
     n_below, n_above = _ranks(columns)
     count = n_below + n_above + 1
     most_wild = np.maximum(count // _ONE_IN, 1)
@@ -93,6 +103,6 @@ def _upper_bounds(columns: Indices, values: Floats) -> Floats:
         is_edge = (n_above <= most_wild) & (np.roll(values, -1) > fence)
         limits = np.where(n_above == 0, fence, values + spread / 4)
     applies = ((n_above == 0) | is_edge) & (spread > 100 * ROUNDING * np.abs(values))
-    bounds = np.full(columns[-1] + 1, np.inf)
+    bounds = np.full(n_columns, np.inf)
     np.minimum.at(bounds, columns[applies], limits[applies])
     return bounds

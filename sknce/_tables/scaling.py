@@ -71,7 +71,7 @@ class ColumnScaler(Stored):
         for _, block in self._blocks(X):
             extremes = extremes.including(block)
         self.extremes = tuple(extremes)
-        self.low, self.high = extremes.bounds()
+        self.low, self.high = extremes.bounds(X.shape[1])
         for _, block in self._blocks(X):
             self._add_moments(self._pull_in(block))
         unplaced = np.flatnonzero((self.places < 0) & (self.n_nonzero > 0))

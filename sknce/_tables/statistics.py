@@ -32,7 +32,8 @@ def column_moments(X: Table, weights: Floats | None = None) -> tuple[Floats, Flo
 
     def moment(centre: Floats, power: int) -> Floats:
         terms = cells - centre[columns]
-        terms **= power
+        if power == 2:
+            terms *= terms
         if not is_sparse:
             return np.einsum("i,ij->j", shares, terms)
         of_zeros = zero_share * (-centre) ** power
@@ -49,7 +50,7 @@ def pull_in_wild(X: Floats) -> Floats:
     A column is left alone if over a tenth of its cells would move, since a density
     must give that many rows their due.
     """
-    tamed = np.clip(X, *Extremes().including(X).bounds())
+    tamed = np.clip(X, *Extremes().including(X).bounds(X.shape[1]))
     return np.where((tamed != X).sum(axis=0) <= max(1, len(X) // 10), tamed, X)
 
 

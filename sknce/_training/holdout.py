@@ -5,9 +5,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sknce._tables.statistics import hash_rows
+from sknce._training.threads import blocks
 from sknce._utils.typing import Indices, Mask, Rng, Table
 
-_CELLS_AT_ONCE = 2**21
+_CELLS_AT_ONCE = 2**19
 _MOST_CODES = 4
 
 
@@ -63,11 +64,14 @@ def group_examples(*tables: Table) -> Indices:
 
 def _hash_numbers(X: Table) -> NDArray[np.uint64]:
     """Return a hash of each row of an array or a CSR matrix."""
+    size = max(1, _CELLS_AT_ONCE * X.shape[0] // max(X.size, 1))
+    return np.concatenate([_hash_block(X[rows]) for rows in blocks(X.shape[0], size)])
+
+
+def _hash_block(X: Table) -> NDArray[np.uint64]:
     if not sparse.issparse(X):
         # Adding zero turns -0.0 into 0.0, so that equal numbers have equal bits.
-        parts = np.array_split(X, 1 + X.size // _CELLS_AT_ONCE)
-        bits = (np.add(x, 0.0, dtype=np.float64).view(np.uint64) for x in parts)
-        return np.concatenate([hash_rows(part) for part in bits])
+        return hash_rows(np.add(X, 0.0, dtype=np.float64, order="F").view(np.uint64))
     values = X.data.astype(np.float64)
     cells = hash_rows(np.column_stack([X.indices, values.view(np.int64), X.indices]))
     # A row's hash is the sum over its non-zero cells, which may come in any order.
