@@ -84,13 +84,15 @@ def a_fifth(name: str, model, train: pd.DataFrame, test: pd.DataFrame) -> None:
         for x in both.columns.drop(numbers)
     ]
     fitted, gaps = np.split(np.hstack(parts), [len(train)])
-    for imputer in (IterativeImputer(max_iter=5, skip_complete=True), KNNImputer()):
-        # The one-hot columns make IterativeImputer slow, so it gets fewer rows.
-        n_rows = 5000 if isinstance(imputer, IterativeImputer) else None
-        with warnings.catch_warnings(action="ignore"):
-            filled = imputer.fit_transform(np.vstack([gaps, fitted[:n_rows]]))
+    # The one-hot columns make IterativeImputer slow, so it gets fewer rows.
+    with warnings.catch_warnings(action="ignore"):
+        iterative = IterativeImputer(max_iter=5, skip_complete=True).fit_transform(
+            np.vstack([gaps, fitted[:5000]])
+        )
+    nearest = KNNImputer().fit(fitted).transform(gaps)
+    for label, filled in {"IterativeImputer": iterative, "KNNImputer": nearest}.items():
         result = error(filled[: len(gaps), : len(numbers)])
-        report(f"{name}: RMSE with a fifth blanked, {type(imputer).__name__}", result)
+        report(f"{name}: RMSE with a fifth blanked, {label}", result)
 
 
 def odd_cell(model, train: pd.DataFrame, test: pd.DataFrame) -> None:

@@ -613,7 +613,7 @@ default="auto"
         """Tell how odd each cell is, given the rest of its row.
 
         This needs the autoregressive energy. It is approximate, as `impute` is, and
-        each cell costs about 40 times as much as scoring its row.
+        each cell costs about 45 times as much as scoring its row.
 
         Parameters
         ----------

@@ -46,6 +46,15 @@ def test_imputing_gaussian_columns_is_the_linear_regression(missing):
     assert np.corrcoef(drawn.T)[0, 1] == pytest.approx(0.9, abs=0.04)
 
 
+def test_imputing_finds_a_value_that_the_other_columns_fix(rng):
+    parts = rng.normal(size=(500, 3))
+    X = np.column_stack([parts, parts.sum(axis=1) + 0.003 * rng.normal(size=500)])
+    model = quick(noise=MixtureNoise(1), max_iter=2).fit(X[:400])
+    gaps = X[400:].copy()
+    gaps[:, 0] = np.nan
+    assert np.std(model.impute(gaps)[:, 0] - X[400:, 0]) < 0.03
+
+
 def test_a_row_with_gaps_scores_about_its_marginal():
     X = gaussian(200, 1)
     exact = stats.multivariate_normal(cov=COVARIANCE[1:, 1:]).logpdf(X[:, 1:])

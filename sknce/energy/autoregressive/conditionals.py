@@ -16,7 +16,9 @@ from sknce.energy.autoregressive.ensemble import Ensemble
 from sknce.energy.autoregressive.margin import Margin, encode
 
 _MOST_STEPS = 48
-_N_COARSE, _N_FINE = 16, 24
+_N_COARSE, _N_FINE = 16, 20
+# In standard deviations of the peak that the noise expects.
+_AROUND_PEAK = np.array([-5, -2.5, -1.2, 0, 1.2, 2.5, 5])
 _PIECES = 6
 _BLOCK_CELLS = 2**11
 
@@ -36,8 +38,9 @@ class Candidates(NamedTuple):
 class CellDistribution:
     """The distribution of column `j` in each of the rows `X`, given their other cells.
 
-    Each member of the ensemble is conditioned separately, and the results are averaged.
-    Otherwise the member that finds the rest of a row likeliest would decide alone.
+    Each network is conditioned separately, and the results are averaged. Otherwise the
+    network that finds the rest of a row likeliest would decide alone. The noise counts
+    against all of them by how likely it finds the rest of the row.
     """
 
     def __init__(self, ensemble: Ensemble, X: Floats, j: int) -> None:
@@ -65,9 +68,14 @@ class CellDistribution:
         return np.maximum(scores.reshape(-1, n, n_values), -1e30)
 
     def _average(self, log_joint: Floats) -> Floats:
-        shares = np.exp(log_joint - log_joint.max(axis=2, keepdims=True))
-        shares *= self.member_weights / shares.sum(axis=2, keepdims=True)
-        return shares.sum(axis=0)
+        top = log_joint.max(axis=2, keepdims=True)
+        shares = np.exp(log_joint - top)
+        totals = shares.sum(axis=2, keepdims=True)
+        evidence = top + np.log(totals)
+        weights = self.member_weights * np.exp(evidence - evidence.max(axis=0))
+        n_networks = len(self.ensemble.networks)
+        weights[:n_networks] = weights[:n_networks].mean(axis=0)
+        return (shares * (weights / totals / weights.sum(axis=0))).sum(axis=0)
 
     def _discrete(
         self, values: Floats, widths: Floats, log_joint: Floats
@@ -106,6 +114,18 @@ class CellDistribution:
         log_slope = margin.encode(x)[2]
         return self._score(x.reshape(u.shape)) - log_slope.reshape(u.shape)
 
+    def _expected(self) -> Floats:
+        """Return nodes around the noise's peak, which the grid might miss."""
+        ensemble, X = self.ensemble, self.X.copy()
+        if not ensemble.noise_weight:
+            return np.empty((len(X), 0))
+        X[:, self.j] = np.nan
+        some = ensemble.noise.count_gaps(X) <= ensemble.max_gaps + 1
+        x = ensemble.noise.around_peak(X[some], self.j, _AROUND_PEAK)
+        nodes = np.zeros((len(X), len(_AROUND_PEAK)))
+        nodes[some] = self.margin.warp.forward(x.ravel())[0].reshape(x.shape)
+        return np.clip(nodes, *np.clip(self.margin.warped_edges, -8, 8))
+
     def _grid(self) -> Candidates:
         margin, n = self.margin, len(self.X)
         outer = margin.warp.values[[0, -1]] + [-1, 1]
@@ -120,12 +140,12 @@ class CellDistribution:
         levels = (np.arange(_N_FINE) + 0.5) / _N_FINE
         more = np.array([np.interp(levels * e[-1], e, nodes[0]) for e in ends])
         is_own = ~np.isnan(self.own) & ~np.isin(self.own, margin.specials)
-        self.own_node = np.full(n, np.nan)
-        self.own_node[is_own] = margin.warp.forward(self.own[is_own])[0]
-        more = np.column_stack([more, np.where(is_own, self.own_node, low)])
+        own = np.full(n, low)
+        own[is_own] = margin.warp.forward(self.own[is_own])[0]
+        more = np.column_stack([more, self._expected(), own])
         nodes = np.hstack([nodes, more])
         log_density = np.concatenate([log_density, self._log_density(more)], axis=2)
-        self.own_log_density = log_density[:, :, -1]
+        own_log_density = log_density[:, :, -1:]
         order = np.argsort(nodes, axis=1)
         nodes = np.take_along_axis(nodes, order, axis=1)
         log_density = np.take_along_axis(log_density, order[None], axis=2)
@@ -137,7 +157,7 @@ class CellDistribution:
         # The row's own value joins as a part too narrow to have any weight, so that
         # its density can be compared with the others'.
         tiny = np.full((n, 1), 1e-12)
-        own_log_joint = self.own_log_density[:, :, None] + np.log(tiny)
+        own_log_joint = own_log_density + np.log(tiny)
         return Candidates(
             np.column_stack([values, np.where(is_own, self.own, values[:, 0])]),
             np.column_stack([widths / 2, 0 * tiny]),
@@ -195,6 +215,7 @@ def _few_steps(margin: Margin) -> Floats | None:
 def _jobs(ensemble: Ensemble, wanted: Floats, j: int) -> Iterator[Indices]:
     """Cut the rows for which column `j` is wanted into blocks of bounded memory."""
     rows = np.flatnonzero(wanted[:, j])
+    rows = rows[np.lexsort(wanted[rows].T)]  # Rows with the same gaps share work.
     width = max(wanted.shape[1], len(ensemble.margins[j].specials) // 100)
     return (rows[span] for span in blocks(len(rows), max(1, _BLOCK_CELLS // width)))
 

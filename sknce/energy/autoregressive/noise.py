@@ -5,7 +5,7 @@ to the bounds. Levels and point masses get their frequencies. The result is norm
 on the same space as the networks, so it can be averaged and compared with them.
 """
 
-from functools import cached_property
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from sknce.energy.autoregressive.margin import POSITION, TERM, Encoded, Margin
 from sknce.noise.families import Family, log_normal_density, log_normal_mass
 
 _BLOCK_VALUES = 2**16
+_CHAINS_KEPT = 4
 # Stands for the log of zero, which would turn differences into NaN.
 _IMPOSSIBLE = -1e300
 
@@ -81,7 +82,14 @@ class _Conditional:
         sign = np.where(a + b > 0, -1, 1)  # The lower tail is the accurate one.
         a, b = ndtr(sign * a), ndtr(sign * b)
         e = ndtri(np.clip(a + rng.random(len(rows)) * (b - a), 1e-300, 1 - 1e-16))
-        z = self.means[rows, chosen] + sign * e * self.deviations[chosen]
+        return self.locate(chosen, sign * e)
+
+    def locate(self, chosen: Indices, offsets: Floats) -> Floats:
+        """Return the values `offsets` deviations from the chosen Gaussians' means."""
+        z = (
+            self.means[np.arange(len(chosen)), chosen]
+            + offsets * self.deviations[chosen]
+        )
         owner = np.searchsorted(np.cumsum(self.sizes), chosen, side="right")
         for i, family in enumerate(self.families):
             z[owner == i] = family.inverse(self.column, z[owner == i])
@@ -100,6 +108,7 @@ class TableNoise:
         """`noise` is fitted and `has_conditionals`, or is None for a table of text."""
         self.families: list[Family] = [] if noise is None else noise._families()
         self.margins = margins
+        self._recent: dict[bytes, list[_Chain]] = {}
         self.bodies = np.flatnonzero([margin.has_body for margin in margins])
         #: Each column's number among those that the noise was fitted to.
         self.places = np.cumsum([not x.column.is_text for x in margins]) - 1
@@ -111,11 +120,22 @@ class TableNoise:
             ]
 
     def _chains(self, columns: Indices) -> list[_Chain]:
-        return [_Chain.of(family, self.places[columns]) for family in self.families]
+        """Return each family's chain over these columns, and remember the latest."""
+        key = columns.tobytes()
+        if (chains := self._recent.get(key)) is None:
+            chains = [_Chain.of(each, self.places[columns]) for each in self.families]
+            recent = list(self._recent.items())[-_CHAINS_KEPT:]
+            self._recent = dict([*recent, (key, chains)])
+        return chains
 
-    @cached_property
-    def _full_chains(self) -> list[_Chain]:
-        return self._chains(self.bodies)
+    def _by_gaps(self, X: Floats) -> Iterator[tuple[Indices, Indices]]:
+        """Yield the rows with each pattern of gaps, and the bodies that they have."""
+        is_known = ~np.isnan(X[:, self.bodies])
+        patterns, numbers = is_known[:1], np.zeros(len(X), dtype=np.intp)
+        if not is_known.all():
+            patterns, numbers = np.unique(is_known, axis=0, return_inverse=True)
+        for number, pattern in enumerate(patterns):
+            yield np.flatnonzero(numbers.ravel() == number), self.bodies[pattern]
 
     def count_gaps(self, X: Floats) -> Indices:
         """Return how many of each row's missing cells the noise must integrate out."""
@@ -127,14 +147,8 @@ class TableNoise:
         scores = rows.log_fixed.copy()
         for frequencies, term in zip(self.frequencies, terms.T, strict=True):
             scores += np.append(np.log(frequencies), 0)[term]
-        is_known = ~np.isnan(rows.X[:, self.bodies])
-        patterns, numbers = is_known[:1], np.zeros(len(scores), dtype=np.intp)
-        if not is_known.all():
-            patterns, numbers = np.unique(is_known, axis=0, return_inverse=True)
-        for number, pattern in enumerate(patterns):
-            if pattern.any():
-                some = np.flatnonzero(numbers.ravel() == number)
-                scores[some] += self._walk(rows.X[some], self.bodies[pattern])
+        for some, columns in self._by_gaps(rows.X):
+            scores[some] += self._score_bodies(rows.X[some], columns)
         return np.where(scores < _IMPOSSIBLE / 2, -np.inf, scores)
 
     def fill(self, rows: Encoded, rng: Rng) -> Floats:
@@ -152,40 +166,67 @@ class TableNoise:
         if len(self.bodies):
             # The networks leave out the warps' slopes, which are the same in all rows.
             is_given = ~np.isnan(rows.cells[0, POSITION])
-            scores += self._walk(X, self.bodies, is_given, rng) - rows.log_slope
+            scores += self._score_bodies(X, self.bodies, is_given, rng) - rows.log_slope
         return scores
 
-    def _walk(
+    def around_peak(self, X: Floats, j: int, offsets: Floats) -> Floats:
+        """Return values of column `j`, which is missing, that suit each row's others.
+
+        They lie `offsets` standard deviations from the likeliest Gaussian's mean.
+        """
+        values = np.empty((len(X), len(offsets)))
+        for some, columns in self._by_gaps(X):
+            chains = self._chains(np.append(columns, j))
+            _, joint, mapped = self._walk(X[some], columns, chains)
+            last = _Conditional(chains, mapped, len(columns), self.places[j])
+            best = joint.argmax(axis=1)
+            values[some] = np.transpose([last.locate(best, each) for each in offsets])
+        return values
+
+    def _score_bodies(
         self,
         X: Floats,
         columns: Indices,
         counted: Mask | None = None,
         rng: Rng | None = None,
     ) -> Floats:
-        """Return the log-likelihood of the bodies' cells, or of those `counted`.
+        """Return the log-likelihood of the cells in `columns`, or of those `counted`.
 
         Given `rng`, missing cells are drawn on the way.
         """
-        is_full = len(columns) == len(self.bodies)
-        chains = self._full_chains if is_full else self._chains(columns)
-        prior = np.concatenate([chain.family.log_weights for chain in chains])
         scores = np.zeros(len(X))
-        for span in blocks(len(X), max(64, _BLOCK_VALUES // len(prior))):
-            checkpoint()
-            block = X[span]
-            # Each Gaussian's weight times its likelihood of the cells so far.
-            joint = np.tile(prior, (len(block), 1))
-            mapped = np.empty((len(chains), len(block), len(columns)))
-            for rank, j in enumerate(columns):
-                conditional = _Conditional(chains, mapped, rank, self.places[j])
-                is_counted = counted is None or counted[j]
-                before = 0 if is_counted else logsumexp(joint)
-                mapped[:, :, rank] = self._observe(
-                    conditional, self.margins[j], block[:, j], joint, rng
-                )
-                scores[span] -= 0 if is_counted else logsumexp(joint) - before
-            scores[span] += logsumexp(joint)
+        if len(columns):
+            chains = self._chains(columns)
+            n_gaussians = sum(len(each.log_weights) for each in self.families)
+            for span in blocks(len(X), max(64, _BLOCK_VALUES // n_gaussians)):
+                scores[span] = self._walk(X[span], columns, chains, counted, rng)[0]
         return scores
+
+    def _walk(
+        self,
+        X: Floats,
+        columns: Indices,
+        chains: list[_Chain],
+        counted: Mask | None = None,
+        rng: Rng | None = None,
+    ) -> tuple[Floats, Floats, Floats]:
+        """Observe the columns in turn.
+
+        Return the rows' scores, each Gaussian's log-weight plus its log-likelihood of
+        the cells, and the cells as each family maps them.
+        """
+        checkpoint()
+        prior = np.concatenate([family.log_weights for family in self.families])
+        joint, uncounted = np.tile(prior, (len(X), 1)), np.zeros(len(X))
+        mapped = np.empty((len(chains), len(X), len(columns)))
+        for rank, j in enumerate(columns):
+            conditional = _Conditional(chains, mapped, rank, self.places[j])
+            is_counted = counted is None or counted[j]
+            before = 0 if is_counted else logsumexp(joint)
+            margin = self.margins[j]
+            mapped[:, :, rank] = self._observe(conditional, margin, X[:, j], joint, rng)
+            uncounted += 0 if is_counted else logsumexp(joint) - before
+        return logsumexp(joint) - uncounted, joint, mapped
 
     @staticmethod
     def _observe(
