@@ -55,6 +55,7 @@ class _SampledObjective:
         *,
         log_partition: ArrayLike = 0.0,
         sample_weight: ArrayLike | None = None,
+        noise_counts: ArrayLike | None = None,
     ) -> LossGradient:
         """Return the summed loss and its gradient.
 
@@ -73,6 +74,9 @@ class _SampledObjective:
             The current log Z. Only :class:`BinaryNCE` uses it.
         sample_weight : float or array-like of shape (n,), default=None
             A factor for each observation's loss.
+        noise_counts : array-like of shape (k,), default=None
+            How often each noise sample was drawn, if repeats were merged. The result
+            is that of all the draws, with the derivatives of repeats added up.
 
         Returns
         -------
@@ -90,8 +94,20 @@ class _SampledObjective:
             np.asarray(each, dtype=noise.dtype)
             for each in (log_q, noise_log_q, log_partition)
         )
-        self._correct(data, noise, log_q, noise_log_q, log_partition)
-        loss = losses.sampled(self._kernel, data, noise, _weights(sample_weight, noise))
+        weights = _weights(sample_weight, noise)
+        if noise_counts is None:
+            self._correct(data, noise, log_q, noise_log_q, log_partition)
+            loss = losses.sampled(self._kernel, data, noise, weights)
+        else:
+            counts = np.full(noise.shape[1], noise_counts, dtype=noise.dtype)
+            # `_correct` and the kernels take the number of columns for k.
+            log_repeats = np.log(counts.mean())
+            self._correct(data, noise, log_q, noise_log_q, log_partition + log_repeats)
+            if self._kernel == "binary":
+                loss = losses.counted_binary(data, noise, counts, weights)
+            else:
+                noise += np.log(counts) - log_repeats * (self._kernel == "importance")
+                loss = losses.sampled(self._kernel, data, noise, weights)
         if self.learns_log_partition:
             return LossGradient(loss, data, noise, -data - noise.sum(axis=1))
         return LossGradient(loss, data, noise, np.zeros_like(data))

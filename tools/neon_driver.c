@@ -5,6 +5,8 @@
 #include "alias.h"
 #include "layers.h"
 #include "losses.h"
+#include "recurrent.h"
+#include "sentence.h"
 #include "window.h"
 
 enum { N = 37, WORDS = 30, WIDTH = 32, LENGTH = 90 };
@@ -25,12 +27,13 @@ static void run_losses(void) {
     double (*sampled[])(float *, float *, ptrdiff_t, float) = {
         KERNEL(binary_loss), KERNEL(ranking_loss), KERNEL(importance_loss)};
     float x[N + 2], bias[N];
-    for (int run = 0; run < 5; run++) {
+    for (int run = 0; run < 6; run++) {
         fill(x, N + 1, -30, 30);
         fill(bias, N, -1, 1);
         if (run < 3) x[N + 1] = sampled[run](x + N, x, N, 0.5f);
         if (run == 3) x[N + 1] = KERNEL(softmax_loss)(x, N, 3, 0.5f);
         if (run == 4) x[N + 1] = KERNEL(log_sum_exp)(x, bias, N);
+        if (run == 5) x[N + 1] = KERNEL(counted_binary_loss)(x + N, x, bias, N, 0.5f);
         show("losses", run, x, N + 2);
     }
 }
@@ -47,6 +50,37 @@ static void run_layers(void) {
     KERNEL(combine_row)(out, x, (int32_t[]){2, 0, 2}, bias, 3, N);
     KERNEL(add_scaled)(out, bias, 0.3f, N);
     show("combinations", 0, out, N);
+}
+
+static void run_lstm(void) {
+    enum { CELLS = 21, ROWS = 11, STARTS = 7, GATES = 4 * CELLS };
+    float weights[2 * PANEL * GATES], gates[ROWS * GATES], bias[GATES];
+    float cells[(STARTS + ROWS) * CELLS], outputs[(STARTS + ROWS) * CELLS];
+    float d_cells[STARTS * CELLS] = {0};
+    fill(weights, 2 * PANEL * GATES, -0.3f, 0.3f);
+    fill(gates, ROWS * GATES, -3, 3);
+    fill(bias, GATES, -1, 1);
+    fill(cells, STARTS * CELLS, -1, 1);
+    fill(outputs, STARTS * CELLS, -1, 1);
+    Sequences run = {(int64_t[]){STARTS, 3, 1}, 3, CELLS, gates, cells};
+    KERNEL(lstm_forward)(run, outputs, bias, (Strips){weights, CELLS, GATES});
+    show("lstm", 0, outputs, (STARTS + ROWS) * CELLS);
+    KERNEL(lstm_backward)(run, outputs, d_cells, (Strips){weights, GATES, CELLS});
+    show("lstm", 1, gates, ROWS * GATES);
+}
+
+static void run_sentence(void) {
+    float vectors[3 * N], bias[N], weights[PANEL * 3 * N], inputs[4 * 3 * N], contexts[4 * N];
+    const int32_t words[] = {2, 0, 2, 1};
+    double scores[4];
+    fill(vectors, 3 * N, -1, 1);
+    fill(bias, N, -1, 1);
+    fill(weights, PANEL * 3 * N, -0.1f, 0.1f);
+    WindowModel model = {vectors, bias, (float[]){0.8f, 0.6f}, N, 2, 2, 1};
+    KERNEL(window_inputs)(inputs, model, words, 4);
+    KERNEL(dense_layer)(contexts, inputs, 4, (Strips){weights, 3 * N, N}, bias, 1);
+    KERNEL(word_scores)(scores, model, contexts, words, 4);
+    show("sentence", 0, (float[]){scores[0], scores[1], scores[2], scores[3]}, 4);
 }
 
 static void run_adamw(void) {
@@ -94,6 +128,8 @@ int main(void) {
     show("build", 0, (float[]){SKNCE_BASE_IS_NEON, KERNEL(vector_lanes)()}, 2);
     run_losses();
     run_layers();
+    run_lstm();
+    run_sentence();
     run_adamw();
     run_merge();
     for (int run = 0; run < 16; run++) run_windows(run, run % 2, 1 + run / 2, run % 3 * 3);

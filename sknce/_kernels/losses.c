@@ -47,15 +47,17 @@ static double softmax(real *scores, ptrdiff_t n, real extra, real weight) {
     return shift + log(total);
 }
 
-/* Overwrite scores with weight * sigmoid(scores); return the sum of their softplus. */
-static double logistic(real *scores, ptrdiff_t n, real weight) {
+/* Overwrite scores with weight * sigmoid(scores); return the sum of their softplus.
+ * If `counts` is given, each score counts that many times in both. */
+static double logistic(real *scores, const real *counts, ptrdiff_t n, real weight) {
     double total = 0;
     FOR_RUNS(start, stop, n) {
         vec sum = splat(0);
         for (ptrdiff_t i = start; i < stop; i += LANES) {
             vec x = load_scores(scores, NULL, i, n), decay = exp_minus_abs(x);
-            store_some(scores + i, n - i, sigmoid_given(x, decay) * weight);
-            sum += softplus_given(x, decay);
+            vec count = counts ? load_some(counts + i, n - i, 0) : splat(1);
+            store_some(scores + i, n - i, sigmoid_given(x, decay) * count * weight);
+            sum += softplus_given(x, decay) * count;
         }
         total += sum_lanes(sum);
     }
@@ -63,9 +65,14 @@ static double logistic(real *scores, ptrdiff_t n, real weight) {
 }
 
 /* softplus(-data) + sum_j softplus(noise_j): Gutmann and Hyvarinen (2012). */
-double KERNEL(binary_loss)(real *data, real *noise, ptrdiff_t k, real weight) {
+double KERNEL(counted_binary_loss)(real *data, real *noise, const real *counts, ptrdiff_t k,
+                                   real weight) {
     *data = -*data;
-    return logistic(data, 1, -weight) + logistic(noise, k, weight);
+    return logistic(data, NULL, 1, -weight) + logistic(noise, counts, k, weight);
+}
+
+double KERNEL(binary_loss)(real *data, real *noise, ptrdiff_t k, real weight) {
+    return KERNEL(counted_binary_loss)(data, noise, NULL, k, weight);
 }
 
 /* logsumexp(data, noise_1..k) - data: Ma and Collins (2018). */

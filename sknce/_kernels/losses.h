@@ -4,6 +4,8 @@
 
 #define LOSSES(declare, real)                                                      \
     declare(double, binary_loss, (real *data, real *noise, ptrdiff_t k, real weight));  \
+    declare(double, counted_binary_loss,                                           \
+            (real *data, real *noise, const real *counts, ptrdiff_t k, real weight)); \
     declare(double, ranking_loss, (real *data, real *noise, ptrdiff_t k, real weight)); \
     declare(double, importance_loss,                                               \
             (real *data, real *noise, ptrdiff_t k, real weight));                  \

@@ -20,6 +20,12 @@ cdef extern from "losses.h" nogil:
     sampled64 binary_loss_float64
     sampled64 ranking_loss_float64
     sampled64 importance_loss_float64
+    double (*counted_binary_loss[3])(
+        float*, float*, const float*, ptrdiff_t, float
+    ) noexcept
+    double counted_binary_loss_float64(
+        double*, double*, const double*, ptrdiff_t, double
+    )
     double (*softmax_loss[3])(float*, ptrdiff_t, ptrdiff_t, float) noexcept
     double softmax_loss_float64(double*, ptrdiff_t, ptrdiff_t, double)
     double (*log_sum_exp[3])(const float*, const float*, ptrdiff_t) noexcept
@@ -50,6 +56,28 @@ def sampled(
             else:
                 loss = exact(&data[i], &noise[i, 0], k, weights[i])
             total += weights[i] * loss
+    return total
+
+
+def counted_binary(
+    floating[::1] data,           # (n,), overwritten
+    floating[:, ::1] noise,       # (n, k), overwritten
+    const floating[::1] counts,   # (k,)
+    const floating[::1] weights,  # (n,)
+):
+    """Return the binary loss when each column of `noise` stands for several draws."""
+    cdef Py_ssize_t i, k = noise.shape[1]
+    cdef double total = 0
+    with nogil:
+        for i in range(data.shape[0]):
+            if floating is float:
+                total += weights[i] * counted_binary_loss[level()](
+                    &data[i], &noise[i, 0], &counts[0], k, weights[i]
+                )
+            else:
+                total += weights[i] * counted_binary_loss_float64(
+                    &data[i], &noise[i, 0], &counts[0], k, weights[i]
+                )
     return total
 
 

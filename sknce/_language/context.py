@@ -56,12 +56,19 @@ class Context(Protocol):
         """Prepare to train on `spans` of `text`."""
 
     def read(
-        self, vectors: Floats, text: Text, positions: Positions | range
+        self,
+        vectors: Parameter,
+        text: Text,
+        positions: Positions | range,
+        reach: int | None,
     ) -> Iterable[Iterator[Reading]]:
-        """Return jobs that together read the sorted `positions`, on any threads."""
+        """Return jobs that together read the sorted `positions`, on any threads.
+
+        With `reach`, the context may ignore words more than that far back.
+        """
 
     def extend(
-        self, vectors: Floats, state: Floats | None, words: Words, end: int
+        self, vectors: Parameter, state: Floats | None, words: Words, end: int
     ) -> tuple[Floats, Floats]:
         """Add a row of `words` to each document; return context vectors and state.
 

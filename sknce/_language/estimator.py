@@ -5,10 +5,13 @@ from collections.abc import Collection, Sequence
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import atomic_fit
-from sknce._language.network import Architecture, Network
+from sknce._language.architecture import Architecture
+from sknce._language.network import Network
 from sknce._language.normalizer import Normalizer
 from sknce._language.plan import Plan, make_plan
 from sknce._language.predicting import PredictingMixin
@@ -32,10 +35,7 @@ from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Auto, Floats, Rng, Seed
 from sknce._utils.validation import (
-    check_int,
-    check_layer_sizes,
     check_option,
-    check_real,
     check_shared_params,
     is_auto,
     make_rng,
@@ -46,7 +46,15 @@ from sknce.objectives import Objective, make_objective
 from sknce.text.encoding import Corpus, TokenizerParam, encode
 from sknce.text.vocabulary import Counts, Tokens
 
-_AUTOMATIC = ("max_iter", "batch_size", "alpha", "dropout", "early_stopping")
+_AUTOMATIC = (
+    "n_components",
+    "k",
+    "max_iter",
+    "batch_size",
+    "alpha",
+    "dropout",
+    "early_stopping",
+)
 # A continued fit keeps the words and the random streams that these gave the first.
 _USED_AT_START = (
     "tokenizer",
@@ -58,32 +66,40 @@ _USED_AT_START = (
 _WARMUP = 0.02
 
 
-class NCELanguageModel(ScoringMixin, PredictingMixin):
-    """A feed-forward language model, trained without a sum over the vocabulary.
+class NCELanguageModel(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringMixin, PredictingMixin
+):
+    """A neural language model, trained without a sum over the vocabulary.
 
-    Each token is predicted from the vectors of the last few words and a decayed sum
-    of earlier ones. Context restarts with each document, which ends in one predicted
-    ``"</s>"``. Scores are exactly normalized unless you ask for the fast path.
+    Each token is predicted from the words before it, by a feed-forward network or an
+    LSTM. Context restarts with each document, which ends in one predicted ``"</s>"``.
+    Scores are exactly normalized unless you ask for the fast path.
 
     Read more in the :doc:`guide </language>`.
 
     Parameters
     ----------
-    n_components : int, default=128
-        The length of the word vectors, which input and output share.
-    context_size : int, default=3
-        How many of the last words are read one by one.
+    n_components : int or "auto", default="auto"
+        The length of the word vectors, which input and output share. ``"auto"`` is
+        128, or 192 for the LSTM, and less for a vocabulary of under 1,000 tokens.
+    architecture : {"feedforward", "lstm"}, default="feedforward"
+        The network. The first reads the last few words and a decayed sum of earlier
+        ones. The LSTM reads the whole document; it predicts clearly better, and takes
+        several times as long.
+    context_size : int or "auto", default="auto"
+        How many of the last words the feed-forward network reads one by one.
+        ``"auto"`` is 3, and up to 10 for much text in few tokens, such as characters.
     history_decay : float, default=0.85
-        The weight of each word in the history, relative to the word after it; from 0
-        to 1. With 0 there is no history.
+        The weight of each word in the feed-forward network's history, relative to the
+        word after it; from 0 to 1. With 0 there is no history.
     history_size : int, default=16
-        How many words the history reaches back.
+        How many words that history reaches back.
     hidden_layer_sizes : tuple of int, default=(384,)
-        The widths of the ReLU layers. ``()`` with ``history_decay=0`` is the
+        The widths of the ReLU or LSTM layers. ``()`` with ``history_decay=0`` is the
         log-bilinear model of Mnih and Teh (2012).
-    k : int, default=256
+    k : int or "auto", default="auto"
         Noise words for each token. More come closer to maximum likelihood, and cost
-        little until `k` nears a thousand.
+        little until `k` nears a thousand. ``"auto"`` is 256, or 1,024 for the LSTM.
     noise : {"unigram", "flattened", "uniform"} or object, default="unigram"
         The distribution of the noise words: a name,
         :class:`~sknce.noise.UnigramNoise` or :class:`~sknce.noise.CategoricalNoise`.
@@ -106,16 +122,18 @@ class NCELanguageModel(ScoringMixin, PredictingMixin):
         the probability of ``"<unk>"``, so that scores compare between vocabularies.
         ``"token"`` gives it all, as KenLM does, so that models of different corpora
         compare. That needs the same fixed `vocabulary` for all of them.
-    tokenizer : callable, default=None
-        Turns a string into a list of tokens. By default, ``str.split``.
+    tokenizer : {"words", "characters"} or callable, default=None
+        Turns a string into a list of tokens. By default, ``str.split``. ``"words"``
+        gives the case-folded runs of letters and digits.
     cache_dir : str or path, default=None
         A folder in which `fit` keeps the encoded corpus as a memory-mapped file,
         which later fits of the same :class:`~sknce.text.LineCorpus` reuse.
     max_iter : int or "auto", default="auto"
         The number of epochs, over which the learning rate falls to zero. ``"auto"``
-        takes fewer for a larger corpus: 5 for a million tokens.
+        takes fewer for a larger corpus: 5 for a million tokens, or 8 for the LSTM.
     batch_size : int or "auto", default="auto"
-        Tokens for each step. ``"auto"`` grows with the corpus, up to 2,048.
+        Tokens for each step. ``"auto"`` grows with the corpus, up to 2,048, or 1,408
+        for the LSTM, which never takes fewer than 64.
     learning_rate : float, default=0.006
         AdamW's highest step size.
     alpha : float or "auto", default="auto"
@@ -199,13 +217,14 @@ class NCELanguageModel(ScoringMixin, PredictingMixin):
 
     def __init__(
         self,
-        n_components: int = 128,
+        n_components: int | Auto = "auto",
         *,
-        context_size: int = 3,
+        architecture: str = "feedforward",
+        context_size: int | Auto = "auto",
         history_decay: float = 0.85,
         history_size: int = 16,
         hidden_layer_sizes: Sequence[int] = (384,),
-        k: int = 256,
+        k: int | Auto = "auto",
         noise: str | OutcomeNoise = "unigram",
         objective: str = "binary",
         normalizer: str = "global",
@@ -230,6 +249,7 @@ class NCELanguageModel(ScoringMixin, PredictingMixin):
         verbose: int = 0,
     ) -> None:
         self.n_components = n_components
+        self.architecture = architecture
         self.context_size = context_size
         self.history_decay = history_decay
         self.history_size = history_size
@@ -280,7 +300,26 @@ class NCELanguageModel(ScoringMixin, PredictingMixin):
         self : object
             The fitted model.
         """
-        return self._fit(X, is_partial=False)
+        self._fit(X, is_partial=False)
+        return self
+
+    @atomic_fit
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
+        """Fit, and return a vector for each document, reading `X` only once.
+
+        Parameters
+        ----------
+        X : corpus
+            Documents: strings, or sequences of tokens.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        vectors : ndarray of shape (n_documents, n_components), dtype=float32
+            As `transform` gives them.
+        """
+        return self._mean_contexts(self._fit(X, is_partial=False))
 
     @atomic_fit
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -301,22 +340,47 @@ class NCELanguageModel(ScoringMixin, PredictingMixin):
         self : object
             The updated model.
         """
-        return self._fit(X, is_partial=True)
+        self._fit(X, is_partial=True)
+        return self
 
-    def _check_params(self) -> Architecture:
+    def transform(self, X: Any) -> Floats:
+        """Return each document's mean context vector, as features for another model.
+
+        A context vector is what the network makes of the words before a prediction.
+        The mean is over all of a document's predictions, its end included.
+
+        Parameters
+        ----------
+        X : corpus
+            Documents: strings, or sequences of tokens.
+
+        Returns
+        -------
+        vectors : ndarray of shape (n_documents, n_components), dtype=float32
+            In the space of `embeddings_`.
+        """
+        return self._mean_contexts(self._read(X)[1])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.embeddings_.shape[1]
+
+    def _mean_contexts(self, text: Text) -> Floats:
+        with Workers(self.n_jobs) as workers:
+            return self._network.mean_contexts(text, workers)
+
+    def _check_params(self) -> None:
         check_shared_params(self, auto=_AUTOMATIC)
         check_option("normalizer", self.normalizer, ("global", "fixed", "per_context"))
         self._shares_unknown()
-        return Architecture(
-            int(self.n_components),
-            check_int("context_size", self.context_size),
-            check_int("history_size", self.history_size),
-            check_real("history_decay", self.history_decay, 0, 1),
-            check_layer_sizes("hidden_layer_sizes", self.hidden_layer_sizes),
-        )
 
-    def _fit(self, X: Any, is_partial: bool) -> Self:
-        architecture = self._check_params()
+    def _fit(self, X: Any, is_partial: bool) -> Text:
+        self._check_params()
         objective = make_objective(self.objective)
         resumes = (is_partial or self.warm_start) and hasattr(self, "tokens_")
         started_with = self._started_with if resumes else {}
@@ -331,10 +395,12 @@ class NCELanguageModel(ScoringMixin, PredictingMixin):
         params = self.get_params(deep=False)
         if is_partial:
             params.update(max_iter=1, early_stopping=False)
+        fitted = self._network.context.settings if resumes else {}
+        architecture = Architecture.resolve(params, self.token_counts_, fitted)
         plan = make_plan(params, architecture, self.token_counts_, text.n_positions)
         check_memory(
-            architecture.n_bytes(len(self.tokens_), self.k, plan.batch_size),
-            f"Training with n_components={self.n_components} and k={self.k} on "
+            architecture.n_bytes(len(self.tokens_), plan.k, plan.batch_size),
+            f"Training with n_components={architecture.n_components} and k={plan.k} on "
             f"{len(self.tokens_):,} tokens",
             "Lower n_components, k, hidden_layer_sizes, batch_size or max_vocab_size.",
         )
@@ -343,7 +409,7 @@ class NCELanguageModel(ScoringMixin, PredictingMixin):
             self.loss_curve_: list[float] = []
             self.validation_scores_: list[float] = []
         self._train(text, objective, plan, streams)
-        return self
+        return text
 
     def _fit_vocabulary(self, corpus: Corpus, resumes: bool, adds_counts: bool) -> Text:
         old: Any = (self.tokens_, self.token_counts_ * adds_counts) if resumes else None
@@ -392,7 +458,11 @@ class NCELanguageModel(ScoringMixin, PredictingMixin):
                 network,
                 text,
                 OutputLoss(
-                    network.output, objective, self.noise_.probabilities_, self.k
+                    network.output,
+                    objective,
+                    self.noise_.probabilities_,
+                    plan.k,
+                    pooled=plan.pools_draws,
                 ),
                 normalizer=self.normalizer,
                 plan=plan,

@@ -20,10 +20,11 @@ def generate(
     rng: Rng,
 ) -> list[list[int]]:
     """Return continuations of the one document of `prompt`, as token indices."""
-    vectors, end = network.output.weights.value, prompt.lookup[-1]
+    vectors, end = network.output.weights, prompt.lookup[-1]
+    n_tokens = network.output.n_outcomes
     start = network.context.extend(vectors, None, prompt.lookup[prompt.ids][None], end)
     samples: list[list[int]] = [[] for _ in range(n_samples)]
-    for rows in blocks(n_samples, min(512, -(-_PROBABILITIES_AT_ONCE // len(vectors)))):
+    for rows in blocks(n_samples, min(512, -(-_PROBABILITIES_AT_ONCE // n_tokens))):
         unfinished = np.arange(rows.start, rows.stop)
         hidden, state = (each.repeat(len(unfinished), axis=0) for each in start)
         for _ in range(max_tokens):

@@ -1,16 +1,17 @@
 """The language model's network: from a context to a score for every token."""
 
 from collections.abc import Callable, Iterator
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
 
-from sknce._language.context import Context, Reading
+from sknce._language.architecture import Architecture
+from sknce._language.context import Reading
 from sknce._language.normalizer import Normalizer
+from sknce._language.recurrent import Recurrent
 from sknce._language.text import Batch, Positions, Text
 from sknce._language.window import Window
-from sknce._nn import MLP, OutputLoss, SampledOutput
+from sknce._nn import SampledOutput, SparseRows
 from sknce._training import Workers
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
@@ -20,48 +21,12 @@ from sknce.text.vocabulary import Counts
 _STARTING_LENGTH = 0.6
 
 
-class Architecture(NamedTuple):
-    """The estimator's parameters that fix the network's shape."""
-
-    n_components: int
-    context_size: int
-    history_size: int
-    history_decay: float
-    hidden_layer_sizes: tuple[int, ...]
-
-    @property
-    def layer_sizes(self) -> tuple[int, ...]:
-        """The widths of the dense layers, from input to output."""
-        n_slots = self.context_size + (self.history_decay > 0)
-        return n_slots * self.n_components, *self.hidden_layer_sizes, self.n_components
-
-    def context(self, rng: Rng) -> Context:
-        """Return a new context of this shape."""
-        size = self.history_size if self.history_decay else 0
-        weights = self.history_decay ** np.arange(size)
-        history = (weights / np.linalg.norm(weights)).astype(np.float32)
-        return Window(self.context_size, history, MLP(self.layer_sizes, rng))
-
-    def n_weights(self, n_tokens: int) -> int:
-        """Return the number of weights, biases aside."""
-        dense = sum(n_in * n_out for n_in, n_out in pairwise(self.layer_sizes))
-        return dense + n_tokens * self.n_components
-
-    def n_bytes(self, n_tokens: int, k: int, batch_size: int) -> int:
-        """Return about the memory needed to train."""
-        return (
-            OutputLoss.n_bytes(n_tokens, self.n_components, k, batch_size)
-            + MLP.n_bytes(self.layer_sizes, batch_size)
-            + 8 * batch_size * (self.layer_sizes[0] + self.history_size)
-        )
-
-
 class Network(Stored):
     """A context that reads word vectors, and an output layer that shares them."""
 
     _schema = Schema(
         "LanguageNetwork",
-        context=fields.part(Window, width="width"),
+        context=fields.part(Window, Recurrent, width="width"),
         output=fields.part(
             SampledOutput, n_outcomes="n_outcomes", n_components="width"
         ),
@@ -103,6 +68,7 @@ class Network(Stored):
         positions: Positions | range,
         workers: Workers,
         out: Floats | None = None,
+        reach: int | None = None,
     ) -> Floats:
         """Return ``function(batch, hidden)`` for sorted `positions`, block by block."""
         result = np.empty(len(positions)) if out is None else out
@@ -111,5 +77,24 @@ class Network(Stored):
             for rows, batch, hidden in job:
                 result[rows] = function(batch, hidden)
 
-        workers.map(run, self.context.read(self.output.weights.value, text, positions))
+        workers.map(run, self.context.read(self.output.weights, text, positions, reach))
         return result
+
+    def mean_contexts(self, text: Text, workers: Workers) -> Floats:
+        """Return the mean of each document's context vectors."""
+        ends, everywhere = text.ends, range(text.n_positions)
+
+        def run(job: Iterator[Reading]) -> list[tuple[Positions, Floats]]:
+            parts = []
+            for rows, _, hidden in job:
+                owners = np.searchsorted(ends, np.r_[rows])
+                documents, groups = np.unique(owners, return_inverse=True)
+                parts.append((documents, SparseRows.summing(groups).times(hidden)))
+            return parts
+
+        jobs = self.context.read(self.output.weights, text, everywhere, None)
+        means = np.zeros((len(ends), self.output.weights.value.shape[1]), np.float32)
+        lengths = np.diff(ends, prepend=-1)
+        for documents, sums in chain.from_iterable(workers.map(run, jobs)):
+            means[documents] += sums / lengths[documents, None]
+        return means

@@ -44,7 +44,7 @@ class Normalizer(Stored):
 
     def forward(self, words: NDArray[np.int32]) -> tuple[Floats, SparseRows | None]:
         """Return log Z after each row of recent words, and the offsets it used."""
-        log_z = np.repeat(self.shared.value, len(words))
+        log_z = self.shared.value.repeat(len(words))
         if not len(self.keys):
             return log_z, None
         keys = hash_rows(words)

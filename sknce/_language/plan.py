@@ -1,24 +1,58 @@
 """The training settings that "auto" chooses from the sizes of corpus and network."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sknce._language.network import Architecture
+from sknce._language.architecture import Architecture
 from sknce._training import Rule, or_auto
 from sknce._utils.validation import is_auto
 from sknce.text.vocabulary import Counts
 
-# By the number of tokens.
-_BATCH_SIZE = Rule({2e3: 32, 5e4: 256, 5e5: 2048})
-_EPOCHS = Rule({1e2: 100, 2e3: 20, 5e4: 6, 1e6: 5, 3e6: 5, 2e7: 1})
-# By the number of tokens for each weight of the network.
-_ALPHA_TIMES_STEPS = Rule({0.08: 100, 0.6: 68, 10: 20})
-_DROPOUT = Rule({0.08: 0.25, 0.6: 0.15, 2: 0.08, 10: 0.005})
+
+class _Recipe(NamedTuple):
+    """How one architecture trains."""
+
+    k: int
+    #: By the number of tokens.
+    batch_size: Rule
+    max_iter: Rule
+    #: By the number of tokens for each weight of the network.
+    alpha_times_steps: Rule
+    dropout: Rule
+    #: The highest automatic alpha. With more, a tiny corpus is not learned at all.
+    highest_alpha: float
+    beta2: float
+    max_norm: float | None
+
+
+_RECIPES = {
+    "feedforward": _Recipe(
+        k=256,
+        batch_size=Rule({2e3: 32, 5e4: 256, 5e5: 2048}),
+        max_iter=Rule({1e2: 100, 2e3: 20, 5e4: 6, 1e6: 5, 3e6: 5, 2e7: 1}),
+        alpha_times_steps=Rule({0.08: 100, 0.6: 68, 10: 20}),
+        dropout=Rule({0.08: 0.25, 0.6: 0.15, 2: 0.08, 10: 0.005}),
+        highest_alpha=0.55,
+        beta2=0.999,
+        max_norm=None,
+    ),
+    "lstm": _Recipe(
+        k=1024,
+        batch_size=Rule({5e3: 64, 5e4: 384, 5e5: 1408}),
+        max_iter=Rule({1e2: 200, 2e3: 20, 5e4: 6, 5e5: 8, 2e6: 8, 3e7: 1}),
+        alpha_times_steps=Rule({0.32: 100, 10: 20}),
+        dropout=Rule({0.03: 0.35, 0.32: 0.25, 2: 0.1, 10: 0.005}),
+        highest_alpha=0.55,
+        beta2=0.99,
+        max_norm=1.0,
+    ),
+}
 # Only this many word vectors count as weights. The rest belong to words so rare that
 # they add little to overfitting.
 _WORDS_THAT_COUNT = 10_000
-_HIGHEST_ALPHA = 0.55  # With more weight decay, a tiny corpus is not learned at all.
 _TOO_SMALL_TO_WATCH = 2_000
 _MOST_HELD_OUT = 10_000
+_FEWEST_POOLED_DRAWS = 256
 
 
 class Plan(NamedTuple):
@@ -29,10 +63,16 @@ class Plan(NamedTuple):
     alpha: float
     dropout: float
     n_held_out: int
+    k: int
+    #: Whether all the predictions of a thread's batch share their noise words.
+    pools_draws: bool
+    #: Adam's decay of squared gradients, and the length at which a gradient is clipped.
+    beta2: float
+    max_norm: float | None
 
 
 def make_plan(
-    params: dict[str, Any],
+    params: Mapping[str, Any],
     architecture: Architecture,
     counts: Counts,
     n_positions: int,
@@ -41,20 +81,29 @@ def make_plan(
 
     Regularization follows `counts`, which include earlier calls of `partial_fit`.
     """
-    batch_size = min(_BATCH_SIZE.count(params["batch_size"], n_positions), n_positions)
+    recipe = _RECIPES[architecture.name]
+    batch_size = recipe.batch_size.count(params["batch_size"], n_positions)
+    batch_size = min(batch_size, n_positions)
     n_seen = int(counts.sum())
     per_weight = n_seen / architecture.n_weights(min(len(counts), _WORDS_THAT_COUNT))
-    alpha = _ALPHA_TIMES_STEPS.at(per_weight) * batch_size / n_seen
+    alpha = recipe.alpha_times_steps.at(per_weight) * batch_size / n_seen
 
     n_held_out = max(1, round(params["validation_fraction"] * n_positions))
     n_held_out = min(n_held_out, n_positions - 1)
     if is_auto(params["early_stopping"]):
         n_held_out = min(n_held_out, _MOST_HELD_OUT)
     watches = or_auto(params["early_stopping"], n_positions >= _TOO_SMALL_TO_WATCH)
+    # Pooling pays where many draws repeat, and a few draws would be too noisy to share.
+    k = recipe.k if is_auto(params["k"]) else int(params["k"])
+    repeats = architecture.name == "lstm" or k >= len(counts)
     return Plan(
         batch_size,
-        _EPOCHS.count(params["max_iter"], n_positions),
-        or_auto(params["alpha"], min(alpha, _HIGHEST_ALPHA)),
-        or_auto(params["dropout"], _DROPOUT.at(per_weight)),
+        recipe.max_iter.count(params["max_iter"], n_positions),
+        or_auto(params["alpha"], min(alpha, recipe.highest_alpha)),
+        or_auto(params["dropout"], recipe.dropout.at(per_weight)),
         n_held_out if watches else 0,
+        k,
+        repeats and k >= _FEWEST_POOLED_DRAWS,
+        recipe.beta2,
+        recipe.max_norm,
     )

@@ -1,17 +1,25 @@
 """The language model's methods that score given text."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import chain, repeat
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sknce._language.base import BaseLanguageModel
-from sknce._language.text import Batch, Positions
-from sknce._language.vocabulary import UNKNOWN, UnknownWords
+from sknce._language.spans import Spans
+from sknce._language.text import Batch, Positions, Text
+from sknce._language.vocabulary import END, UNKNOWN, UnknownWords
+from sknce._language.window import Window
 from sknce._training import Workers
 from sknce._utils.typing import Floats
 from sknce._utils.validation import ParameterError, check_flag, check_option
+from sknce.text.encoding import Corpus, iter_documents
+from sknce.text.vocabulary import check_same_kind
+
+_SHORT = 256  # The most tokens for the shortcut. BLAS is faster for more.
 
 
 class ScoringMixin(BaseLanguageModel):
@@ -22,7 +30,12 @@ class ScoringMixin(BaseLanguageModel):
     _unknown_words: UnknownWords
 
     def score_tokens(
-        self, X: Any, *, self_normalized: bool = False
+        self,
+        X: Any,
+        *,
+        self_normalized: bool = False,
+        prefix: Any = None,
+        end: bool = True,
     ) -> list[NDArray[np.float64]]:
         """Return the log-probability of each token, given those before it.
 
@@ -36,17 +49,34 @@ class ScoringMixin(BaseLanguageModel):
         self_normalized : bool, default=False
             Trust the learned log Z and skip the sum over the vocabulary. That is far
             faster, and too high by `log_partition_error`.
+        prefix : document or list of documents, default=None
+            Text that is read before each document but not scored: one document for
+            all of `X`, or one for each. A list of strings is read as `X` is: as
+            documents if `X` holds strings, and otherwise as one document's tokens.
+        end : bool, default=True
+            Whether to score each document's end. False suits unfinished text.
 
         Returns
         -------
         scores : list of ndarray
-            For each document, one value for each token and a last one for its end.
+            For each document, one value for each token and, with `end`, one for its
+            end.
         """
-        scores, lengths = self._score(X, self_normalized)
+        if (
+            scores := self._score_sentence(X, self_normalized, prefix, end)
+        ) is not None:
+            return [scores]
+        scores, lengths = self._score(X, self_normalized, prefix, end)
         return np.split(scores, np.cumsum(lengths[:-1]))
 
     def score_samples(
-        self, X: Any, *, self_normalized: bool = False
+        self,
+        X: Any,
+        *,
+        self_normalized: bool = False,
+        prefix: Any = None,
+        end: bool = True,
+        per_token: bool = False,
     ) -> NDArray[np.float64]:
         """Return the log-probability of each document: the sum of `score_tokens`.
 
@@ -56,14 +86,29 @@ class ScoringMixin(BaseLanguageModel):
             Documents: strings, or sequences of tokens.
         self_normalized : bool, default=False
             Trust the learned log Z and skip the sum over the vocabulary.
+        prefix : document or list of documents, default=None
+            Text that is read before each document but not scored; see `score_tokens`.
+        end : bool, default=True
+            Whether to score each document's end.
+        per_token : bool, default=False
+            Return the mean of `score_tokens`, which compares between documents of
+            different lengths. ``exp(-mean)`` is the document's perplexity. The mean
+            is NaN for an empty document with ``end=False``.
 
         Returns
         -------
         scores : ndarray of shape (n_documents,)
             Log-probabilities in nats.
         """
-        scores, lengths = self._score(X, self_normalized)
-        return np.add.reduceat(scores, np.cumsum(lengths) - lengths)
+        check_flag("per_token", per_token)
+        if (
+            scores := self._score_sentence(X, self_normalized, prefix, end)
+        ) is not None:
+            return np.array([sum(scores.tolist()) / (len(scores) if per_token else 1)])
+        scores, lengths = self._score(X, self_normalized, prefix, end)
+        owners = np.arange(len(lengths)).repeat(lengths)
+        sums = np.bincount(owners, scores, len(lengths)).astype(np.float64, copy=False)
+        return sums / np.where(lengths, lengths, np.nan) if per_token else sums
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the exactly normalized mean log-likelihood per token.
@@ -130,19 +175,103 @@ class ScoringMixin(BaseLanguageModel):
         return False
 
     def _score(
-        self, X: Any, self_normalized: bool
+        self, X: Any, self_normalized: bool, prefix: Any = None, end: bool = True
     ) -> tuple[NDArray[np.float64], Positions]:
         """Return the scores of all documents in one array, and how many each has."""
         check_flag("self_normalized", self_normalized)
-        corpus, text = self._read(X)
+        check_flag("end", end)
+        corpus, text, n_unscored = (
+            (*self._read(X), 0) if prefix is None else self._read_after(prefix, X)
+        )
+        lengths = text.offsets[1:] - text.offsets[:-1] + (end - n_unscored)
+        positions: Positions | range = range(text.n_positions)
+        if prefix is not None or not end:
+            positions = Spans(text.starts + n_unscored, lengths).positions()
         network = self._network
         is_shared = self._is_unknown(text) & self._shares_unknown()
-        log_shares = self._unknown_words.log_shares(corpus, is_shared)
+        log_shares = self._unknown_words.log_shares(corpus.tokens, is_shared)
         rate = network.trusted_score if self_normalized else network.log_likelihood
 
         def score(batch: Batch, hidden: Floats) -> Floats:
             return log_shares[batch.ids] + rate(batch, hidden)
 
         with Workers(self.n_jobs) as workers:
-            scores = network.evaluate(score, text, range(text.n_positions), workers)
-        return scores, np.diff(text.offsets) + 1
+            return network.evaluate(score, text, positions, workers), lengths
+
+    def _score_sentence(
+        self, X: Any, self_normalized: bool, prefix: Any, end: bool
+    ) -> Floats | None:
+        """Return `score_tokens` of one short document by a shortcut, if it applies.
+
+        Decoders and filters score one sentence at a time, and the general path takes
+        several times longer to set up than such a sentence takes to compute.
+        """
+        network = getattr(self, "_network", None)
+        if (
+            self_normalized is not True
+            or type(end) is not bool
+            or type(X) is not list
+            or len(X) != 1
+            or network is None
+            or not isinstance(network.context, Window)
+            or len(network.normalizer.keys)
+            or (type(prefix) is list and type(X[0]) is not list)
+        ):
+            return None
+        before = [] if prefix is None else self._short_tokens(prefix)
+        tokens = self._short_tokens(X[0])
+        if before is None or not tokens:
+            return None
+        tokens = [*before, *tokens]
+        if set(map(type, tokens)) not in ({str}, {int}):
+            return None
+        unknown, is_shared = self.vocabulary_[UNKNOWN], self._shares_unknown()
+        words = list(map(self.vocabulary_.get, [*tokens, END], repeat(unknown)))
+        log_z = network.normalizer.shared.value.item()
+        scores = network.context.score_sentence(network.output, words, log_z)
+        if unknown in words:
+            check_same_kind(self.vocabulary_, tokens)
+            is_unknown = np.array(
+                [is_shared and word == unknown for word in words[:-1]]
+            )
+            scores += self._unknown_words.log_shares(
+                np.array(tokens, object), is_unknown
+            )
+        return scores[len(before) : len(tokens) + end]
+
+    def _short_tokens(self, document: object) -> list[Any] | None:
+        """Return the tokens of a short list, or of a short string split at spaces."""
+        if type(document) is str and self.tokenizer is None:
+            tokens = document.split() if len(document) <= 20 * _SHORT else None
+        else:
+            tokens = document if type(document) is list else None
+        return tokens if tokens is not None and len(tokens) <= _SHORT else None
+
+    def _read_after(self, prefix: Any, X: Any) -> tuple[Corpus, Text, Positions]:
+        """Read each document joined to its prefix; add the prefixes' lengths."""
+        documents = list(iter_documents(X))
+        pairs = zip(_one_for_each(prefix, documents), documents, strict=True)
+        try:
+            corpus, text = self._read(chain.from_iterable(pairs))
+        except (TypeError, ValueError) as error:
+            self._read(documents)  # If X is at fault, this names the right document.
+            raise type(error)(f"prefix cannot be read. {error}") from None
+        joined = Text(text.ids, text.offsets[::2].copy(), text.lookup)
+        return corpus, joined, np.diff(text.offsets)[::2]
+
+
+def _one_for_each(prefix: Any, documents: list[Any]) -> list[Any]:
+    """Return the prefix of each document."""
+    if isinstance(prefix, str | bytes) or not isinstance(prefix, Iterable):
+        return [prefix] * len(documents)
+    items = list(iter_documents(prefix))
+    if not items or not documents or isinstance(items[0], Integral):
+        return [items] * len(documents)
+    if isinstance(items[0], str) and not isinstance(documents[0], str):
+        return [items] * len(documents)
+    if len(items) != len(documents):
+        raise ValueError(
+            f"prefix holds {len(items):,} documents and X holds {len(documents):,}. "
+            "Pass one prefix for each document, or one string for all of them."
+        )
+    return items

@@ -27,6 +27,22 @@ class Spans:
         return self.starts[run] + (rows - self._first_rows[run])
 
 
+def covering(text: Text, positions: Positions | range, reach: int | None) -> Spans:
+    """Return the spans that lead up to the sorted `positions` within their documents.
+
+    With `reach`, a span begins at most that far before its first such position.
+    """
+    starts = text.starts
+    if len(positions) == text.n_positions:
+        return Spans(starts, np.diff(text.offsets) + 1)
+    positions = np.asarray(positions)
+    starts = starts[np.searchsorted(starts, positions, side="right") - 1]
+    if reach is not None:
+        starts = np.maximum(starts, positions - reach)
+    begins = starts > np.append(-1, positions[:-1])
+    return Spans(starts[begins], positions[np.roll(begins, -1)] + 1 - starts[begins])
+
+
 def split(text: Text, n_held_out: int, rng: Rng) -> tuple[Spans, Spans]:
     """Return the spans to train on, and others of about `n_held_out` positions.
 

@@ -1,19 +1,22 @@
 """Training the network on a text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from sknce._language.network import Network
 from sknce._language.plan import Plan
 from sknce._language.spans import split
-from sknce._language.text import Positions, Text
+from sknce._language.text import Batch, Positions, Text
 from sknce._nn import Gradients, GradientTask, OutputLoss
 from sknce._tables.statistics import hash_rows
 from sknce._training import Streams, Workers, blocks, some_rows
-from sknce._utils.typing import Rng
+from sknce._utils.typing import Floats, Rng
 
 _CALIBRATION_CONTEXTS = 2_000
+# To judge a part of a long document, a recurrent context reads this many words before
+# it. Reading from the document's start could take as long as an epoch.
+_REACH = 64
 
 
 class LanguageTask(GradientTask):
@@ -54,8 +57,13 @@ class LanguageTask(GradientTask):
             streams=streams,
             workers=workers,
         )
+        self.optimizer.beta2, self.optimizer.max_norm = plan.beta2, plan.max_norm
         self.n_steps = self.feed.n_steps
         self.min_shard, self.max_shard = self.feed.shard_sizes
+        # glibc hands freed memory back to the system once there is twice as much as the
+        # largest block freed so far, and each step would then fault its arrays in anew.
+        # Freeing one large, untouched block raises that threshold.
+        np.empty(30_000_000, dtype=np.uint8)
 
     def order(self) -> Iterator[Positions]:
         """Go through the text in the batches that the context wants."""
@@ -76,18 +84,18 @@ class LanguageTask(GradientTask):
 
     def held_out_score(self) -> float:
         """Return the exact mean log-likelihood of the held-out positions."""
-        network, positions = self.network, self.held_out.positions()
-        scores = network.evaluate(
-            network.log_likelihood, self.text, positions, self.workers
-        )
-        return float(scores.mean())
+        return self._mean(self.network.log_likelihood, self.held_out.positions())
 
     def mean_log_partition(self) -> float:
         """Return the mean exact log Z of a sample of the training contexts."""
         rows = some_rows(self.n_samples, _CALIBRATION_CONTEXTS, self.streams.partition)
-        network, positions = self.network, self.training.positions(rows)
-        values = network.evaluate(
-            network.log_partition, self.text, positions, self.workers
+        return self._mean(self.network.log_partition, self.training.positions(rows))
+
+    def _mean(
+        self, function: Callable[[Batch, Floats], Floats], positions: Positions
+    ) -> float:
+        values = self.network.evaluate(
+            function, self.text, positions, self.workers, reach=_REACH
         )
         return float(values.mean())
 

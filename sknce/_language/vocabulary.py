@@ -48,10 +48,10 @@ class UnknownWords(Stored):
         )
         self.hashes = np.union1d(self.hashes, np.frombuffer(digests, dtype="<u8"))
 
-    def log_shares(self, corpus: Corpus, is_shared: Mask) -> Floats:
-        """Return each id's log-share of its token's probability, then 0 for the end.
+    def log_shares(self, tokens: Tokens, is_shared: Mask) -> Floats:
+        """Return each of `tokens`' log-share of its probability, then 0 for the end.
 
-        Only the ids marked `is_shared` get less than the whole.
+        Only those marked `is_shared` get less than the whole.
         """
         total = self.n_literal + self.n_folded + 1
         log_shares = np.zeros(len(is_shared) + 1)
@@ -59,7 +59,7 @@ class UnknownWords(Stored):
         share = (self.n_folded + 1) / (total * (len(self.hashes) + 1))
         log_shares[ids] = math.log(share)
         if self.n_literal:
-            literal = ids[corpus.tokens[ids] == UNKNOWN]
+            literal = ids[tokens[ids] == UNKNOWN]
             log_shares[literal] = math.log(self.n_literal / total)
         return log_shares
 

@@ -2,14 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sknce._kernels import recurrent, sentence
 from sknce._language.context import Backward, Reading
 from sknce._language.spans import Spans
 from sknce._language.text import Batch, Positions, Text, Words
-from sknce._nn import MLP, Gradients, Parameter, RowGradient, shuffled_batches
+from sknce._nn import (
+    MLP,
+    Gradients,
+    Parameter,
+    RowGradient,
+    SampledOutput,
+    shuffled_batches,
+)
 from sknce._training import blocks
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
@@ -24,6 +33,7 @@ class Window(Stored):
 
     _schema = Schema(
         "LanguageWindow",
+        derived=["_packed"],
         context_size=fields.count("context_size"),
         history=fields.array(np.float32, "history_size?"),
         layers=MLP.field(n_inputs="n_inputs", n_outputs="width"),
@@ -43,6 +53,7 @@ class Window(Stored):
         *hidden, width = (len(bias.value) for bias in self.layers.biases)
         decay = self.history[1:2].sum() / self.history[0] if len(self.history) else 0
         return {
+            "architecture": "feedforward",
             "n_components": width,
             "context_size": self.context_size,
             "hidden_layer_sizes": tuple(hidden),
@@ -62,32 +73,64 @@ class Window(Stored):
         return _Feed(self, vectors, text, spans, n_steps, dropout)
 
     def read(
-        self, vectors: Floats, text: Text, positions: Positions | range
+        self,
+        vectors: Parameter,
+        text: Text,
+        positions: Positions | range,
+        reach: int | None,
     ) -> list[Iterator[Reading]]:
         def job(rows: slice) -> Iterator[Reading]:
-            batch, features = self.features(vectors, text, np.asarray(positions[rows]))
+            batch, features = self.features(vectors, text, _as_array(positions[rows]))
             yield rows, batch, self.layers.predict(features)
 
         return [job(rows) for rows in blocks(len(positions), _ROWS_AT_ONCE)]
 
     def extend(
-        self, vectors: Floats, state: Floats | None, words: Words, end: int
+        self, vectors: Parameter, state: Floats | None, words: Words, end: int
     ) -> tuple[Floats, Floats]:
         recent = words if state is None else np.hstack([state, words])
         recent = recent[:, -max(self.context_size, len(self.history)) :]
-        text = Text.of_words(recent, len(vectors), end)
+        text = Text.of_words(recent, len(vectors.value), end)
         return self.layers.predict(self.features(vectors, text, text.ends)[1]), recent
 
     def features(
-        self, vectors: Floats, text: Text, positions: Positions
+        self, vectors: Parameter, text: Text, positions: Positions
     ) -> tuple[Batch, Floats]:
         """Return the predictions at `positions`, and the dense layers' inputs."""
         batch = text.batch(positions, self.context_size, self.history)
-        return batch, batch.inputs.times(vectors).reshape(len(positions), -1)
+        return batch, batch.inputs.times(vectors.value).reshape(len(positions), -1)
+
+    def score_sentence(
+        self, output: SampledOutput, words: list[int], log_partition: float
+    ) -> Floats:
+        """Return the self-normalized scores of `words`, which end in the end token."""
+        tables = output.weights.value, output.bias.value
+        window = self.context_size, self.history
+        return sentence.score(words, *tables, *window, *self._packed, log_partition)
+
+    @cached_property
+    def _packed(self) -> tuple[list[tuple[Floats, Floats]], int]:
+        """The layers as the kernel for one sentence reads them, and the largest width.
+
+        Training never outdates this, since it works on a copy, which does not have it.
+        """
+        weights, biases = self.layers.weights, self.layers.biases
+        layers = [
+            (recurrent.to_strips(matrix.value), bias.value)
+            for matrix, bias in zip(weights, biases, strict=True)
+        ]
+        return layers, max(max(matrix.value.shape) for matrix in weights)
 
     def _check_state(self, check: fields.Check) -> None:
+        check.require(self.layers.activation == "relu", "layers", "of ReLU units")
         n_slots = self.context_size + (len(self.history) > 0)
         check.shape("layers", (n_slots * check.sizes["width"],), "n_inputs")
+
+
+def _as_array(positions: Positions | range) -> Positions:
+    if isinstance(positions, range):  # np.asarray would go through it item by item.
+        return np.arange(positions.start, positions.stop, dtype=np.int64)
+    return positions
 
 
 @dataclass(eq=False)
@@ -107,7 +150,7 @@ class _Feed:
 
     def forward(self, rows: Positions, rng: Rng) -> tuple[Batch, Floats, Backward]:
         layers, positions = self.window.layers, self.spans.positions(rows)
-        batch, features = self.window.features(self.vectors.value, self.text, positions)
+        batch, features = self.window.features(self.vectors, self.text, positions)
         hidden, tape = layers.forward(
             features, rng, dropout=self.dropout, input_dropout=self.dropout
         )

@@ -24,6 +24,9 @@ class AdamW:
     dense method closely. A row catches up on the decay it has missed when it is next
     touched, or at `settle`. A table keeps no momentum: a row moves at once as far as
     momentum would have carried it over the following steps.
+
+    If the gradient of the dense parameters is longer than `max_norm`, the whole
+    gradient is scaled down to make it that long (Pascanu et al. 2013).
     """
 
     def __init__(
@@ -33,10 +36,12 @@ class AdamW:
         workers: Workers,
         *,
         beta2: float = 0.999,
+        max_norm: float | None = None,
     ) -> None:
         self.parameters = list(parameters)
         self.alpha = alpha
         self.beta2 = beta2
+        self.max_norm = max_norm
         self.workers = workers
         self._tables = {
             parameter: _Table(parameter, workers.n_threads)
@@ -51,6 +56,8 @@ class AdamW:
         for parameter, term in gradients:
             terms.setdefault(parameter, []).append(term)
             size += (term.values if parameter.is_table else term).size
+        if self.max_norm is not None:
+            scale /= max(1, scale * _dense_norm(terms) / self.max_norm)
         steps = {each: self._advance(each, learning_rate, scale) for each in terms}
         n_parts = self.workers.n_threads if size > _WORTH_THREADS else 1
 
@@ -90,6 +97,16 @@ class AdamW:
             "keep_value": math.exp(log_keep),
             "epsilon": _EPSILON * correction,
         }
+
+
+def _dense_norm(terms: dict[Parameter, list[Any]]) -> float:
+    """Replace each dense parameter's terms by their sum; return the sums' length."""
+    total = 0.0
+    for parameter, parts in terms.items():
+        if not parameter.is_table:
+            parts[:] = [sum(parts[1:], parts[0])]
+            total += float(np.vdot(parts[0], parts[0]))
+    return math.sqrt(total)
 
 
 def _update_dense(

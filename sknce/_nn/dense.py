@@ -19,7 +19,7 @@ class Tape(NamedTuple):
 
     inputs: list[Any]
     #: For each layer, the derivative of its input by the values it was made from.
-    slopes: list[Floats | None]
+    slopes: list[Floats | float | None]
 
 
 class MLP(Stored):
@@ -62,10 +62,7 @@ class MLP(Stored):
         for shape in pairwise(sizes):
             table = sparse_input is not None and not self.weights
             fan_in = max(1.0, sparse_input or 0) if table else shape[0]
-            values = rng.random(shape, dtype=np.float32)
-            values -= 0.5
-            values *= 2 / np.sqrt(fan_in)
-            self.weights.append(Parameter(values, table=table))
+            self.weights.append(Parameter.uniform(shape, fan_in, rng, table=table))
         self.weights[-1].value *= output_scale
 
     @staticmethod
@@ -108,13 +105,10 @@ class MLP(Stored):
         elif sparse.issparse(X) and not self.weights[0].is_table:
             X = X.toarray()
         values: Any = SparseRows.from_csr(X) if sparse.issparse(X) else X
-        slopes = None
+        slopes: Floats | float | None = None
         if input_dropout:
             entries = values.weights[None] if sparse.issparse(X) else values
-            slopes = np.empty_like(entries)
-            layers.activate(
-                entries, None, slopes, "identity", input_dropout, _seed(rng)
-            )
+            slopes = drop_out(entries, input_dropout, rng)
         tape = Tape([], [])
         for depth in range(len(self.weights)):
             tape.inputs.append(values)
@@ -179,6 +173,17 @@ class MLP(Stored):
             check.require(not network.weights[0].is_table, name, "dense")
 
         return fields.Field(verify)
+
+
+def drop_out(
+    values: Floats, rate: float, rng: np.random.Generator | None
+) -> Floats | float:
+    """Zero a share `rate` of `values` in place, and return each value's factor."""
+    if not rate:
+        return 1.0
+    factors = np.empty_like(values)
+    layers.activate(values, None, factors, "identity", rate, _seed(rng))
+    return factors
 
 
 def _product(a: Floats, b: Floats) -> Floats:

@@ -61,8 +61,8 @@ class SampledOutput(Stored):
 
     def scores(self, hidden: Floats, targets: NDArray[np.integer]) -> Floats:
         """Return the score of one outcome for each row."""
-        products = np.einsum("ij,ij->i", hidden, self.weights.value[targets])
-        return products + self.bias.value[targets, 0]
+        products = np.einsum("ij,ij->i", hidden, self.weights.value.take(targets, 0))
+        return products + self.bias.value.take(targets)
 
     def log_partition(self, hidden: Floats) -> NDArray[np.float64]:
         """Return each row's log-sum-exp of the scores of all outcomes."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sknce._nn.output import SampledOutput
 from sknce._nn.parameters import Gradients, RowGradient, SparseRows
 from sknce._training import blocks, checkpoint
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Indices, Rng
 from sknce.noise.discrete import AliasTable
 from sknce.objectives import Objective, Softmax
 
@@ -33,7 +33,8 @@ def _rows_sharing_noise(k: int) -> int:
 class OutputLoss:
     """Sets observed outcomes against `k` draws each from `probabilities`.
 
-    A block of rows shares its draws, which makes all scoring matrix products.
+    A block of rows shares its draws, which makes all scoring matrix products. If
+    `pooled`, all rows of a call share them, and repeated draws are scored once.
     """
 
     def __init__(
@@ -42,10 +43,13 @@ class OutputLoss:
         objective: Objective,
         probabilities: ArrayLike,
         k: int,
+        *,
+        pooled: bool = False,
     ) -> None:
         self.layer = layer
         self.objective = objective
         self.k = int(k)
+        self.cumulative = np.cumsum(probabilities) if pooled else None
         self.table = AliasTable(probabilities)
         with np.errstate(divide="ignore"):
             self.log_q = np.log(probabilities).astype(np.float32)
@@ -71,18 +75,32 @@ class OutputLoss:
         weights = np.full(n, 1 if sample_weight is None else sample_weight, np.float32)
         if isinstance(self.objective, Softmax):
             return self._exact(hidden, targets, weights)
+        log_z = np.full(n, log_partition, np.float32)
+        if self.cumulative is not None:
+            draws, counts = self._pooled_draws(self.cumulative, rng)
+            return self._sampled(hidden, targets, draws[None], log_z, weights, counts)
         n_blocks = -(-n // _rows_sharing_noise(self.k))
         draws = self.table.sample(n_blocks * self.k, rng).reshape(n_blocks, self.k)
-        log_z = np.full(n, log_partition, np.float32)
         return self._sampled(hidden, targets, draws, log_z, weights)
+
+    def _pooled_draws(self, cumulative: Floats, rng: Rng) -> tuple[Indices, Indices]:
+        """Return the distinct outcomes among `k` draws, and how often each came."""
+        points = rng.random(self.k)
+        # One draw from each k-th of the distribution lowers the variance. Only a loss
+        # that is a sum over the draws keeps its mean, and binary NCE's is.
+        if self.objective.learns_log_partition:
+            points = (points + np.arange(self.k)) / self.k
+        draws = np.searchsorted(cumulative, (1 - points) * cumulative[-1])
+        return np.unique(draws, return_counts=True)
 
     def _sampled(
         self,
         hidden: Floats,
         targets: NDArray[np.int32],
-        draws: NDArray[np.int32],
+        draws: Indices,
         log_partition: Floats,
         weights: Floats,
+        counts: Indices | None = None,
     ) -> OutputGradient:
         assert not isinstance(self.objective, Softmax)
         layer = self.layer
@@ -92,13 +110,15 @@ class OutputLoss:
         vectors = layer.weights.value[draws]
         noise_scores = stacked @ vectors.transpose(0, 2, 1)
         noise_scores += layer.bias.value[draws, 0][:, None]
+        log_q = self.log_q[draws]
         loss, d_scores, d_noise, d_log_partition = self.objective.loss_gradient(
             layer.scores(hidden, targets),
             noise_scores.reshape(-1, k)[:n],
             self.log_q[targets],
-            np.repeat(self.log_q[draws], size, axis=0)[:n],
+            log_q if n_blocks == 1 else np.repeat(log_q, size, axis=0)[:n],
             log_partition=log_partition,
             sample_weight=weights,
+            noise_counts=counts,
         )
         d_noise = _stack(d_noise, n_blocks, size)
         observed, drawn = (

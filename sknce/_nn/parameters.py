@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sknce._kernels import layers
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Indices, Rng
 
 
 class Parameter(Stored):
@@ -34,6 +34,16 @@ class Parameter(Stored):
         self.mean = None if table else np.zeros(self.value.shape, dtype=np.float32)
         self.square = np.zeros(self.value.shape, dtype=np.float32)
         self.n_steps = 0
+
+    @classmethod
+    def uniform(
+        cls, shape: tuple[int, int], fan_in: float, rng: Rng, *, table: bool = False
+    ) -> Self:
+        """Return starting weights, drawn evenly within ``1 / sqrt(fan_in)`` of zero."""
+        values = rng.random(shape, dtype=np.float32)
+        values -= 0.5
+        values *= 2 / np.sqrt(fan_in)
+        return cls(values, table=table)
 
     @property
     def is_table(self) -> bool:
@@ -88,6 +98,13 @@ class SparseRows(NamedTuple):
         if weights is None:
             weights = np.ones(len(columns), dtype=np.float32)
         return cls(np.arange(len(columns) + 1, dtype=np.int64), columns, weights)
+
+    @classmethod
+    def summing(cls, groups: Indices) -> Self:
+        """Return the matrix whose row g adds up the table's rows in group g."""
+        indptr = np.append(0, np.cumsum(np.bincount(groups))).astype(np.int64)
+        columns = np.argsort(groups, kind="stable").astype(np.int32)
+        return cls(indptr, columns, np.ones(len(columns), dtype=np.float32))
 
     def times(self, table: Floats) -> Floats:
         """Multiply by `table`, in the precision of the weights."""

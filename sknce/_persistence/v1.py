@@ -35,7 +35,7 @@ NEW_PARAMETERS: dict[str, State] = {
     # Noises
     "MixtureNoise": {},
     # Text
-    "NCELanguageModel": {"unknown": "share"},
+    "NCELanguageModel": {"unknown": "share", "architecture": "feedforward"},
     "LineCorpus": {},
     "NegativeSamplingEmbedder": {"subwords": None, "max_subwords": 2_000_000, "unknown": "drop", "init": None},
     # Tables

@@ -17,7 +17,7 @@ from sknce.text._tokenizers import Splitter, TokenizerParam, resolve_tokenizer
 from sknce.text.corpus import Corpus
 from sknce.text.vocabulary import RESERVED_TOKENS
 
-__all__ = ["Corpus", "TokenizerParam", "encode"]
+__all__ = ["Corpus", "TokenizerParam", "encode", "iter_documents"]
 
 _CHUNK_BYTES = 2**18
 

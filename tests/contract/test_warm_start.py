@@ -101,6 +101,7 @@ OWN = {
         "temperature": to(0.9),
     },
     "language": {
+        "architecture": reported("lstm"),
         "context_size": reported(2),
         "history_decay": reported(0.5),
         "history_size": reported(5),

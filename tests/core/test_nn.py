@@ -165,3 +165,12 @@ def test_task_sees_each_row_once_an_epoch_and_converges(rng, n_jobs):
         run_epochs(task, max_iter=50, learning_rate=0.2)
     assert_array_equal(np.bincount(task.seen), np.full(2001, 50))
     assert task.mean.value[0] == pytest.approx(values.mean(), abs=0.01)
+
+
+def test_a_long_gradient_is_clipped():
+    weights = Parameter(np.zeros(2))
+    optimizer = AdamW([weights], 0, Workers(), max_norm=1)
+    optimizer.step([(weights, np.float32([3, 0])), (weights, np.float32([0, 4]))], 1, 2)
+    assert_allclose(weights.mean, [0.06, 0.08], rtol=1e-6)  # A tenth of the gradient.
+    optimizer.step([(weights, np.float32([0.5, 0]))], 1, 1)
+    assert_allclose(weights.mean, [0.104, 0.072], rtol=1e-6)

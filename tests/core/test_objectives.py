@@ -172,3 +172,21 @@ def test_bad_targets_never_reach_the_kernel(targets):
 def test_mismatched_shapes_are_refused(noise):
     with pytest.raises(ValueError, match="noise_scores"):
         BinaryNCE().loss_gradient([0.0], noise, 0, 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("objective", SAMPLED)
+def test_merged_draws_equal_the_repeated_ones(level, rng, objective, dtype):
+    counts = rng.integers(1, 5, size=19)
+    scores, noise = rng.normal(size=3), rng.normal(size=(3, 19)).astype(dtype)
+    log_q, loss_gradient = -rng.random(19), objective().loss_gradient
+    shared = {"log_partition": 0.3, "sample_weight": [1, 2, 0.5]}
+    merged = loss_gradient(scores, noise, -1, log_q, noise_counts=counts, **shared)
+    whole = loss_gradient(
+        scores, noise.repeat(counts, 1), -1, log_q.repeat(counts), **shared
+    )
+    sums = np.add.reduceat(whole.d_noise_scores, counts.cumsum() - counts, axis=1)
+    for found, expected in zip(
+        merged, whole._replace(d_noise_scores=sums), strict=True
+    ):
+        assert_allclose(found, expected, rtol=1e-5, atol=1e-6)

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sknce._language.network import Architecture, Network
+from sknce._language.architecture import Architecture
+from sknce._language.network import Network
 from sknce._language.plan import Plan
 from sknce._language.spans import split
 from sknce._language.text import Text
@@ -68,23 +69,34 @@ def test_copies_of_a_document_stay_on_one_side(rng, length):
     assert len(held_out) == pytest.approx(4500, rel=0.25)
 
 
-@pytest.mark.parametrize("hidden", [(), (5,)])
-def test_the_whole_gradient_by_finite_differences(rng, hidden):
-    network = Network(Architecture(3, 2, 4, 0.8, hidden), np.ones(4), rng)
+@pytest.mark.parametrize(
+    ("name", "hidden", "pooled"),
+    [
+        ("feedforward", (), False),
+        ("feedforward", (5,), False),
+        ("lstm", (3,), True),
+        ("lstm", (2, 3), False),
+    ],
+)
+def test_the_whole_gradient_by_finite_differences(rng, name, hidden, pooled):
+    network = Network(Architecture(name, 3, 2, 4, 0.8, hidden), np.ones(4), rng)
     task = LanguageTask(
         network,
         as_text([[0, 1, 2, 0, 3], [], [1, 1]]),
-        OutputLoss(network.output, BinaryNCE(), np.full(4, 0.25), k=3),
+        OutputLoss(network.output, BinaryNCE(), np.full(4, 0.25), k=5, pooled=pooled),
         normalizer="per_context",
-        plan=Plan(10, 1, 0.0, 0.2, 0),
+        plan=Plan(11, 1, 0.0, 0.3, 0, 5, pooled, 0.99, None),
         streams=Streams.from_seed(0),
         workers=Workers(),
     )
 
+    rows = next(task.order())
+
     def result():
-        return task.loss_gradient(np.arange(10), np.random.default_rng(0))
+        return task.loss_gradient(rows, np.random.default_rng(0))
 
     assert network.normalizer.offsets in task.optimizer.parameters
     for parameter in task.optimizer.parameters:
         expected = finite_differences(lambda: result()[0], parameter.value, 1e-3)
+        assert np.abs(expected).max() > 0.01
         assert_allclose(multiplied_out(parameter, result()[2]), expected, atol=5e-3)

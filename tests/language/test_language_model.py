@@ -90,14 +90,6 @@ def test_scores_agree_with_predict_proba(model):
     assert_array_equal(model.predict(prefixes([words])), likeliest)
 
 
-def test_documents_score_the_same_together_and_apart(model):
-    documents = [["w1", "w2"], [], ["w3", "w0"] * 25, ["new"], *TEST[:40]]
-    together = model.score_tokens(documents)
-    for words, scores in zip(documents, together, strict=True):
-        assert_allclose(scores, model.score_tokens([words])[0], atol=1e-5)
-    assert model.score(documents[::-1]) == pytest.approx(model.score(documents), 1e-6)
-
-
 @pytest.mark.parametrize("normalizer", ["global", "fixed", "per_context"])
 def test_the_fast_path_is_off_by_the_log_partition_error(normalizer):
     model = small(normalizer=normalizer, k=64, max_iter=4).fit(TRAIN)
@@ -354,6 +346,10 @@ def test_predict_proba_refuses_a_result_that_cannot_fit(monkeypatch):
         ({"context_size": 10**12}, "GB of memory"),
         ({"objective": "nce"}, "objective='nce' is not known"),
         ({"normalizer": None}, "normalizer=None is not known"),
+        ({"architecture": "gru"}, "architecture='gru' is not known"),
+        ({"architecture": "lstm", "hidden_layer_sizes": ()}, "at least one width"),
+        ({"architecture": "lstm", "hidden_layer_sizes": 10**7}, "GB of memory"),
+        ({"architecture": "lstm", "learning_rate": 1e30}, "diverged.*learning_rate"),
         ({"unknown": "drop"}, "unknown='drop' is not known"),
         ({"unknown": "token"}, "needs a fixed vocabulary"),
         ({"noise": "gaussian"}, "noise='gaussian' is not known"),

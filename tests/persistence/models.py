@@ -115,6 +115,10 @@ MODELS = {
         ),
         (MIXED,),
     ),
+    "language, LSTM": (
+        NCELanguageModel(architecture="lstm", hidden_layer_sizes=(5, 3), **_LANGUAGE),
+        (TEXT,),
+    ),
 }
 
 
