@@ -1,12 +1,17 @@
 """NCELanguageModel: perplexity, self-normalization, speed and memory.
 
-The part `pytorch` needs PyTorch. All parts take about an hour on two cores.
+The parts named `pytorch` need PyTorch. All parts take about three hours on two cores.
 """
 
 import lzma
 import multiprocessing
+import os
+import subprocess
+import sys
 import tempfile
+import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -20,6 +25,7 @@ from threadpoolctl import threadpool_limits
 from sknce import NCELanguageModel
 from sknce.text import LineCorpus
 
+LSTM = {"architecture": "lstm", "n_jobs": 1}
 ONE_EPOCH = {"max_iter": 1, "early_stopping": False}
 # Chosen on the validation file of Penn Treebank.
 TUNED = {
@@ -48,7 +54,15 @@ def n_predictions(documents: Documents) -> int:
 
 
 def fit(X: Any, **params: Any) -> tuple[NCELanguageModel, float]:
-    return timed(NCELanguageModel(n_jobs=2, random_state=0, **params).fit, X)
+    return timed(NCELanguageModel(**{"n_jobs": 2, "random_state": 0, **params}).fit, X)
+
+
+def cpu_timed(
+    function: Callable[..., Any], *args: Any, **kwargs: Any
+) -> tuple[Any, float]:
+    """Return a call's result and the processor time that it took, in seconds."""
+    start = time.process_time()
+    return function(*args, **kwargs), time.process_time() - start
 
 
 def quality(data: Path, name: str, **params: Any) -> None:
@@ -71,6 +85,21 @@ def small(data: Path) -> None:
     )
     report("test perplexity", fit(train)[0].perplexity(test))
     report("interpolated Kneser-Ney trigram", kneser_ney_perplexity(train, test, 3))
+
+
+def characters(data: Path, **params: Any) -> None:
+    lines = [list(" ".join(words)) for words in read(data, "ptb.valid")]
+    train, test = lines[:3000], lines[3000:]
+    (model, _), seconds = cpu_timed(fit, train, **{"n_jobs": 1, **params})
+    report("perplexity", model.perplexity(test), f"{seconds:.0f} CPU-seconds")
+
+
+def characters_kneser_ney(data: Path) -> None:
+    lines = [list(" ".join(words)) for words in read(data, "ptb.valid")]
+    for order in range(3, 8):
+        report(
+            f"order {order}", kneser_ney_perplexity(lines[:3000], lines[3000:], order)
+        )
 
 
 def product_rate() -> float:
@@ -121,6 +150,79 @@ def pytorch(data: Path) -> None:
     report("times as fast", theirs / ours)
 
 
+def epoch_time(
+    train_one_epoch: Callable[[Documents], Any], train: Documents, n_threads: int
+) -> tuple[Any, float]:
+    """Return a model, and the microseconds that each further token took to train on.
+
+    That is processor time for one thread, and wall time for more. Subtracting a fit on
+    a few lines leaves out the cost of setting up, which a whole corpus would dwarf.
+    """
+    timer, few = cpu_timed if n_threads == 1 else timed, first_words(train, 1300)
+    train_one_epoch(few)  # Lazy imports.
+    _, setup = timer(train_one_epoch, few)
+    model, seconds = timer(train_one_epoch, train)
+    return model, 1e6 * (seconds - setup) / (n_predictions(train) - n_predictions(few))
+
+
+def lstm_epoch(
+    train: Documents, valid: Documents, words: list[str], n_threads: int, **params: Any
+) -> float:
+    """Report an epoch with the settings that a corpus of a million words would get."""
+    params |= LSTM | ONE_EPOCH | {"vocabulary": words, "n_jobs": n_threads}
+    params |= {"batch_size": 1408, "dropout": 0.25, "alpha": 0.15}
+    model, micros = epoch_time(lambda X: fit(X, **params)[0], train, n_threads)
+    note = f"perplexity {model.perplexity(valid):.1f}"
+    report(f"sknce, {model.objective}, microseconds a token", micros, note)
+    return micros
+
+
+def prefixes(
+    data: Path, name: str, n_words: int
+) -> tuple[Documents, Documents, list[str]]:
+    """Return the starts of the training and validation text, and all their words."""
+    train, valid = read(data, f"{name}.train"), read(data, f"{name}.valid")
+    words = sorted({word for document in train for word in document})
+    return first_words(train, n_words), first_words(valid, 5000), words
+
+
+def lstm_pytorch(data: Path, n_threads: int) -> None:
+    import _lstm_torch
+    import torch
+
+    torch.set_num_threads(n_threads)
+    train, valid, words = prefixes(data, "ptb", 50_000)
+    ours = lstm_epoch(train, valid, words, n_threads)
+    peer, theirs = epoch_time(
+        lambda X: _lstm_torch.train_one_epoch(X, words), train, n_threads
+    )
+    note = f"perplexity {_lstm_torch.perplexity(*peer, valid):.1f}"
+    report("PyTorch, microseconds a token", theirs, note)
+    report("times as fast", theirs / ours)
+
+
+def lstm_softmax(data: Path) -> None:
+    text = prefixes(data, "wikitext2", 20_000)
+    ours, exact = (lstm_epoch(*text, 1, objective=x) for x in ("binary", "softmax"))
+    report("times as fast", exact / ours)
+
+
+def sentence(data: Path) -> None:
+    """Time one sentence. OTHER_SKNCE may name a built checkout to time as well."""
+    lines = read(data, "ptb.valid")
+    words = sorted({word for line in lines for word in line})
+    model, _ = fit(lines[:60], vocabulary=words, n_jobs=1, **ONE_EPOCH)
+    sentences = [" ".join(line[:20]) for line in lines if len(line) >= 20][:1000]
+    for label, calls in [("alone", [[x] for x in sentences]), ("batched", [sentences])]:
+        start = time.thread_time()
+        for X in calls:
+            model.score_samples(X, self_normalized=True)
+        report(f"{label}, microseconds", 1e3 * (time.thread_time() - start))
+    if other := os.environ.pop("OTHER_SKNCE", None):
+        command = [sys.executable, __file__, "--data", str(data), "sentence"]
+        subprocess.run(command, env={**os.environ, "PYTHONPATH": other}, check=True)
+
+
 def vocabulary(data: Path) -> None:
     """Time half a million tokens: each word once, and the rest by Zipf's law."""
     rng, seconds = np.random.default_rng(0), []
@@ -162,7 +264,16 @@ if __name__ == "__main__":
             "ptb-tuned": lambda data: quality(data, "ptb", **TUNED),
             "ptb-exact": lambda data: quality(data, "ptb", objective="softmax"),
             "wikitext": lambda data: quality(data, "wikitext2"),
+            "ptb-lstm": lambda data: quality(data, "ptb", **LSTM),
+            "wikitext-lstm": lambda data: quality(data, "wikitext2", **LSTM),
             "small": small,
+            "characters": characters,
+            "characters-lstm": lambda data: characters(data, **LSTM),
+            "characters-ngram": characters_kneser_ney,
+            "lstm-pytorch": lambda data: lstm_pytorch(data, 1),
+            "lstm-pytorch-2": lambda data: lstm_pytorch(data, 2),
+            "lstm-softmax": lstm_softmax,
+            "sentence": sentence,
             "ptb-softmax": lambda data: against_softmax(data, "ptb"),
             "wikitext-softmax": lambda data: against_softmax(data, "wikitext2"),
             "scoring": scoring,
