@@ -2,10 +2,10 @@
 Poisson or Conway-Maxwell-Poisson?
 ==================================
 
-The Conway-Maxwell-Poisson distribution, ``p(x) ∝ rate**x / x!**dispersion``, lets counts
-vary more or less than Poisson counts do. Its normalizer has no closed form. With
-``column_types="integer"`` both models are fitted on the whole numbers, and the lower AIC
-says whether the second parameter is worth having.
+The Conway-Maxwell-Poisson distribution, ``p(x) ∝ rate**x / x!**dispersion``, lets
+counts vary more or less than Poisson counts do. Its normalizer has no closed form. With
+``column_types="integer"`` both models are fitted on the whole numbers, and the lower
+AIC says whether the second parameter is worth having.
 """
 
 import matplotlib.pyplot as plt
@@ -39,7 +39,7 @@ values = np.arange(16)[:, None]
 
 figure, axes = plt.subplots(1, 3, figsize=(11, 4), sharey=True, layout="constrained")
 for ax, (title, X) in zip(axes, samples.items(), strict=True):
-    ax.bar(values[:, 0], (X.T == values).mean(axis=1), color="0.85")
+    ax.bar(values[:, 0], (values == X.T).mean(axis=1), color="0.85")
     for (name, energy), style in zip(energies.items(), ["o-", ".--"], strict=True):
         model = NCEDensityEstimator(
             energy, column_types="integer", bounds=(0, np.inf), random_state=0

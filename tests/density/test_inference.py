@@ -95,6 +95,7 @@ def test_a_fit_that_does_not_settle_warns(rng, monkeypatch):
         NCEDensityEstimator(POISSON, **COUNTS).fit(rng.geometric(0.05, (500, 1)))
 
 
+@pytest.mark.filterwarnings("ignore:No training row")
 def test_parameters_that_are_not_identified_do_not_count(rng):
     model = family(lambda X: X == [0, 1, 2], column_types="categorical")
     assert model.fit(rng.integers(3, size=(99, 1))).n_parameters_ == 2

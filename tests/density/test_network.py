@@ -6,7 +6,6 @@ from scipy import stats
 from sklearn.datasets import make_moons
 from sklearn.model_selection import GridSearchCV
 
-from sknce import NCEDensityEstimator
 from sknce._tables.grids import integer_step
 from sknce._tables.spaces import Box
 from sknce._training import Streams, Workers
@@ -90,7 +89,7 @@ def test_ranking_trains_the_network_too():
 
 
 def test_few_rows_are_no_worse_than_the_noise():
-    model = NCEDensityEstimator("mlp", random_state=0).fit(TRAIN[:200])
+    model = small().fit(TRAIN[:200])
     assert model.score(TEST) > model.noise_.score(TEST) - 0.03
     far = np.finfo(float).max
     assert np.isfinite(model.score_samples([[far, -far], [1e30, 0]])).all()
@@ -242,10 +241,11 @@ def test_a_search_prefers_the_better_noise_and_survives_divergence():
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_narrow_noise_cannot_win(rng):
-    X = rng.normal(size=(2000, 3))
-    model = small(noise=GaussianNoise(0.5), max_iter=3).fit(X[:500])
+    X = rng.normal(size=(2000, 4))
+    model = small(noise=GaussianNoise(0.5), max_iter=10, learning_rate=0.02)
+    score = model.set_params(early_stopping=False).fit(X[:500]).score(X[500:])
     truth = stats.norm.logpdf(X[500:]).sum(axis=1).mean()
-    assert model.noise_.score(X[500:]) < model.score(X[500:]) < truth
+    assert model.noise_.score(X[500:]) + 0.2 < score < truth
 
 
 def test_too_few_effective_draws_make_the_score_nan(model, monkeypatch):

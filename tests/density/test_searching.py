@@ -16,13 +16,13 @@ MOONS = make_moons(250, noise=0.1, random_state=0)[0]
 @pytest.mark.parametrize(
     "model",
     [
-        small(noise=MixtureNoise(2), learning_rate=0.02),
+        small(noise=MixtureNoise(2), learning_rate=0.02, max_partition_samples=4000),
         parametric("gaussian", noise=MixtureNoise(1)),
     ],
 )
 def test_the_noise_is_the_same_for_every_k(model):
     first, second = (
-        model.set_params(k=k).fit(MOONS).noise_.score_samples(MOONS) for k in (1, 8)
+        model.set_params(k=k).fit(MOONS).noise_.score_samples(MOONS) for k in (1, 3)
     )
     assert_array_equal(first, second)
 

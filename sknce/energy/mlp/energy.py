@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.special import expit
 
 from sknce._nn import MLP
@@ -146,7 +147,7 @@ class MLPEnergy(BaseEnergy):
             return None
         return float(self._bounded(float(self.network_.biases[-1].value[0]))[0])
 
-    def _tilt(self, X: Floats, dtype: Any = np.float64) -> Floats:
+    def _tilt(self, X: Floats, dtype: DTypeLike = np.float64) -> Floats:
         if (constant := self._constant_tilt()) is not None:
             return np.full(len(X), constant)
         inputs = self.inputs_.transform(X).astype(dtype, copy=False)

@@ -2,7 +2,6 @@
 
 import math
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from sknce._tables.spaces import Box
 from sknce._tables.statistics import Whitener
 from sknce._training import blocks
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats, Indices
+from sknce._utils.typing import Floats, Indices, Mask
 from sknce._utils.validation import check_real
 from sknce.energy.base import RejectionSampler
 from sknce.energy.parametric.base import (
@@ -93,7 +92,7 @@ class GaussianEnergy(ParametricEnergy):
         squares = np.einsum("ij,ij->i", centred @ self.precision_, centred)
         return -overflow_to_infinity(squares / 2)
 
-    def _factor(self, columns: Any = slice(None)) -> Floats | None:
+    def _factor(self, columns: slice | Mask = slice(None)) -> Floats | None:
         """Return the Cholesky factor of a block of P, if that is positive definite."""
         try:
             return np.linalg.cholesky(self.precision_[columns][:, columns])

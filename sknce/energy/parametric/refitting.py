@@ -67,17 +67,15 @@ class Refitting:
         self.problem, self.settings = problem, settings
         self.draws = ModelSampler(sampler, problem.X, problem.streams.draws)
         self.is_penalized = bool(settings.alpha) or model.l1 is not None
-        # With too few draws, so many parameters could separate them from the rows.
-        can_match = model.can_match_draws(problem.space)
-        is_safe = self.is_penalized or can_match
-        self.k = draws_per_row(problem, 0 if is_safe else len(model.start))
-        n_values = (
-            problem.k * len(problem.X) * (len(model.start) + problem.X.shape[1] + 10)
-        )
-        factor = (
-            1 if can_match else min(_LAST_ROUND_FACTOR, _LAST_ROUND_VALUES // n_values)
-        )
-        self.last_k = max(self.k, factor * problem.k)
+        self.k = self.last_k = draws_per_row(problem)
+        if not model.can_match_draws(problem.space):
+            (n_rows, n_features), n_parameters = problem.X.shape, len(model.start)
+            if not self.is_penalized:
+                # Many parameters could separate too few draws from the rows.
+                self.k = draws_per_row(problem, n_parameters)
+            n_values = problem.k * n_rows * (n_parameters + n_features + 10)
+            factor = min(_LAST_ROUND_FACTOR, _LAST_ROUND_VALUES // n_values)
+            self.last_k = max(self.k, factor * problem.k)
 
     def run(self, first_sample: Callable[[], NoiseSample]) -> Solution:
         """Return the settled fit. `first_sample` gives a first, rough fit its noise."""
