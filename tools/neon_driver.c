@@ -3,6 +3,7 @@
 
 #include "adamw.h"
 #include "alias.h"
+#include "cells.h"
 #include "layers.h"
 #include "losses.h"
 #include "recurrent.h"
@@ -124,12 +125,39 @@ static void run_merge(void) {
     show("merge", 0, x, 6 * WIDTH);
 }
 
+static void run_cells(void) {
+    enum { ROWS = ROW_MULTIPLE, VALUES = 2, BUMPS = 3, LINES = VALUES + 3 * BUMPS, K = 3 };
+    static float scratch[128 * ROWS];
+    const float step_lows[] = {-1, 0.25f}, step_widths[] = {0.75f, 1};
+    float outputs[LINES * ROWS], gradient[LINES * ROWS], scores[2 * ROWS];
+    float centre[ROWS], spread[ROWS], term[ROWS], low[ROWS], width[ROWS], uniforms[ROWS];
+    for (int run = 0; run < 3; run++) {
+        const Head head = {VALUES, BUMPS, run > 0, run ? -2 : -INFINITY, INFINITY,
+                           step_lows, step_widths, run ? 2 : 0};
+        const Outputs model = {outputs, outputs + VALUES * ROWS};
+        const Cells cells = {ROWS, centre, spread, term, low, width, scratch};
+        fill(outputs, LINES * ROWS, -1, 1);
+        fill(centre, ROWS, -1, 1);
+        fill(spread, ROWS, 0.5f, 1);
+        fill(width, ROWS, 0, run > 0);
+        fill(uniforms, ROWS, 0.1f, 0.9f);
+        for (int i = 0; i < ROWS; i++) term[i] = i % (VALUES + 1), low[i] = i / 5.0f - 1.45f;
+        KERNEL(score_cells)(head, model, cells, scores, scores + ROWS);
+        show("cell_scores", run, scores, 2 * ROWS);
+        KERNEL(contrast_cells)(head, model, (Outputs){0}, cells,
+                               (Contrast){run, K, 0.3f, spread, uniforms},
+                               (Outputs){gradient, gradient + VALUES * ROWS});
+        show("cell_gradient", run, gradient, LINES * ROWS);
+    }
+}
+
 int main(void) {
     show("build", 0, (float[]){SKNCE_BASE_IS_NEON, KERNEL(vector_lanes)()}, 2);
     run_losses();
     run_layers();
     run_lstm();
     run_sentence();
+    run_cells();
     run_adamw();
     run_merge();
     for (int run = 0; run < 16; run++) run_windows(run, run % 2, 1 + run / 2, run % 3 * 3);
