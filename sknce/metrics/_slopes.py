@@ -62,7 +62,7 @@ def _closed_form(step: Any, x: Floats) -> Floats | float | None:
 
 def _by_differences(step: Any, X: Any, x: Floats, wanted: Mask) -> Floats:
     """Return log-slopes by forward differences, or NaN where those do not settle."""
-    columns = np.flatnonzero(wanted.any(axis=0))
+    columns = np.flatnonzero(wanted.any(axis=0)).tolist()
 
     def transform(moves: Floats) -> Floats:
         moved = _with_columns(X, {j: x[:, j] + moves[:, j] for j in columns})
@@ -72,7 +72,7 @@ def _by_differences(step: Any, X: Any, x: Floats, wanted: Mask) -> Floats:
             raise NoJacobian("refuses values close to those it is given") from error
 
     logs = np.full(x.shape, np.nan)
-    if not len(columns):
+    if not columns:
         return logs
     y = transform(np.zeros_like(x))
     # Moves stay small beside most values even if the column has a far outlier.

@@ -30,7 +30,8 @@ class HeavyTail(Stored):
 
     def mix_log_density(self, X: Floats, body: Floats) -> Floats:
         """Return the mixture's log-density, given the body's own."""
-        # Halving and logarithms keep the largest floats from overflowing.
+        # Halve before subtracting, and square as a logarithm, so that even the largest
+        # floats do not overflow.
         with np.errstate(divide="ignore"):
             log_distance = np.log(np.abs(X / 2 - self.location / 2))
         log_scale, nu = np.log(self.scale), self.degrees

@@ -156,7 +156,7 @@ class EstimatorNoise(BaseRowNoise):
 
     def _log_density(self, X: Floats) -> Floats:
         estimator = self._plain()
-        # A kernel density is slow, and cannot be interrupted within a call.
+        # A kernel density is slow, so work in blocks between which Ctrl-C is handled.
         size = 128 if isinstance(estimator, KernelDensity) else len(X)
         parts = [estimator.score_samples(X[rows]) for rows in blocks(len(X), size)]
         return np.concatenate(parts)

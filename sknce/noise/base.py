@@ -1,6 +1,6 @@
 """What the noises over rows of numbers do the same way."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +12,7 @@ from sknce._tables.checking import check_table, check_weights
 from sknce._training import Workers, blocks
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Seed
 from sknce._utils.validation import check_int, make_rng
 
 _BLOCK_VALUES = 2**17
@@ -24,7 +24,7 @@ def row_blocks(X: Floats) -> list[slice]:
 
 
 def weighted_rows(
-    X: Floats, sample_weight: Any
+    X: Floats, sample_weight: ArrayLike | None
 ) -> tuple[Floats, Floats, NDArray[np.intp]]:
     """Return the rows that have weight, their weights of mean 1, and their numbers."""
     weights = check_weights(sample_weight, len(X))
@@ -42,7 +42,7 @@ class BaseRowNoise(DensityMixin, Stored, BaseEstimator):
 
     @atomic_fit
     def fit(
-        self, X: ArrayLike, y: Any = None, *, sample_weight: ArrayLike | None = None
+        self, X: ArrayLike, y: object = None, *, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Fit the noise to a table.
 
@@ -67,7 +67,7 @@ class BaseRowNoise(DensityMixin, Stored, BaseEstimator):
             self._fit(table, weights)
         return self
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> Floats:
         """Draw independent rows.
 
         Parameters
@@ -109,7 +109,7 @@ class BaseRowNoise(DensityMixin, Stored, BaseEstimator):
             parts = [self._log_density(table[rows]) for rows in row_blocks(table)]
         return np.concatenate(parts)
 
-    def score(self, X: ArrayLike, y: Any = None) -> float:
+    def score(self, X: ArrayLike, y: object = None) -> float:
         """Return the mean log-density of the rows.
 
         Parameters

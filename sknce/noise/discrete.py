@@ -232,13 +232,16 @@ def at_least_once(counts: ArrayLike) -> NDArray[np.float64]:
     return np.where(np.greater(counts, 0), counts, 1.0).astype(np.float64)
 
 
-def fit_discrete_noise(noise: Any, counts: ArrayLike, outcomes: Outcomes) -> Any:
+def fit_discrete_noise(
+    noise: str | OutcomeNoise, counts: ArrayLike, outcomes: Outcomes
+) -> Any:
     """Return a fitted copy of `noise`, whose `probabilities_` follow `outcomes`."""
     if isinstance(noise, str):
         name = check_option("noise", noise, _EXPONENT_BY_NAME)
         noise = UnigramNoise(_EXPONENT_BY_NAME[name])
     is_frozen = isinstance(noise, FrozenEstimator)
-    noise = noise.estimator if is_frozen else noise
+    if isinstance(noise, FrozenEstimator):
+        noise = noise.estimator
     if isinstance(noise, type | DensityMixin) or missing_methods(noise):
         raise TypeError(
             f"noise={noise!r} is not a noise over tokens or classes. Use 'uniform', "

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sknce._tables.spaces import Binary, Box, Sphere
 from sknce._tables.statistics import Whitener, location_scale, pull_in_wild
@@ -117,7 +118,7 @@ class UniformNoise(BaseRowNoise):
     def _fit(self, X: Floats, weights: Floats) -> None:
         box = Box.from_bounds(self.bounds, X.shape[1])
         box.check(X)
-        # Pulling wild cells in would still leave them outside the other values.
+        # Replace wild cells outright, since even pulled in they would widen the box.
         X = np.where(pull_in_wild(X) == X, X, np.median(X, axis=0))
         spread = np.ptp(X, axis=0)
         pad = check_real("padding", self.padding, 0) * spread
@@ -169,7 +170,7 @@ class BernoulliNoise(BaseRowNoise):
     sample_space = "binary"
     _schema = Schema("BernoulliNoise", probabilities_="d")
 
-    def __init__(self, p: Any = None) -> None:
+    def __init__(self, p: ArrayLike | None = None) -> None:
         self.p = p
 
     def _fit(self, X: Floats, weights: Floats) -> None:

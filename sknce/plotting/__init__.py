@@ -4,6 +4,8 @@ from sknce.plotting._density import DensityDisplay
 from sknce.plotting._embedding import EmbeddingDisplay
 from sknce.plotting._log_partition import LogPartitionDisplay
 from sknce.plotting._loss_curve import LossCurveDisplay
+from sknce.plotting._odd_cells import OddCellsDisplay
+from sknce.plotting._samples import SamplesDisplay
 from sknce.plotting._search import SearchDisplay
 
 __all__ = [
@@ -11,5 +13,7 @@ __all__ = [
     "EmbeddingDisplay",
     "LogPartitionDisplay",
     "LossCurveDisplay",
+    "OddCellsDisplay",
+    "SamplesDisplay",
     "SearchDisplay",
 ]

@@ -34,3 +34,12 @@ def add_legend(ax: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
     legend = ax.legend(handles, ["label"] * len(labels), fontsize="small")
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, **AS_TYPED)
+
+
+def shorten(text: str, length: int = 20) -> str:
+    """Return a label on one line, with an ellipsis in place of a long middle."""
+    text = " ".join(text.splitlines())
+    tail = length // 3
+    return (
+        text if len(text) <= length else f"{text[: length - tail - 1]}…{text[-tail:]}"
+    )

@@ -1,4 +1,4 @@
-"""DensityDisplay."""
+"""The picture of a density in one or two columns."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
-from sknce._tables.checking import check_table
+from sknce._tables.columns import TableSpace
 from sknce._tables.spaces import Box
 from sknce._training import Workers, some_rows
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Seed
 from sknce._utils.validation import check_int, make_rng
 from sknce.plotting._canvas import AS_TYPED, Display, add_legend, pyplot
 from sknce.plotting._models import fitted_model, require
@@ -85,14 +85,15 @@ class DensityDisplay(Display):
         features: Sequence[int | str] | None = None,
         grid_resolution: int = 100,
         n_points: int = 1000,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         ax: Any = None,
         **kwargs: Any,
     ) -> Self:
         """Draw a fitted density over the range of `X`.
 
-        The density is exact if all columns are drawn and they are real numbers.
-        Otherwise it is a smoothed histogram of draws from the model.
+        The density is exact if all columns are drawn, and they are continuous and have
+        no point masses. Otherwise it is a smoothed histogram of draws from the model.
+        Rows with a missing cell in the drawn columns are not shown.
 
         Parameters
         ----------
@@ -102,7 +103,8 @@ class DensityDisplay(Display):
         X : array-like of shape (n_samples, n_features)
             The observations to show.
         features : list of int or str, default=None
-            One or two columns, by position or name. By default, the first two.
+            One or two numeric columns, by position or name. By default, the first two.
+            For text columns, use :class:`SamplesDisplay`.
         grid_resolution : int, default=100
             Grid points along each column.
         n_points : int, default=1000
@@ -122,14 +124,19 @@ class DensityDisplay(Display):
         pyplot()
         model, X = fitted_model(estimator, X)
         energy = require(model, "energy_", "Pass an NCEDensityEstimator.")
-        table = check_table(model, X)
-        columns, names = _find_columns(model, features)
+        table = energy.read(model, X).astype(np.float64, copy=False)
+        numeric, is_continuous = _describe_space(energy.space_, table.shape[1])
+        columns, names = _find_columns(model, features, numeric)
+        data = table[:, columns]
+        data = data[~np.isnan(data).any(axis=1)]
+        if not len(data):
+            raise ValueError(f"No row of X has a value in all of the columns {names}.")
         size = check_int("grid_resolution", grid_resolution, 2)
         n_points, rng = check_int("n_points", n_points), make_rng(random_state)
 
-        edges = [_cell_edges(table[:, column], size) for column in columns]
+        edges = [_cell_edges(column, size) for column in data.T]
         grid = [(each[1:] + each[:-1]) / 2 for each in edges]
-        is_exact = len(columns) == table.shape[1] and isinstance(energy.space_, Box)
+        is_exact = len(columns) == table.shape[1] and is_continuous
         if is_exact:
             mesh = np.stack(np.meshgrid(*grid, indexing="ij"), axis=-1)
             points = mesh.reshape(-1, len(columns))[:, np.argsort(columns)]
@@ -138,8 +145,8 @@ class DensityDisplay(Display):
             log_density = scores - model.log_partition_estimate_
             density = np.exp(log_density).reshape(mesh.shape[:-1])
         else:
-            draws = model.sample(_DRAWS_FOR_MARGINAL, random_state=rng)
-            counts, _ = np.histogramdd(draws[:, columns], bins=edges)
+            draws = model.sample(_DRAWS_FOR_MARGINAL, rng, as_frame=False)
+            counts, _ = np.histogramdd(draws[:, columns].astype(float), bins=edges)
             volume = np.prod([each[1] - each[0] for each in edges])
             density = gaussian_filter(counts, size / 70) / (len(draws) * volume)
         if np.isnan(density).any():
@@ -151,8 +158,8 @@ class DensityDisplay(Display):
         return cls(
             grid=grid,
             density=density,
-            data=table[some_rows(len(table), n_points, rng)][:, columns],
-            noise=np.asarray(noise)[:, columns],
+            data=data[some_rows(len(data), n_points, rng)],
+            noise=np.asarray(noise)[:, [numeric.index(j) for j in columns]],
             feature_names=names,
             is_exact=is_exact,
         ).plot(ax, **kwargs)
@@ -206,12 +213,29 @@ class DensityDisplay(Display):
         ax.set_ylabel(self.feature_names[1], **AS_TYPED)
 
 
-def _find_columns(model: Any, features: Any) -> tuple[list[int], list[str]]:
+def _describe_space(space: object, n_features: int) -> tuple[list[int], bool]:
+    """Return the numeric columns, and whether rows have a density with no spikes."""
+    if not isinstance(space, TableSpace):
+        return list(range(n_features)), isinstance(space, Box)
+    numeric = [j for j, column in enumerate(space.columns) if not column.is_text]
+    return numeric, all(
+        x.type == "continuous" and not len(x.values) for x in space.columns
+    )
+
+
+def _find_columns(
+    model: Any, features: Sequence[int | str] | None, numeric: list[int]
+) -> tuple[list[int], list[str]]:
     positions = range(model.n_features_in_)
     names = list(getattr(model, "feature_names_in_", [f"x{j}" for j in positions]))
     known: dict[Any, int] = {key: j for j in positions for key in (j, names[j])}
-    asked = positions[:2] if features is None else np.array(features, object, ndmin=1)
+    asked = numeric[:2] if features is None else np.array(features, object, ndmin=1)
     columns = [known.get(key, -1) for key in asked]
+    if not numeric or set(columns) - {-1, *numeric}:
+        raise ValueError(
+            "A density can be drawn only over numeric columns, and "
+            f"features={features!r} chooses text. Use SamplesDisplay for text columns."
+        )
     if -1 in columns or len(columns) not in (1, 2) or len(set(columns)) < len(columns):
         raise ValueError(
             f"features must be one or two different columns, got {features!r}. Use "

@@ -1,4 +1,4 @@
-"""EmbeddingDisplay."""
+"""The picture of a map of word vectors."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Self

@@ -1,4 +1,4 @@
-"""LogPartitionDisplay."""
+"""The picture of the learned log Z against its reference."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self

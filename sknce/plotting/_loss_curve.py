@@ -1,4 +1,4 @@
-"""LossCurveDisplay."""
+"""The picture of a fit's progress."""
 
 from typing import Any, Self
 

@@ -1,4 +1,4 @@
-"""SearchDisplay."""
+"""The picture of a search's scores against k."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Mask
 from sknce.plotting._canvas import AS_TYPED, Display, add_legend, pyplot
 from sknce.plotting._models import require
 
@@ -17,7 +17,11 @@ class SearchDisplay(Display):
     """A search's held-out score against k, with a line for each noise.
 
     A band shows one standard deviation over the folds on either side. If other
-    parameters were searched too, each combination has its line. Make one with
+    parameters were searched too, each combination has its line.
+
+    A star marks the best setting, and a ring each setting that is within one standard
+    error of it. That error is of the mean difference between the two, fold by fold,
+    so it leaves out how much the folds themselves differ. Make one with
     :meth:`from_estimator`.
 
     Parameters
@@ -37,6 +41,10 @@ class SearchDisplay(Display):
         The mean scores.
     fill_between_ : list of matplotlib artists
         The bands.
+    near_best_ : ndarray of bool, of shape (n_lines, n_values)
+        The settings that are within one standard error of the best, itself included.
+    best_marker_, near_best_markers_ : matplotlib PathCollection
+        The star and the rings.
     ax_ : matplotlib Axes
         The axes.
     figure_ : matplotlib Figure
@@ -111,7 +119,8 @@ class SearchDisplay(Display):
         labels, cells = {}, {}
         for params, row in zip(results["params"], folds, strict=True):
             others = {key: value for key, value in params.items() if key != name}
-            line = joblib.hash(others)  # Objects that differ can print the same.
+            # Tell lines apart by a hash, since different objects can print the same.
+            line = joblib.hash(others)
             labels[line] = _describe(others)
             cells[line, params.get(name, default)] = row
         ks = sorted({k for _, k in cells if k is not None})
@@ -153,15 +162,44 @@ class SearchDisplay(Display):
             )
             gaps = ", ".join(map(str, self.k[~shown]))
             labels.append(f"{label} (no score at k={gaps})" if gaps else label)
+        self._mark_best(ax)
         ax.set_xscale("log")
         if len(self.k) <= 12:
             ax.set_xticks(self.k, [str(k) for k in self.k])
             ax.set_xticks([], minor=True)
         ax.set_xlabel("k, noise samples per observation")
         ax.set_ylabel(self.score_name, **AS_TYPED)
-        if any(labels):
-            add_legend(ax, self.lines_, labels)
+        pairs = zip(self.lines_, labels, strict=True) if any(labels) else ()
+        entries = dict(pairs)
+        if self.near_best_.any():
+            entries[self.best_marker_] = "best"
+        if self.near_best_.sum() > 1:
+            entries[self.near_best_markers_] = "within one standard error of the best"
+        if entries:
+            add_legend(ax, list(entries), list(entries.values()))
         return self
+
+    def _mark_best(self, ax: Any) -> None:
+        is_best, self.near_best_ = _near_best(np.asarray(self.scores, dtype=float))
+
+        def mark(settings: Mask, **style: Any) -> Any:
+            k = self.k[settings.nonzero()[1]]
+            means = np.asarray(self.scores)[settings].mean(axis=1)
+            return ax.scatter(k, means, c="none", edgecolors="k", zorder=3, **style)
+
+        self.best_marker_ = mark(is_best, marker="*", s=250)
+        self.near_best_markers_ = mark(self.near_best_ & ~is_best, s=130)
+
+
+def _near_best(scores: Floats) -> tuple[Mask, Mask]:
+    """Mark the best setting, and all that are within one standard error of it."""
+    is_scored, n_folds = np.isfinite(scores).all(axis=2), scores.shape[2]
+    scores = np.where(np.isfinite(scores), scores, 0)
+    means = np.where(is_scored, scores.mean(axis=2), -np.inf)
+    is_best = np.arange(means.size).reshape(means.shape) == means.argmax()
+    gaps = scores[is_best] - scores
+    errors = gaps.std(axis=2) / np.sqrt(max(1, n_folds - 1))
+    return is_best & is_scored, (gaps.mean(axis=2) <= errors) & is_scored
 
 
 def _find_k(search: Any, param_name: str | None) -> str:
@@ -170,7 +208,7 @@ def _find_k(search: Any, param_name: str | None) -> str:
         names = [name for name in searched if name == param_name]
     else:
         names = [name for name in searched if name.rpartition("__")[2] == "k"]
-    if len(names) > 1:  # SelectKBest has a k too.
+    if len(names) > 1:  # Other steps, such as SelectKBest, have a parameter k too.
         steps = search.estimator.get_params()
         names = [x for x in names if isinstance(steps.get(x[: -len("__k")]), BaseNCE)]
     if len(names) != 1:

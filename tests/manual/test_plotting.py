@@ -22,6 +22,8 @@ from sknce.plotting import (
     EmbeddingDisplay,
     LogPartitionDisplay,
     LossCurveDisplay,
+    OddCellsDisplay,
+    SamplesDisplay,
     SearchDisplay,
 )
 
@@ -122,7 +124,7 @@ def test_search_draws_the_mean_and_spread_of_each_noise():
     grid = {"ncedensityestimator__k": [4, 1], "ncedensityestimator__noise": noises}
     search = GridSearchCV(make_pipeline(GAUSSIAN), grid, cv=3).fit(ROWS[:200, :1])
     display = SearchDisplay.from_estimator(search)
-    assert legend_of(display) == ["noise=gaussian", "noise=norm(10, scale=3)"]
+    assert legend_of(display)[:2] == ["noise=gaussian", "noise=norm(10, scale=3)"]
     mean, std = (
         search.cv_results_[f"{name}_test_score"].reshape(2, 2)[::-1].T
         for name in ("mean", "std")
@@ -135,12 +137,31 @@ def test_search_draws_the_mean_and_spread_of_each_noise():
         )
 
 
+def test_search_marks_by_paired_differences():
+    folds = np.array([0.0, 50, 100])  # Their own spread must play no part.
+    gaps = [[[0, 0, 0], [0.1, 0.1, 0.1]], [[-1, 0.5, 2], [0, np.inf, 0]]]
+    scores = folds - np.array(gaps)
+    display = SearchDisplay(k=np.array([1, 4]), scores=scores, labels=["a", "b"]).plot()
+    assert_array_equal(display.near_best_, [[True, False], [True, False]])
+    assert_allclose(display.best_marker_.get_offsets(), [[1, 50]])
+    assert_allclose(display.near_best_markers_.get_offsets(), [[1, 49.5]])
+    assert legend_of(display)[2:] == ["best", "within one standard error of the best"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "marks"), [([[1.0], [2.0]], [0, 1]), ([[np.nan], [-np.inf]], [0, 0])]
+)
+def test_search_marks_with_one_fold_or_no_score(scores, marks):
+    display = SearchDisplay(k=np.array([1, 4]), scores=np.array([scores]), labels=[""])
+    assert_array_equal(display.plot().near_best_, [marks])
+
+
 def test_search_names_failed_fits():
     search = GridSearchCV(GAUSSIAN, {"k": [1, 2], "noise": ["gaussian", "$x_1$"]}, cv=2)
     with pytest.warns((FitFailedWarning, UserWarning)):
         search.fit(ROWS[:100])
     texts = SearchDisplay.from_estimator(search).ax_.get_legend().get_texts()
-    assert_as_typed(texts, ["noise=gaussian", "noise=$x_1$ (no score at k=1, 2)"])
+    assert_as_typed(texts[:2], ["noise=gaussian", "noise=$x_1$ (no score at k=1, 2)"])
 
 
 def test_search_finds_our_k_and_the_metric():
@@ -225,6 +246,8 @@ def test_embedding_keeps_labels_apart_on_degenerate_maps(vectors):
         EmbeddingDisplay.from_estimator,
         LogPartitionDisplay.from_estimator,
         LossCurveDisplay.from_estimator,
+        lambda model: OddCellsDisplay.from_estimator(model, ROWS),
+        lambda model: SamplesDisplay.from_estimator(model, ROWS),
         SearchDisplay.from_estimator,
     ],
 )

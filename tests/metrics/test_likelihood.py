@@ -22,6 +22,7 @@ from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from sknce import NCEDensityEstimator, NCELanguageModel
+from sknce.energy import AutoregressiveEnergy
 from sknce.metrics import log_likelihood_scorer
 from sknce.noise import BernoulliNoise, GaussianNoise
 
@@ -163,6 +164,17 @@ TYPES = ["continuous", "integer", "categorical"]
 def test_only_cells_with_units_get_a_jacobian(step):
     expected = -(2 * np.log(2.5) + 4 * np.log(5)) / 4
     assert jacobian(step, MIXED, TYPES, {0: np.zeros(1)}) == pytest.approx(expected)
+
+
+def test_scaling_a_mixed_table_leaves_the_default_models_score_as_it_was(rng):
+    amounts = rng.lognormal(size=400) * (rng.random(400) < 0.5)
+    gappy = np.where(rng.random(400) < 0.2, np.nan, rng.normal(0, 30, 400))
+    table = np.column_stack([amounts, gappy, rng.binomial(5, 0.5, 400)])
+    energy = AutoregressiveEnergy(1, n_units=8, n_blocks=1)
+    density = NCEDensityEstimator(energy, noise="gaussian", max_iter=3, random_state=0)
+    expected = density.fit(table).score(table)
+    pipeline = make_pipeline(pre.StandardScaler(), density).fit(table)
+    assert log_likelihood_scorer(pipeline, table) == pytest.approx(expected, abs=0.02)
 
 
 def test_bits_get_no_jacobian(rng):

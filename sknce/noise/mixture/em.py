@@ -147,7 +147,7 @@ def expect(
         return block.sums(components, shares), log_likelihood
 
     sums, totals = zip(*workers.map(add_up, points), strict=True)
-    moments = Moments.from_sums(sum(sums), mixture.means)
+    moments = Moments.from_sums(np.sum(sums, axis=0), mixture.means)
     return moments, sum(totals) / moments.counts.sum()
 
 

@@ -12,7 +12,7 @@ from sknce._training import Streams, Workers, group_copies, some_rows
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats, Indices
+from sknce._utils.typing import Floats, Indices, Seed
 from sknce._utils.validation import (
     check_flag,
     check_int,
@@ -22,7 +22,7 @@ from sknce._utils.validation import (
 from sknce.noise._tail import HeavyTail
 from sknce.noise.base import BaseRowNoise, weighted_rows
 from sknce.noise.families import Family, gaussian_family
-from sknce.noise.mixture.search import Fitter, fit_size
+from sknce.noise.mixture.search import Fitter, WarpedMixture, fit_size
 from sknce.noise.mixture.sizes import fit_any_size
 from sknce.noise.mixture.wild import find_wild, with_wild_components
 
@@ -74,6 +74,8 @@ class MixtureNoise(BaseRowNoise):
     -1.4
     """
 
+    mixture_: WarpedMixture
+
     is_positive = True
     may_overfit = True
     _schema = Schema(
@@ -93,7 +95,7 @@ class MixtureNoise(BaseRowNoise):
         bounds: Any = None,
         max_components: int = 256,
         max_samples: int = 100_000,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -176,7 +178,8 @@ class MixtureNoise(BaseRowNoise):
         weights = weights * ((groups.max() + 1) / weights.sum())
         self.tail_ = HeavyTail(X, weights, min(0.01, 1 / weights.sum()))
         self.scale_ = self.tail_.scale
-        # The warp can magnify a crowded region, which the median keeps near zero.
+        # The warp can magnify a crowded region, and its rounding errors with it.
+        # Centring on the median puts that region near zero, where floats are finest.
         self.location_ = np.median(X, axis=0) if self.warp else self.tail_.location
 
         size = 2 if is_auto(self.n_components) else int(self.n_components)
@@ -191,7 +194,8 @@ class MixtureNoise(BaseRowNoise):
         self, X: Floats, weights: Floats, groups: Indices, box: Box, streams: Streams
     ) -> None:
         X, origin = _mirror(X, box, self.scale_)
-        # Rounding makes the fit take the same path in whatever units X comes.
+        # A change of units alters the last bits of the standardized values. Rounding to
+        # single precision removes those, so that the fit is the same in any units.
         U = self._standardize(X).astype(np.float32).astype(np.float64, order="C")
         with Workers(self.n_jobs) as workers:
             fitter = Fitter(U, weights[origin], streams.weights, workers)

@@ -157,13 +157,13 @@ def _try_sizes(
 ) -> tuple[dict[int, list[WarpedMixture]], int]:
     """Return the folds' fits for doubling sizes, and the size that scores best."""
     fits, scores = {}, {}
-    for size in 2 ** np.arange(largest.bit_length()):
+    for size in (2**i for i in range(largest.bit_length())):
         fits[size] = folds.fresh(size, warp)
         scores[size] = folds.score(fits[size])
         best_size = max(scores, key=scores.__getitem__)
         if _is_past_the_best(size, best_size):
             break
-    return fits, int(best_size)
+    return fits, best_size
 
 
 def _stacking_weights(scores: list[Floats], folds: _Folds) -> Floats:
@@ -183,7 +183,7 @@ def _best_fit(folds: _Folds, warp: bool, largest: int) -> WarpedMixture:
     (fitter,) = folds.fitters
     best = fit = fitter.fresh(1, fitter.single_warp() if warp else None)
     top_score, top_size = folds.score([best]), 1
-    for size in 2 ** np.arange(1, largest.bit_length()):
+    for size in (2**i for i in range(1, largest.bit_length())):
         fit = fitter.refine(fitter.fresh(size, fit.warp, 8), 10, _SHORT_EM)
         score = folds.score([fit])
         if score > top_score + _WORTHWHILE_GAIN:

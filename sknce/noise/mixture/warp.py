@@ -161,7 +161,8 @@ def _dependent(Z: Floats) -> Mask:
     """Tell which columns are constant, or a linear function of the others."""
     Z, _, _ = _standardize(Z, np.ones(Z.shape[1]))
     correlation = Z @ Z.T / Z.shape[1] + 1e-12 * np.eye(len(Z))
-    if Z.shape[1] <= 2 * len(Z):  # So few points can be dependent by chance.
+    if Z.shape[1] <= 2 * len(Z):
+        # With so few points, columns are dependent by chance. Keep to constant ones.
         return np.diag(correlation) < 0.5
     return np.diag(np.linalg.inv(correlation)) > 1 / VARIANCE_FLOOR
 
@@ -224,13 +225,15 @@ class WarpFit:
         second_difference = np.diff(np.eye(log_slopes.shape[1]), 2)
         bends = log_slopes @ second_difference
         value -= _SMOOTHNESS / 2 * (bends**2).sum()
-        return value, gradient * warp.slopes - _SMOOTHNESS * bends @ second_difference.T
+        gradient = gradient * warp.slopes - _SMOOTHNESS * bends @ second_difference.T
+        return float(value), gradient
 
     def solve(self, max_iter: int) -> Warp:
         """Return a better warp, not yet standardized."""
         total = self.weights.sum()
         shares = np.broadcast_to(self.weights / total, self.form.shape)
-        # A slope's curvature grows with the share of the points around its knot.
+        # The objective is more curved in a slope that many points depend on. Measuring
+        # each slope in its own unit evens that out for the optimizer.
         mass = self.form.backward(np.zeros(shares.shape), shares)
         unit = self.varies[:, None] / np.sqrt(mass + 6 * _SMOOTHNESS / total + 0.01)
         origin = np.log(self.warp.slopes)

@@ -1,0 +1,91 @@
+"""A search is won by the better setting: not by scoring less, by units, or by luck."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from sknce import NCEDensityEstimator
+from sknce.energy import AutoregressiveEnergy
+from sknce.metrics import hit_rate_scorer, log_likelihood_scorer
+from tests.contract.cases import CASES
+
+_rng = np.random.default_rng(0)
+# Each line is about one of four topics, whose ten words have very unequal counts.
+_ranks = _rng.choice(10, (300, 12), p=(_zipf := 1 / np.arange(1, 11)) / _zipf.sum())
+TEXT = [" ".join(f"w{i % 4}_{rank}" for rank in line) for i, line in enumerate(_ranks)]
+
+COARSE = FunctionTransformer(lambda X: np.round(X / 2) * 2)
+FIRST_COLUMN = FunctionTransformer(lambda X: X[:, :1])
+SHRUNK_AND_BENT = FunctionTransformer(lambda X: np.sinh(X) / 1e4)
+SMALL_VOCABULARY = [{"model__min_count": 100}, {"model__max_vocab_size": 5}]
+
+# For each estimator: a scorer, and settings that throw information away.
+LOSSY = [
+    (
+        "density",
+        log_likelihood_scorer,
+        [{"step": step} for step in (COARSE, PCA(1), SHRUNK_AND_BENT)],
+    ),
+    (
+        "classifier",
+        log_likelihood_scorer,
+        [{"step": COARSE}, {"step": FIRST_COLUMN}, {"model__n_components": 1}],
+    ),
+    ("encoder", None, [{"step": FIRST_COLUMN}, {"model__n_components": 1}]),
+    ("language", None, SMALL_VOCABULARY),
+    ("language", hit_rate_scorer(10), SMALL_VOCABULARY),
+    ("embedder", None, SMALL_VOCABULARY),
+    ("embedder", hit_rate_scorer(10), SMALL_VOCABULARY),
+]
+
+
+def test_every_estimator_has_lossy_settings():
+    assert {type(CASES[name].prototype) for name, _, _ in LOSSY} == {
+        type(case.prototype) for case in CASES.values()
+    }
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # A refused step scores NaN.
+@pytest.mark.parametrize(("name", "scoring", "settings"), LOSSY)
+def test_throwing_information_away_never_wins(name, scoring, settings):
+    case = CASES[name]
+    pipeline = Pipeline(
+        [("step", "passthrough"), ("model", case.make(**case.thorough))]
+    )
+    grid = [{}, *({key: [value] for key, value in x.items()} for x in settings)]
+    split = ShuffleSplit(1, test_size=0.3, random_state=0)
+    search = GridSearchCV(pipeline, grid, scoring=scoring, cv=split, refit=False)
+    search.fit(TEXT if settings is SMALL_VOCABULARY else case.X, case.y)
+    whole, *lossy = search.cv_results_["mean_test_score"]
+    assert np.isfinite(whole)
+    assert whole > np.nanmax(lossy) + 0.02
+    assert np.isfinite(lossy).sum() == (1 if name == "density" else len(lossy))
+
+
+def table_model(**params):
+    energy = AutoregressiveEnergy(1, n_units=16, n_blocks=1)
+    return NCEDensityEstimator(energy, random_state=0, **params)
+
+
+def test_k_changes_neither_the_noise_nor_much_of_a_small_tables_score(rng):
+    X = np.exp(rng.normal(size=(1100, 3)) @ np.triu(np.full((3, 3), 0.4)))
+    first, second = (table_model(k=k).fit(X[:100]) for k in (1, 16))
+    assert_array_equal(first.noise_.score_samples(X), second.noise_.score_samples(X))
+    assert first.score(X[100:]) == pytest.approx(second.score(X[100:]), abs=0.1)
+
+
+def test_the_seed_that_made_the_data_is_as_good_as_any():
+    shares = [0.55, 0.3, 0.1, 0.05]
+    X = np.random.default_rng(0).choice(4, (1000, 1), p=shares)
+    model = table_model().fit(X)
+    assert_allclose(np.exp(model.score_samples(np.c_[0:4])), shares, atol=0.04)
+
+
+def test_copies_of_the_rows_do_not_make_a_density_memorize_them(rng):
+    X = np.column_stack([rng.normal(size=(1200, 2)), rng.poisson(3, 1200)])
+    once, tenfold = (table_model().fit(X[:200].repeat(n, axis=0)) for n in (1, 10))
+    assert tenfold.score(X[200:]) == pytest.approx(once.score(X[200:]), abs=0.15)
