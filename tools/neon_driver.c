@@ -1,9 +1,11 @@
 /* Runs every vector kernel on seeded input and prints the arrays, for check_neon.py. */
+#include <math.h>
 #include <stdio.h>
 
 #include "adamw.h"
 #include "alias.h"
 #include "cells.h"
+#include "gaussians.h"
 #include "layers.h"
 #include "losses.h"
 #include "recurrent.h"
@@ -151,6 +153,26 @@ static void run_cells(void) {
     }
 }
 
+static void run_gaussians(void) {
+    enum { SIZE = 3, D = 5, N_SUMS = SIZE * (D + 1) * (D + 1) };
+    float means[SIZE * D], whiteners[SIZE * D * D], log_peaks[SIZE], weights[TILE];
+    float tile[D * TILE], shares[SIZE * TILE + 1], gradient[D * TILE] = {0}, rounded[N_SUMS];
+    double sums[N_SUMS];
+    fill(means, SIZE * D, -1, 1);
+    fill(whiteners, SIZE * D * D, -0.5f, 0.5f);
+    fill(log_peaks, SIZE, -2, 0);
+    fill(weights, TILE, 0, 1);
+    fill(tile, D * TILE, -2, 2);
+    const Components mixture = {SIZE, D, means, whiteners};
+    shares[SIZE * TILE] = KERNEL(share_points)(mixture, log_peaks, tile, weights, 1, shares);
+    KERNEL(sum_products)(mixture, tile, shares, 1, sums);
+    KERNEL(pull_points)(mixture, tile, shares, 1, gradient);
+    for (int i = 0; i < N_SUMS; i++) rounded[i] = sums[i];
+    show("shares", 0, shares, SIZE * TILE + 1);
+    show("sums", 0, rounded, N_SUMS);
+    show("pulls", 0, gradient, D * TILE);
+}
+
 int main(void) {
     show("build", 0, (float[]){SKNCE_BASE_IS_NEON, KERNEL(vector_lanes)()}, 2);
     run_losses();
@@ -158,6 +180,7 @@ int main(void) {
     run_lstm();
     run_sentence();
     run_cells();
+    run_gaussians();
     run_adamw();
     run_merge();
     for (int run = 0; run < 16; run++) run_windows(run, run % 2, 1 + run / 2, run % 3 * 3);

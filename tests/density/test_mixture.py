@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from sknce.noise import GaussianNoise, MixtureNoise, UniformNoise
+from sknce import NCEDensityEstimator
+from sknce.noise import MixtureNoise, UniformNoise
 from sknce.noise.mixture import sizes
 
 
@@ -53,11 +54,7 @@ def test_groups_of_the_wrong_length_are_refused():
 @pytest.mark.parametrize("code", [999999, 3.4e38, -1e300])
 @pytest.mark.parametrize(
     "noise",
-    [
-        MixtureNoise(warp=True, random_state=0),
-        MixtureNoise(2, random_state=0),
-        GaussianNoise(),
-    ],
+    [MixtureNoise(warp=True, random_state=0), MixtureNoise(2, random_state=0)],
     ids=repr,
 )
 def test_one_wild_cell_costs_the_clean_rows_little(noise, code, rng):
@@ -65,6 +62,14 @@ def test_one_wild_cell_costs_the_clean_rows_little(noise, code, rng):
     clean = noise.fit(X[:300]).score(X[300:])
     X[7, 1] = code
     assert noise.fit(X[:300]).score(X[300:]) > clean - 0.1
+
+
+def test_a_parametric_model_can_still_be_fitted_to_a_wild_row(rng):
+    X = rng.normal(size=(400, 2))
+    X[3, 0] = 999999
+    model = NCEDensityEstimator("gaussian", noise="gaussian", random_state=0).fit(X)
+    truth = stats.norm(X.mean(axis=0), X.std(axis=0)).logpdf(X).sum(axis=1).mean()
+    assert model.score(X) == pytest.approx(truth, abs=1)
 
 
 def test_a_wild_cell_does_not_stretch_the_uniform_noise(rng):
