@@ -213,7 +213,7 @@ def recommendations(data: Path) -> None:
     default = NegativeSamplingEmbedder(random_state=0)
     report("defaults: % hits", 100 * scorer(default.fit(train), test))
 
-    grid = {"window": [2, 5], "model": ["skipgram", "cbow"], "subsample": [1e-4, 1e-3]}
+    grid = {"window": [2, 5], "model": ["skipgram", "cbow"]}
     folds = ShuffleSplit(1, test_size=0.25, random_state=0)
     search = GridSearchCV(default, grid, scoring=scorer, cv=folds).fit(train)
     best = search.best_estimator_

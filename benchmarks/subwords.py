@@ -61,26 +61,32 @@ def russian(data: Path) -> None:
     compare(data, unpacked(data, "ru_prose.txt"), ["ru_hj", "ru_simlex"])
 
 
-def english(data: Path) -> None:
-    """The whole lines within the first 12 MB of the corpus: two million tokens."""
+def enwiki_prefix(data: Path) -> Path:
+    """Write the whole lines within the first 12 MB: two million tokens."""
     with enwiki(data).open("rb") as file:
         text = file.read(PREFIX_BYTES).rpartition(b"\n")[0]
     prefix = enwiki(data).with_name("enwiki.prefix.txt")
     prefix.write_bytes(text + b"\n")
-    compare(data, prefix, ["rare_words", "men"])
+    return prefix
+
+
+def english(data: Path) -> None:
+    compare(data, enwiki_prefix(data), ["rare_words", "men"])
 
 
 def phrases(data: Path) -> None:
-    """Find the phrases of the whole corpus, and then join them in one pass."""
+    """Find the phrases of the English prefix, and then join them in one pass."""
     from gensim.models.phrases import Phrases as PeerPhrases
 
     from sknce.text import LineCorpus, Phrases
 
+    path = enwiki_prefix(data)
+
     def documents() -> Any:
-        with enwiki(data).open(encoding="utf-8") as file:
+        with path.open(encoding="utf-8") as file:
             yield from map(str.split, file)
 
-    corpus, times = LineCorpus(enwiki(data)), [time.process_time()]
+    corpus, times = LineCorpus(path), [time.process_time()]
     ours = Phrases(min_count=5, threshold=0.5).fit(corpus)
     times.append(time.process_time())
     n_ours = sum(map(len, ours.transform(corpus)))
@@ -91,12 +97,17 @@ def phrases(data: Path) -> None:
     times.append(time.process_time())
 
     fit, join, peer_fit, peer_join = np.diff(times)
-    for job, seconds, peer_seconds in [("fit", fit, peer_fit), ("join", join, peer_join)]:
+    for job, seconds, peer_seconds in [
+        ("fit", fit, peer_fit),
+        ("join", join, peer_join),
+    ]:
         note = f"{seconds:.1f} CPU s; gensim {peer_seconds:.1f}"
         report(f"{job}: times as fast", peer_seconds / seconds, note)
     found, peer_found = set(map("_".join, ours.phrases_)), set(peer.phrasegrams)
     share = len(found & peer_found) / len(found | peer_found)
-    report("share of the same phrases", share, f"{len(found)}; gensim {len(peer_found)}")
+    report(
+        "share of the same phrases", share, f"{len(found)}; gensim {len(peer_found)}"
+    )
     report("tokens after joining", n_ours, f"{n_ours}; gensim {n_peer}")
 
 

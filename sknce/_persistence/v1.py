@@ -37,7 +37,12 @@ NEW_PARAMETERS: dict[str, State] = {
     # Text
     "NCELanguageModel": {"unknown": "share", "architecture": "feedforward"},
     "LineCorpus": {},
-    "NegativeSamplingEmbedder": {"subwords": None, "max_subwords": 2_000_000, "unknown": "drop", "init": None},
+    "NegativeSamplingEmbedder": {
+        "subwords": None,
+        "max_subwords": 2_000_000,
+        "unknown": "drop",
+        "init": None,
+    },
     # Tables
     "InfoNCEEncoder": {},
     "NCEClassifier": {},

@@ -92,7 +92,10 @@ MODELS = {
         NegativeSamplingEmbedder(model="cbow", objective="binary", **_EMBEDDER),
         (NUMBERS,),
     ),
-    "embedder, subwords": (NegativeSamplingEmbedder(subwords=(2, 3), **_EMBEDDER), (TEXT,)),
+    "embedder, subwords": (
+        NegativeSamplingEmbedder(subwords=(2, 3), **_EMBEDDER),
+        (TEXT,),
+    ),
     "encoder": (InfoNCEEncoder(**_NETWORK), (ROWS,)),
     "encoder, two towers": (
         InfoNCEEncoder(pairs="y", **_NETWORK),
