@@ -130,7 +130,8 @@ def read_objects(name: Hashable, cells: list[Any], table: str) -> RawColumn:
             )
         known[place] = value
     numbers = np.full(len(places), np.nan)
-    if any(isinstance(value, str) for value in known.values()):
+    # Any other object that is no number, such as an interval, counts as its text.
+    if any(isinstance(x, str) or not hasattr(x, "__float__") for x in known.values()):
         labels = sorted({str(value) for value in known.values()})
         index = {label: i for i, label in enumerate(labels)}
         numbers[list(known)] = [index[str(value)] for value in known.values()]

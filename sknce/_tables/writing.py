@@ -97,9 +97,9 @@ def _fill_pandas(series: Any, rows: Indices, column: Column, x: Floats) -> Any:
     cells: Any = _cells(column, x, series.dtype.kind in "iu")
     series = series.copy()
     if series.dtype == "category":
-        new = [
-            each for each in dict.fromkeys(cells) if each not in series.cat.categories
-        ]
+        known = {str(each): each for each in series.cat.categories}
+        cells = [known.get(each, each) for each in cells]
+        new = [each for each in dict.fromkeys(cells) if each not in known.values()]
         series = series.cat.add_categories(new)
     elif series.dtype.kind == "f" and column.labels is None:
         cells = np.array(x, dtype=getattr(series.dtype, "numpy_dtype", series.dtype))

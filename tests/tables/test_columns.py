@@ -140,6 +140,16 @@ def test_a_column_that_is_wholly_missing_is_imputed_whatever_its_dtype():
     assert (filled["visits"] % 1 > 0).any()
 
 
+def test_intervals_are_levels(rng):
+    x = rng.normal(size=100)
+    table = pd.DataFrame({"x": x, "band": pd.cut(x, 3)})
+    model = quick(max_iter=1).fit(table)
+    assert model.column_types_["band"] == "categorical"
+    filled = model.impute(table.assign(band=table.band.mask(x > 1)))
+    assert filled.band.dtype == table.band.dtype
+    assert filled.band.notna().all()
+
+
 def test_samples_look_like_the_table(rng):
     table = shop(300).assign(
         length=(rng.normal(80, 20, 300).round() * 0.005).round(3),
