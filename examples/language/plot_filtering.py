@@ -18,7 +18,7 @@ sentences = [line.split() for line in load_python_reference()]
 train, test = train_test_split(sentences, test_size=600, random_state=0)
 trusted, clean = test[:200], test[200:]
 model = NCELanguageModel(
-    32, hidden_layer_sizes=(96,), k=64, min_count=2, random_state=0
+    32, hidden_layer_sizes=(96,), k=64, min_count=2, max_iter=4, random_state=0
 )
 model.fit(train)
 
@@ -46,8 +46,8 @@ _, ax = plt.subplots(layout="constrained")
 for kind, lines in corpus.items():
     values = perplexities(lines)
     label = f"{kind}: {np.mean(values < threshold):.0%} kept"
-    ax.hist(values, np.geomspace(3, 3e5, 60), alpha=0.6, label=label)
+    ax.hist(values, np.geomspace(3, 1e5, 60), alpha=0.6, label=label)
 ax.axvline(threshold, color="black", linestyle="--", label="threshold")
 ax.set(xscale="log", xlabel="perplexity of a line", ylabel="lines")
-ax.legend()
+ax.legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
 plt.show()

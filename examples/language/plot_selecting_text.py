@@ -10,7 +10,7 @@ lines that any model finds easy.
 The two scores must be of the same events. So both models get one ``vocabulary``, and
 ``unknown="token"`` scores every other word as the one event ``"<unk>"``. By default
 each model divides that probability among the unknown words that *it* has seen. The
-model of the sample has seen few, so gibberish would look most like the sample.
+model of the sample has seen few, so unknown words would count in a line's favour.
 """
 
 from collections import Counter

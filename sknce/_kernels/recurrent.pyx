@@ -40,8 +40,8 @@ def to_strips(matrix):
 
 def forward(
     const int64_t[::1] sizes,        # (n_steps,), never rising; their sum is n
-    float[:, ::1] gates,             # (n, 4 width): the inputs' products, then the gates
-    float[:, ::1] cells,             # (sizes[0] + n, width): starting rows in, others out
+    float[:, ::1] gates,             # (n, 4 width): in, the products; out, the gates
+    float[:, ::1] cells,             # (sizes[0] + n, width): the first sizes[0] are in
     float[:, ::1] outputs,           # like `cells`
     const float[::1] bias,           # (4 width,)
     const float[:, :, ::1] weights,  # to_strips of the (width, 4 width) matrix

@@ -378,6 +378,8 @@ class NCELanguageModel(
         check_shared_params(self, auto=_AUTOMATIC)
         check_option("normalizer", self.normalizer, ("global", "fixed", "per_context"))
         self._shares_unknown()
+        # Refuse a bad shape before the corpus is read, with made-up counts for "auto".
+        Architecture.resolve(self.get_params(deep=False), np.ones(1, np.int64), {})
 
     def _fit(self, X: Any, is_partial: bool) -> Text:
         self._check_params()
