@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import peak_megabytes, report, run, timed
+from _common import cpu_timed, peak_megabytes, report, run, timed
 from _kneser_ney import Documents, kneser_ney_perplexity
 from threadpoolctl import threadpool_limits
 
@@ -55,14 +55,6 @@ def n_predictions(documents: Documents) -> int:
 
 def fit(X: Any, **params: Any) -> tuple[NCELanguageModel, float]:
     return timed(NCELanguageModel(**{"n_jobs": 2, "random_state": 0, **params}).fit, X)
-
-
-def cpu_timed(
-    function: Callable[..., Any], *args: Any, **kwargs: Any
-) -> tuple[Any, float]:
-    """Return a call's result and the processor time that it took, in seconds."""
-    start = time.process_time()
-    return function(*args, **kwargs), time.process_time() - start
 
 
 def quality(data: Path, name: str, **params: Any) -> None:

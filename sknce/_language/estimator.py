@@ -385,11 +385,10 @@ class NCELanguageModel(
         self._check_params()
         objective = make_objective(self.objective)
         resumes = (is_partial or self.warm_start) and hasattr(self, "tokens_")
-        started_with = self._started_with if resumes else {}
-        warn_if_changed(self, started_with)
-        self._started_with: dict[str, str] = started_with or describe_params(
-            self, _USED_AT_START
-        )
+        if resumes:
+            warn_if_changed(self, self._started_with)
+        else:
+            self._started_with: dict[str, str] = describe_params(self, _USED_AT_START)
         corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
         text = self._fit_vocabulary(corpus, resumes, adds_counts=is_partial)
         self.noise_ = fit_discrete_noise(self.noise, self.token_counts_, self.tokens_)

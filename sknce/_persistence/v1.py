@@ -58,7 +58,7 @@ NEW_FIELDS: dict[str, State] = {
     # Noises
     "HeavyTail": {"degrees": 3},
     # Text
-    "NCELanguageModel": {"hold_out_seed": 0, "started_with": {}},
+    "NCELanguageModel": {"hold_out_seed": 0},
     "NegativeSamplingEmbedder": {"subwords": None},
     # Tables
     "InfoNCEEncoder": {"n_candidates": 128},
@@ -100,6 +100,13 @@ def _add_open_bounds(fields: State, _: State) -> None:
     used = np.flatnonzero(np.isfinite(fields["scale"]))
     values = fields["offset"][used, None] + fields["scale"][used, None] * [-3, -1, 1, 3]
     fields.update(low=-high, high=high, extremes=(used.repeat(4), values.ravel()))
+
+
+@_reshapes("NCELanguageModel")
+def _add_first_settings(fields: State, params: State) -> None:
+    """Release 0.1.0 did not record the settings that only a first fit follows."""
+    names = "tokenizer", "min_count", "max_vocab_size", "vocabulary", "random_state"
+    fields["started_with"] = describe_params(SimpleNamespace(**params), names)
 
 
 @_reshapes("LanguageNetwork")
