@@ -55,6 +55,13 @@ class SpanPlan:
     mean_work: float
     work_of_heaviest_token: float
 
+    def subdivide(self, n_parts: int) -> "SpanPlan":
+        """Return the plan with each span cut into `n_parts` of equal length."""
+        cuts = np.linspace(*self.spans.T, n_parts + 1).astype(np.int64)
+        bounds = np.unique(cuts)
+        spans = np.column_stack([bounds[:-1], bounds[1:]])
+        return replace(self, spans=spans, mean_work=self.mean_work / n_parts)
+
 
 def plan_spans(offsets: NDArray[np.int64], windows: Windows) -> SpanPlan:
     """Cut the documents that `offsets` mark into spans.

@@ -21,6 +21,7 @@ _LOG_PARTITION_RATE = 0.05
 _SHUFFLE_TOKENS = 2**19
 # Words that share n-grams correct the same errors, so their changes are discounted.
 _SUBWORD_DAMPING = 1.0
+_MAX_SUBWORD_PARTS = 12  # Shorter spans compose each word more often, which is slower.
 
 _Totals = tuple[float, float]
 _Batch = tuple[NDArray[np.int64], int]
@@ -48,16 +49,18 @@ class WindowTask:
         workers: Workers,
         streams: Streams,
     ) -> None:
-        self.model, self.sieve, self.plan = model, sieve, plan
-        windows, n_spans = plan.windows, len(plan.spans)
+        self.model, self.sieve, windows = model, sieve, plan.windows
         self.workers, self.streams = workers, streams
         self.reach = windows.reach(plan.n_tokens)
         self.log_k = math.log(windows.k)
 
-        worth_a_thread = int(n_spans * plan.mean_work / (2 * SPAN_WORK))
+        worth_a_thread = int(len(plan.spans) * plan.mean_work / (2 * SPAN_WORK))
         n_threads = max(1, min(workers.n_threads, worth_a_thread))
-        self.steps = blocks(n_spans, n_threads * _SPANS_PER_STEP)
-
+        if model.weights is not None and n_threads > 2:
+            # Composed vectors see other threads' changes only from span to span.
+            plan = plan.subdivide(min(n_threads - 1, _MAX_SUBWORD_PARTS))
+        self.plan = plan
+        self.steps = blocks(len(plan.spans), n_threads * _SPANS_PER_STEP)
         self.fall_per_step = learning_rate / max(n_epochs * len(self.steps), 1)
 
         n_private, self.n_merges, damping = plan_merging(plan, n_threads)

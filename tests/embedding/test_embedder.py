@@ -152,7 +152,10 @@ def test_spans_cover_the_corpus_with_equal_work(rng):
     lengths = rng.permutation([*[0, 1, 2, 5] * 5000, 3000, 1000])
     offsets = np.cumsum([0, *lengths])
     windows = spans.Windows(is_cbow=False, window=None, k=5, n_components=100)
-    starts, stops = spans.plan_spans(offsets, windows).spans.T
+    plan = spans.plan_spans(offsets, windows)
+    starts, stops = plan.subdivide(7).spans.T
+    assert_array_equal([*starts, offsets[-1]], [0, *stops])
+    starts, stops = plan.spans.T
     assert_array_equal([*starts, offsets[-1]], [0, *stops])
     work = np.add.reduceat(np.repeat(np.maximum(lengths - 1, 1), lengths), starts)
     assert work.max() < 1.1 * work.mean()

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 import sknce
 from sknce import NegativeSamplingEmbedder
+from sknce._embedding import training
 from sknce._embedding.subwords import Subwords
 from sknce.text.subwords import find_ngrams
 
@@ -91,6 +92,14 @@ def test_unseen_forms_land_near_their_stems(text, model):
     assert not vectors[2].any()
     assert_allclose(
         fitted.transform(["walker oak ??"])[0], vectors[:2].mean(0), atol=1e-6
+    )
+
+
+def test_many_threads_learn_as_well_as_one(text, monkeypatch):
+    monkeypatch.setattr(training, "SPAN_WORK", 1e4)
+    assert (
+        fit(text, n_jobs=5, max_iter=2).score(text)
+        > fit(text, max_iter=2).score(text) - 0.1
     )
 
 
