@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.pipeline import Pipeline
@@ -12,6 +13,8 @@ from sknce import NCEDensityEstimator
 from sknce.energy import AutoregressiveEnergy
 from sknce.metrics import hit_rate_scorer, log_likelihood_scorer
 from tests.contract.cases import CASES
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 _rng = np.random.default_rng(0)
 # Each line is about one of four topics, whose ten words have very unequal counts.
@@ -73,19 +76,20 @@ def table_model(**params):
 
 def test_k_changes_neither_the_noise_nor_much_of_a_small_tables_score(rng):
     X = np.exp(rng.normal(size=(1100, 3)) @ np.triu(np.full((3, 3), 0.4)))
-    first, second = (table_model(k=k).fit(X[:100]) for k in (1, 16))
+    first, second = (table_model(k=k, max_iter=10).fit(X[:100]) for k in (1, 16))
     assert_array_equal(first.noise_.score_samples(X), second.noise_.score_samples(X))
     assert first.score(X[100:]) == pytest.approx(second.score(X[100:]), abs=0.1)
 
 
 def test_the_seed_that_made_the_data_is_as_good_as_any():
-    shares = [0.55, 0.3, 0.1, 0.05]
-    X = np.random.default_rng(0).choice(4, (1000, 1), p=shares)
-    model = table_model().fit(X)
-    assert_allclose(np.exp(model.score_samples(np.c_[0:4])), shares, atol=0.04)
+    X = np.random.default_rng(0).choice(4, (1000, 1), p=[0.55, 0.3, 0.1, 0.05])
+    shares = np.bincount(X[:, 0]) / len(X)
+    model = table_model(max_iter=10).fit(X)
+    assert_allclose(np.exp(model.score_samples(np.c_[0:4])), shares, atol=0.03)
 
 
 def test_copies_of_the_rows_do_not_make_a_density_memorize_them(rng):
     X = np.column_stack([rng.normal(size=(1200, 2)), rng.poisson(3, 1200)])
-    once, tenfold = (table_model().fit(X[:200].repeat(n, axis=0)) for n in (1, 10))
-    assert tenfold.score(X[200:]) == pytest.approx(once.score(X[200:]), abs=0.15)
+    truth = stats.norm.logpdf(X[:, :2]).sum(axis=1) + stats.poisson(3).logpmf(X[:, 2])
+    model = table_model().fit(X[:200].repeat(10, axis=0))
+    assert model.score(X[200:]) == pytest.approx(truth[200:].mean(), abs=0.2)

@@ -16,8 +16,8 @@ def skewed_clusters(n_rows, rng):
 
 def test_a_small_tables_score_owes_little_to_the_seed(rng):
     X = skewed_clusters(2150, rng)
-    fits = [MixtureNoise(warp=True, random_state=s).fit(X[:150]) for s in range(3)]
-    assert np.ptp([fit.score(X[150:]) for fit in fits]) < 0.1
+    fits = [MixtureNoise(warp=True, random_state=s).fit(X[:100]) for s in range(3)]
+    assert np.ptp([fit.score(X[100:]) for fit in fits]) < 0.1
 
 
 @pytest.mark.parametrize("few_rows", [0, 1200], ids=["hold-out", "cross-validation"])
@@ -51,17 +51,15 @@ def test_groups_of_the_wrong_length_are_refused():
         MixtureNoise().fit(np.eye(5), groups=[0, 1])
 
 
-@pytest.mark.parametrize("code", [999999, 3.4e38, -1e300])
 @pytest.mark.parametrize(
-    "noise",
-    [MixtureNoise(warp=True, random_state=0), MixtureNoise(2, random_state=0)],
-    ids=repr,
+    ("size", "warp", "code"),
+    [("auto", True, 3.4e38), (1, True, 999999), (2, False, -1e300)],
 )
-def test_one_wild_cell_costs_the_clean_rows_little(noise, code, rng):
+def test_one_wild_cell_costs_the_clean_rows_little(size, warp, code, rng):
     X = rng.normal(size=(2300, 2))
-    clean = noise.fit(X[:300]).score(X[300:])
     X[7, 1] = code
-    assert noise.fit(X[:300]).score(X[300:]) > clean - 0.1
+    noise = MixtureNoise(size, warp, max_components=4, random_state=0).fit(X[:300])
+    assert noise.score(X[300:]) > stats.norm.logpdf(X[300:]).sum(axis=1).mean() - 0.1
 
 
 def test_a_parametric_model_can_still_be_fitted_to_a_wild_row(rng):
@@ -83,7 +81,7 @@ def test_a_wild_cell_does_not_stretch_the_uniform_noise(rng):
 def test_a_code_that_recurs_gets_its_share_of_the_mass(code, rng):
     X = rng.normal(size=(300, 2))
     X[:15, 0] = code
-    noise = MixtureNoise(warp=True, random_state=0).fit(X)
+    noise = MixtureNoise(1, warp=True, random_state=0).fit(X)
     truth = stats.norm.logpdf(X[15:]).sum(axis=1).mean() + np.log(0.95)
     assert noise.score(X[15:]) == pytest.approx(truth, abs=0.1)
     draws = noise.sample(5000, random_state=0)

@@ -42,15 +42,14 @@ def model():
 def shares_of(real, sampled):
     tables = (np.array(each, dtype=object)[:, None] for each in (real, sampled))
     display = SamplesDisplay.from_tables(*tables)
-    display.figure_.draw_without_rendering()
     return display.columns[0]
 
 
 def test_samples_of_a_mixed_table_follow_it(model):
     display = SamplesDisplay.from_estimator(model, TABLE, n_samples=2000)
     text, _, count, y, flag = display.columns
-    assert_as_typed([ax.title for ax in display.axes_], list(TABLE))
-    assert_as_typed(display.axes_[0].get_yticklabels(), AWKWARD[:2])
+    texts = [*(ax.title for ax in display.axes_), *display.axes_[0].get_yticklabels()]
+    assert_as_typed(texts, [*TABLE, *AWKWARD[:2]])
     assert flag.levels == ["True", "False"]
     assert_allclose(text.shares, [[0.8, 0.2]] * 2, atol=0.05)
     zero = list(count.edges).index(-0.5)
@@ -128,8 +127,9 @@ def test_the_odd_cells_of_the_oddest_row_come_first(model, container):
     assert (guesses["missing"], guesses["True"]) == (AWKWARD[0], "True")
     is_red = [bar.get_facecolor()[0] > bar.get_facecolor()[1] for bar in display.bars_]
     assert is_red == [True, True, False, False, False]
+    label = display.ax_.get_yticklabels()[-1]
     name = "x0" if container == "array" else AWKWARD[1]
-    assert_as_typed(display.ax_.get_yticklabels()[-1:], [f"{name} = missing"])
+    assert (label.get_text(), label.get_parse_math()) == (f"{name} = missing", False)
 
 
 def test_odd_cells_name_what_is_wrong(model):

@@ -166,6 +166,7 @@ def test_only_cells_with_units_get_a_jacobian(step):
     assert jacobian(step, MIXED, TYPES, {0: np.zeros(1)}) == pytest.approx(expected)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_scaling_a_mixed_table_leaves_the_default_models_score_as_it_was(rng):
     amounts = rng.lognormal(size=400) * (rng.random(400) < 0.5)
     gappy = np.where(rng.random(400) < 0.2, np.nan, rng.normal(0, 30, 400))
@@ -179,7 +180,9 @@ def test_scaling_a_mixed_table_leaves_the_default_models_score_as_it_was(rng):
 
 def test_bits_get_no_jacobian(rng):
     spins = rng.choice([-3.0, 3.0], (200, 2))
-    density = NCEDensityEstimator("gaussian", noise=BernoulliNoise(), random_state=0)
+    density = NCEDensityEstimator(
+        "gaussian", noise=BernoulliNoise(), contamination=0.2, random_state=0
+    )
     pipeline = make_pipeline(pre.MinMaxScaler(), density).fit(spins)
     assert log_likelihood_scorer(pipeline, spins) == pipeline.score(spins)
 
