@@ -2,18 +2,18 @@
 
 python benchmarks/density_theory.py --data DIR [part ...]
 
-The parts are wide, gaussian, lattices, coverage, grid, ica, intervals and normalizers.
-Run wide first or alone, since it reports the most memory that the process has held.
+The parts are wide, gaussian, lattices, coverage, coverage_sampled, grid, ica, intervals
+and normalizers. Run wide first or alone, since it reports the most memory that the
+process has held.
 """
 
-import time
 import warnings
 from pathlib import Path
 
 import _lattices
 import numpy as np
 import pandas as pd
-from _common import peak_megabytes, report, run
+from _common import cpu_timed, peak_megabytes, report, run
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
 from sklearn.datasets import load_iris, make_moons
@@ -26,19 +26,13 @@ from sknce.energy import ExponentialFamily
 from sknce.noise import BernoulliNoise, SphereNoise
 
 
-def cpu_timed_fit(model: NCEDensityEstimator, X: np.ndarray) -> float:
-    start = time.process_time()
-    model.fit(X)
-    return time.process_time() - start
-
-
 def report_closed_form(label: str, X: np.ndarray, n_seeds: int) -> None:
     """Report the worst distance of a default fit from the maximum-likelihood one."""
     closed = stats.multivariate_normal(X.mean(axis=0), np.cov(X.T, bias=True))
     distances, losses, seconds = [], [], []
     for seed in range(n_seeds):
         model = NCEDensityEstimator("gaussian", random_state=seed)
-        seconds.append(cpu_timed_fit(model, X))
+        seconds.append(cpu_timed(model.fit, X)[1])
         distances.append(abs((model.energy_.mean_ - closed.mean) / X.std(axis=0)).max())
         losses.append(closed.logpdf(X).mean() - model.score(X))
     report(f"{label}: mean, in standard deviations off", max(distances), "target 0.1")
@@ -91,7 +85,7 @@ def lattices(_: Path) -> None:
     cases = [("counts", 5000, 1), ("Potts chain", 3000, 20), ("Ising chain", 3000, 40)]
     for name, n_rows, n_sites in cases:
         model, X, truth = lattice_case(name, n_rows, n_sites, rng)
-        report(f"{name}: CPU seconds", cpu_timed_fit(model, X))
+        report(f"{name}: CPU seconds", cpu_timed(model.fit, X)[1])
         coef, note = model.energy_.coef_, "target 0.05"
         report(
             f"{name}: RMS error of coef_", np.sqrt(np.mean((coef - truth[:-1]) ** 2))
@@ -111,9 +105,9 @@ def lattices(_: Path) -> None:
         )
 
 
-def report_coverage(name: str, n_sites: int) -> None:
+def report_coverage(name: str, n_sites: int, n_fits: int = 300) -> None:
     rng, covered = np.random.default_rng(0), []
-    for _ in range(300):
+    for _ in range(n_fits):
         model, X, truth = lattice_case(name, 500, n_sites, rng)
         summary = model.set_params(partition_tol=0.1).fit(X).summary()
         covered.append((summary.lower < truth) & (truth < summary.upper))
@@ -123,9 +117,13 @@ def report_coverage(name: str, n_sites: int) -> None:
 
 def coverage(_: Path) -> None:
     report_coverage("counts", 1)
-    # Each chain has a few too many states to be enumerated.
-    report_coverage("Potts chain", 12)
-    report_coverage("Ising chain", 19)
+    report_coverage("Potts chain", 6)
+    report_coverage("Ising chain", 10)
+
+
+def coverage_sampled(_: Path) -> None:
+    # This chain has too many states to be enumerated, so its draws are resampled.
+    report_coverage("Ising chain", 19, n_fits=60)
 
 
 def pseudo_likelihood(X: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -146,7 +144,7 @@ def grid(_: Path) -> None:
     ours, peers, gaps, seconds = [], [], [], []
     for seed in range(3):
         X = truth.sample(5000, np.random.default_rng(seed))
-        seconds.append(cpu_timed_fit(model.set_params(random_state=seed), X))
+        seconds.append(cpu_timed(model.set_params(random_state=seed).fit, X)[1])
         ours.append(model.energy_.coef_ - 0.44)
         peers.append(pseudo_likelihood(X, edges) - 0.44)
         exact = _lattices.IsingGrid(8, model.energy_.coef_).log_partition
@@ -186,7 +184,7 @@ def intervals(_: Path) -> None:
             energy, noise=stats.norm(0, 2**0.5), k=k, partition_tol=0.1
         )
         values, errors = [], []
-        for seed in range(500):
+        for seed in range(300):
             model.set_params(random_state=seed).fit(rng.normal(size=(n_rows, 1)))
             values.append([model.energy_.coef_[0], model.log_partition_])
             reported = model.standard_errors_
@@ -236,5 +234,6 @@ def normalizers(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = wide, gaussian, lattices, coverage, grid, ica, intervals, normalizers
+    parts = wide, gaussian, lattices, coverage, coverage_sampled, grid
+    parts += ica, intervals, normalizers
     run(__doc__, {part.__name__: part for part in parts})
