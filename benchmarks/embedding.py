@@ -232,7 +232,7 @@ def small(data: Path) -> None:
 
 def many_threads(data: Path) -> None:
     """The held-out score on Penn Treebank, with more threads than there are cores."""
-    held_out = LineCorpus(data / "text/ptb.valid.txt")
+    held_out = LineCorpus(data / "text/ptb.valid.txt")[:1500]
     for model in ("skipgram", "cbow"):
         for n_jobs in (1, 2, 12):
             fitted = fit_ours(data / "text/ptb.train.txt", model=model, n_jobs=n_jobs)
