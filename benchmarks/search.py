@@ -5,16 +5,19 @@ python benchmarks/search.py --data DIR [luck units copies memory]
 
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
 from _common import report, run
 from density import load_table
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, PowerTransformer
 
 from sknce import NCEDensityEstimator
+from sknce.energy import AutoregressiveEnergy
 from sknce.metrics import log_likelihood_scorer
 
 
@@ -53,19 +56,22 @@ def copies(data: Path) -> None:
 
 
 def memory(data: Path) -> None:
-    train = load_table(data, "magic")[0][:3000]
-    for energy in ("auto", "gaussian"):
-        scores = []
-        with tempfile.TemporaryDirectory() as folder:
-            for cache in (None, folder):
-                model = NCEDensityEstimator(energy, memory=cache, random_state=0)
-                search = GridSearchCV(model, {"k": [1, 2, 4, 8]}, cv=2, refit=False)
-                start = time.process_time()
+    train, scores = load_table(data, "magic")[0][:3000], []
+    energy = AutoregressiveEnergy(1, n_units=32)
+    with tempfile.TemporaryDirectory() as folder:
+        for cache in (None, folder):
+            model = NCEDensityEstimator(
+                energy, max_iter=5, memory=cache, random_state=0
+            )
+            search = GridSearchCV(model, {"k": [1, 2, 4, 8]}, cv=2, refit=False)
+            start = time.process_time()
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", ConvergenceWarning)
                 scores.append(search.fit(train).cv_results_["mean_test_score"])
-                label = f"energy={energy!r} {'with' if cache else 'without'} memory"
-                note = f"scores {scores[-1].round(3)}"
-                report(f"{label}, CPU-seconds", time.process_time() - start, note)
-        report("largest difference of the scores", np.abs(np.subtract(*scores)).max())
+            label = f"{'with' if cache else 'without'} memory, CPU-seconds"
+            report(label, time.process_time() - start, f"scores {scores[-1].round(3)}")
+        report("noises in the cache", len(list(Path(folder).rglob("output.pkl"))))
+    report("largest difference of the scores", np.abs(np.subtract(*scores)).max())
 
 
 if __name__ == "__main__":
