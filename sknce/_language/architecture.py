@@ -22,15 +22,18 @@ from sknce._utils.validation import (
 )
 from sknce.text.vocabulary import Counts
 
-# By the size of the vocabulary. A few tokens, such as characters, need only short
-# vectors, and each says so little that the window must hold more of them.
+# By the size of the vocabulary: a few tokens need only short vectors.
 _WIDTH = {
     "feedforward": Rule({64: 32, 1000: 128}),
     "lstm": Rule({64: 64, 1000: 192}),
 }
-_CONTEXT_SIZE = Rule({100: 10, 1000: 3})
-# By the mean count of a token. A longer window overfits unless there is text for it.
-_MOST_CONTEXT = Rule({1000: 3, 4000: 10})
+
+
+def fineness(counts: Counts) -> float:
+    """Tell how much a text is like characters, from 0 to 1: long, and in few tokens."""
+    few_tokens = np.interp(np.log(len(counts)), np.log([100, 1000]), [1, 0])
+    often_seen = np.interp(np.log(counts.mean()), np.log([1000, 4000]), [0, 1])
+    return float(min(few_tokens, often_seen))
 
 
 class Architecture(NamedTuple):
@@ -49,12 +52,9 @@ class Architecture(NamedTuple):
     ) -> Self:
         """Check `params`, and choose any "auto" size as `fitted` has it, or by rule."""
         name = check_option("architecture", params["architecture"], _WIDTH)
-        context_size = min(
-            _CONTEXT_SIZE.at(len(counts)), _MOST_CONTEXT.at(counts.mean())
-        )
         automatic = {
             "n_components": round(_WIDTH[name].at(len(counts))),
-            "context_size": 3 if name == "lstm" else round(context_size),
+            "context_size": 3 if name == "lstm" else round(3 + 7 * fineness(counts)),
             **fitted,
         }
         n_components, context_size = (

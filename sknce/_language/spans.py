@@ -4,7 +4,7 @@ import numpy as np
 
 from sknce._language.text import Positions, Text
 from sknce._training import group_copies, hold_out
-from sknce._utils.typing import Rng
+from sknce._utils.typing import Indices, Rng
 
 _MOST_RUNS = 2**16  # Bounds the memory that splitting a long corpus takes.
 _FEWEST_HELD_OUT_RUNS = 10
@@ -19,7 +19,7 @@ class Spans:
         self._first_rows = np.cumsum(lengths) - lengths
         self.n_rows = int(lengths.sum())
 
-    def positions(self, rows: Positions | slice = slice(None)) -> Positions:
+    def positions(self, rows: Indices | slice = slice(None)) -> Positions:
         """Return the positions of some rows, by default of all."""
         if isinstance(rows, slice):
             rows = np.arange(*rows.indices(self.n_rows))

@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from sknce import NCELanguageModel
 from sknce._language.architecture import Architecture
 from sknce._language.network import Network
-from sknce._language.plan import Plan
+from sknce._language.plan import Plan, make_plan
 from sknce._language.spans import split
 from sknce._language.text import Text
 from sknce._language.training import LanguageTask
@@ -100,3 +101,21 @@ def test_the_whole_gradient_by_finite_differences(rng, name, hidden, pooled):
         expected = finite_differences(lambda: result()[0], parameter.value, 1e-3)
         assert np.abs(expected).max() > 0.01
         assert_allclose(multiplied_out(parameter, result()[2]), expected, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "n_tokens", "expected"),
+    [
+        ("feedforward", 10_000, (128, 3, 2048, 5)),
+        ("feedforward", 50, (32, 10, 512, 10)),
+        ("lstm", 10_000, (192, 3, 1408, 8)),
+        ("lstm", 50, (64, 3, 704, 11)),
+    ],
+)
+def test_the_documented_defaults_for_words_and_characters(name, n_tokens, expected):
+    params = NCELanguageModel(architecture=name).get_params()
+    counts = np.full(n_tokens, 10**6 // n_tokens)
+    shape = Architecture.resolve(params, counts, {})
+    plan = make_plan(params, shape, counts, 10**6)
+    found = shape.n_components, shape.context_size, plan.batch_size, plan.max_iter
+    assert found == expected

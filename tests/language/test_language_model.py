@@ -324,7 +324,8 @@ def test_degenerate_corpora_work(corpus, params):
 
 def test_a_document_of_a_million_tokens(rng):
     text = [np.arange(1_000_000) % 3]
-    model = quick(n_components=2, hidden_layer_sizes=(), history_decay=0, k=4).fit(text)
+    tiny = {"hidden_layer_sizes": (), "history_decay": 0, "context_size": 3, "k": 4}
+    model = quick(n_components=2, batch_size=2048, **tiny).fit(text)
     (scores,) = model.score_tokens(text, self_normalized=True)
     assert len(scores) == 1_000_001
     assert model.predict([[0, 1], [1, 2]]).tolist() == [2, 0]
