@@ -14,7 +14,8 @@ import numpy as np
 from _common import peak_megabytes, report, run
 from _word_quality import enwiki, rating_correlation, unpacked
 
-PREFIX_BYTES = 12_000_000
+ENGLISH_BYTES = 12_000_000  # Two million tokens.
+RUSSIAN_BYTES = 2_400_000  # 220,000 tokens.
 
 
 def fit_ours(path: Path, **params: Any) -> Callable[[str], np.ndarray]:
@@ -61,17 +62,22 @@ def russian(data: Path) -> None:
     compare(data, unpacked(data, "ru_prose.txt"), ["ru_hj", "ru_simlex"])
 
 
-def enwiki_prefix(data: Path) -> Path:
-    """Write the whole lines within the first 12 MB: two million tokens."""
-    with enwiki(data).open("rb") as file:
-        text = file.read(PREFIX_BYTES).rpartition(b"\n")[0]
-    prefix = enwiki(data).with_name("enwiki.prefix.txt")
-    prefix.write_bytes(text + b"\n")
-    return prefix
+def prefix(path: Path, n_bytes: int) -> Path:
+    """Write the whole lines within the first `n_bytes` of a file."""
+    with path.open("rb") as file:
+        text = file.read(n_bytes).rpartition(b"\n")[0]
+    short = path.with_suffix(".prefix.txt")
+    short.write_bytes(text + b"\n")
+    return short
+
+
+def quick(data: Path) -> None:
+    path = prefix(unpacked(data, "ru_prose.txt"), RUSSIAN_BYTES)
+    compare(data, path, ["ru_hj", "ru_simlex"])
 
 
 def english(data: Path) -> None:
-    compare(data, enwiki_prefix(data), ["rare_words", "men"])
+    compare(data, prefix(enwiki(data), ENGLISH_BYTES), ["rare_words", "men"])
 
 
 def phrases(data: Path) -> None:
@@ -80,7 +86,7 @@ def phrases(data: Path) -> None:
 
     from sknce.text import LineCorpus, Phrases
 
-    path = enwiki_prefix(data)
+    path = prefix(enwiki(data), ENGLISH_BYTES)
 
     def documents() -> Any:
         with path.open(encoding="utf-8") as file:
@@ -112,4 +118,4 @@ def phrases(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, {part.__name__: part for part in (russian, english, phrases)})
+    run(__doc__, {part.__name__: part for part in (quick, russian, english, phrases)})
