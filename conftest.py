@@ -7,7 +7,7 @@ import sys
 import pytest
 
 os.environ["MPLBACKEND"] = "Agg"
-collect_ignore = ["doc/conf.py"]  # It imports Sphinx's packages.
+collect_ignore = ["doc/conf.py", "doc/snippets"]  # They import optional packages.
 
 
 @pytest.fixture(autouse=True)

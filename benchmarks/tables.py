@@ -185,11 +185,12 @@ def long(data: Path) -> None:
     test, model = table[-100_000:], NCEDensityEstimator(random_state=0, n_jobs=2)
     for n_rows in (100_000, 1_000_000):
         (_, wall), cpu = cpu_timed(timed, model.fit, table[:n_rows])
-        (score, scoring), _ = cpu_timed(timed, model.score, test)
+        (score, scoring), scoring_cpu = cpu_timed(timed, model.score, test)
         report(
             f"{n_rows:,} rows: fit, seconds", wall, f"CPU {cpu:.0f}, score {score:.3f}"
         )
-        report(f"{n_rows:,} rows: rows scored a second", len(test) / scoring)
+        note = f"{len(test) / scoring_cpu:.0f} a CPU second"
+        report(f"{n_rows:,} rows: rows scored a second", len(test) / scoring, note)
     report("peak memory of the process, MB", peak_megabytes())
 
 

@@ -149,7 +149,7 @@ def test_missing_file(tmp_path):
 
 def test_whole_demo_on_small_files(tmp_path, rng, capsys):
     table = pd.DataFrame({"x": rng.normal(size=40), "kind": rng.choice(["a", "b"], 40)})
-    table.loc[3, "x"] = np.nan
+    table.loc[3, "kind"] = None
     table.to_csv(tmp_path / "table", sep=";", index=False)
     documents, _ = make_markov_text(20, n_words=5, random_state=0)
     (tmp_path / "text").write_text("\n".join(map(" ".join, documents)))

@@ -1,6 +1,7 @@
 """Run the README. pytest runs the manual's snippets itself, as doctests."""
 
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,14 @@ def test_no_snippet_escapes_doctest(page):
     assert "+SKIP" not in text
     assert not re.search(r"\.\. (code-block|code|sourcecode):: *py", text)
     assert not re.search(r"^ +(from \S+ import|import \w+$)", text, re.M)
+
+
+def test_the_jax_snippet_fits_if_jax_is_installed(rng):
+    pytest.importorskip("jax")
+    energy = runpy.run_path(str(ROOT / "doc/snippets/jax_vjp.py"))["custom"]
+    model = sknce.NCEDensityEstimator(energy, noise="gaussian", random_state=0)
+    model.fit(rng.logistic(3.0, 0.5, size=(5000, 1)))
+    assert model.energy_.coef_ == pytest.approx([2, 3], abs=0.2)
 
 
 def test_reference_lists_every_public_name():

@@ -43,8 +43,9 @@ class AutoregressiveEnergy(BaseEnergy):
 
     Parameters
     ----------
-    n_networks : int, default=4
+    n_networks : int or "auto", default="auto"
         The number of networks. More give a better model, at a cost in proportion.
+        ``"auto"`` is 4, falling to 2 between 100,000 and 400,000 rows.
     n_units : int or "auto", default="auto"
         The width of each network's layers: ``"auto"`` grows from 48 to 128 with the
         number of rows. The time grows about with its square.
@@ -89,7 +90,7 @@ class AutoregressiveEnergy(BaseEnergy):
 
     def __init__(
         self,
-        n_networks: int = 4,
+        n_networks: int | str = "auto",
         *,
         n_units: int | str = "auto",
         n_blocks: int = 2,
@@ -114,7 +115,6 @@ class AutoregressiveEnergy(BaseEnergy):
 
     def _sizes(self, n_rows: int) -> Sizes:
         check_shared_params(self)
-        check_int("n_networks", self.n_networks)
         if check_int("n_bumps", self.n_bumps) > MOST_BUMPS:
             raise ValueError(
                 f"n_bumps must be at most {MOST_BUMPS}, got {self.n_bumps}. For a more "
@@ -162,15 +162,16 @@ class AutoregressiveEnergy(BaseEnergy):
         """Fit the noise, train the networks, and choose the noise's weight."""
         n_rows, d = problem.X.shape
         sizes = self._sizes(n_rows)
+        n_networks = fitting.count_networks(self.n_networks, n_rows)
         n_weights = sizes.n_units * (2 * sizes.n_blocks * sizes.n_units + 160 * d)
-        n_bytes = 20 * self.n_networks * n_weights + 64 * problem.k * 3 * sizes.n_bumps
+        n_bytes = 20 * n_networks * n_weights + 64 * problem.k * 3 * sizes.n_bumps
         problem.check_memory(self, 0, n_bytes, "Use a smaller k or smaller networks.")
         self._ensemble, history, self._log_partition, gain = fitting.fit_ensemble(
             problem,
             plan,
             self.space_,
             None if previous is None else previous._ensemble,
-            n_networks=self.n_networks,
+            n_networks=n_networks,
             sizes=sizes,
             dropout=self.dropout,
         )

@@ -28,6 +28,8 @@ from sknce.noise.rows import noise_traits
 _BATCH_SIZE = Rule({640: 32, 10_000: 256, 100_000: 256, 400_000: 512})
 _EPOCHS = Rule({1000: 40, 15_000: 30, 30_000: 16, 100_000: 6, 1_000_000: 2})
 _SPARSITY = Rule({4000: 0.5, 10_000: 0.3})
+# Networks that have seen very many rows differ little, so averaging gains less.
+_NETWORKS = Rule({100_000: 4, 400_000: 2})
 _UNITS = Rule({1000: 48, 4000: 64, 12_000: 128})
 _MAX_HELD_OUT = 2000
 # Up to this many rows, a tenth more rows is worth a second fit of the noise.
@@ -157,6 +159,13 @@ def _orders(margins: list[Margin], count: int, rng: Rng) -> list[Indices]:
             orders[-1][::-1] if is_pair_open else rng.permutation(len(margins))
         )
     return [order[np.argsort(is_late[order], kind="stable")] for order in orders]
+
+
+def count_networks(n_networks: int | str, n_rows: int) -> int:
+    """Return the number of networks."""
+    if not is_auto(n_networks):
+        check_int("n_networks", n_networks)
+    return _NETWORKS.count(n_networks, n_rows)
 
 
 def count_units(n_units: int | str, n_rows: int) -> int:

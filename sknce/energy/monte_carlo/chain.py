@@ -40,6 +40,7 @@ class Bins(Stored):
         reach=fields.NUMBER,
         half_step=fields.NUMBER,
         features="n_features? n_bins",
+        n_features=fields.count("n_features?"),
     )
 
     def __init__(
@@ -62,6 +63,7 @@ class Bins(Stored):
             [*self._squeeze(np.array([low - half, high + half])), *edges]
         )
         self.features = self._make_features(self.find(x), is_ordered)
+        self.n_features = len(self.features)
 
     def __len__(self) -> int:
         return len(self.edges) - 1
@@ -192,7 +194,7 @@ class ChainNoise(BaseRowNoise):
                 indices.T, bounds, self.space.columns, strict=True
             )
         ]
-        n_linked = sum(len(each) for each in self.bins_ if len(each.features))
+        n_linked = sum(len(each) for each in self.bins_ if each.n_features)
         n_rows = np.clip(
             _MAX_WORK / (self._n_features * (n_linked + 1)), 1000, _MAX_ROWS
         )
@@ -203,13 +205,13 @@ class ChainNoise(BaseRowNoise):
         for x, bins in zip(indices.T, self.bins_, strict=True):
             found = bins.find(x)
             prior = 0.5 + _TAIL_SHARE * len(x) * bins.is_tail
-            known = features if len(bins.features) else features[:1]
+            known = features if bins.n_features else features[:1]
             self.links_.append(_regress(known, found, prior, weights))
             features = np.vstack([features, bins.features[:, found]])
 
     @property
     def _n_features(self) -> int:
-        return 1 + sum(len(each.features) for each in self.bins_)
+        return 1 + sum(each.n_features for each in self.bins_)
 
     def _pass(self, indices: Floats, rng: Rng | None) -> Floats:
         """Return the log-density of rows in index form, which `rng` first draws."""
@@ -224,7 +226,7 @@ class ChainNoise(BaseRowNoise):
                 below = np.cumsum(np.exp(log_p[:-1]), axis=0)
                 found = (below < rng.random(len(x))).sum(axis=0)
                 x[:] = bins.sample(found, rng)
-            n_new = len(bins.features)
+            n_new = bins.n_features
             features[n_known : n_known + n_new] = bins.features[:, found]
             n_known += n_new
         return total
@@ -272,4 +274,4 @@ class ChainNoise(BaseRowNoise):
             shapes = (len(bins), 1), (len(bins), n_known)
             is_right = links.shape in shapes and bins.features.shape[1] == len(bins)
             check.require(is_right, "links_", "of the sizes of the bins")
-            n_known += len(bins.features)
+            n_known += bins.n_features
