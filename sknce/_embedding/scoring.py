@@ -58,16 +58,18 @@ class Conditional(SampledOutput):
             n_targets += n_pairs.sum()
             known = np.flatnonzero(centres < len(uses))
             n_known += n_pairs[known].sum()
-            total += (n_pairs - n_informed)[known] @ self.log_unigram[centres[known]]
+            log_unigram = self.log_unigram[centres[known]]
+            total += float((n_pairs - n_informed)[known] @ log_unigram)
             known = known[n_informed[known] > 0]
-            total += n_informed[known] @ self.scores(means[known], centres[known])
+            scores = self.scores(means[known], centres[known])
+            total += float(n_informed[known] @ scores)
             if is_cbow:
                 contexts = means.astype(np.float32)
                 total -= self._log_partitions(contexts, known, workers).sum()
             else:
                 np.add.at(uses, centres[known], n_informed[known].astype(np.float64))
         used = np.flatnonzero(uses)
-        total -= uses[used] @ self._log_partitions(self.inputs, used, workers)
+        total -= float(uses[used] @ self._log_partitions(self.inputs, used, workers))
         return float(total), float(n_known), float(n_targets - n_known)
 
     def _log_partitions(

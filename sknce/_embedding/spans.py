@@ -57,7 +57,8 @@ class SpanPlan:
 
     def subdivide(self, n_parts: int) -> "SpanPlan":
         """Return the plan with each span cut into `n_parts` of equal length."""
-        cuts = np.linspace(*self.spans.T, n_parts + 1).astype(np.int64)
+        starts, stops = self.spans.T
+        cuts = np.linspace(starts, stops, n_parts + 1).astype(np.int64)
         bounds = np.unique(cuts)
         spans = np.column_stack([bounds[:-1], bounds[1:]])
         return replace(self, spans=spans, mean_work=self.mean_work / n_parts)

@@ -99,7 +99,9 @@ cdef class Heads:
     cdef Outputs outputs(self, float* lines, Py_ssize_t n, Py_ssize_t j) noexcept nogil:
         if lines == NULL:
             return Outputs(NULL, NULL)
-        return Outputs(lines + n * self.value_starts[j], lines + n * self.bump_starts[j])
+        return Outputs(
+            lines + n * self.value_starts[j], lines + n * self.bump_starts[j]
+        )
 
     cdef float[::1] scratch_for(
         self, outputs, float[:, :, ::1] base, float[:, :, ::1] cells, Py_ssize_t k

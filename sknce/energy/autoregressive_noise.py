@@ -158,9 +158,9 @@ class AutoregressiveNoise(BaseRowNoise):
             log_q[rows] = _log_q(energy, problem.X[rows], workers)
             draws[rows] = drawn.reshape(-1, k, d)
             draws_log_q[rows] = _log_q(energy, drawn, workers).reshape(-1, k)
-        draws = draws.reshape(-1, d)
-        inside = problem.space.contains(draws)
-        return NoiseSample.of(problem.X, log_q, draws, draws_log_q.ravel(), inside)
+        flat = draws.reshape(-1, d)
+        inside = problem.space.contains(flat)
+        return NoiseSample.of(problem.X, log_q, flat, draws_log_q.ravel(), inside)
 
     def _check_state(self, check: fields.Check) -> None:
         check.shape("energies_", (len(self.energies_),), "2")

@@ -248,6 +248,7 @@ def fit_discrete_noise(
             "'unigram', 'flattened', UnigramNoise(exponent), CategoricalNoise(weights) "
             "or an object with the methods of sknce.noise.OutcomeNoise."
         )
+    assert not isinstance(noise, str)
     fitted = _as_weights(noise) if is_frozen else clone(noise, safe=False)
     fitted.fit(np.array(counts, dtype=np.float64), outcomes)
     if not isinstance(fitted, BaseOutcomeNoise):
