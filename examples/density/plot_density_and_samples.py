@@ -2,9 +2,9 @@
 A density and its samples
 =========================
 
-The network learns what the noise misses. Here the noise is deliberately poor, one
-Gaussian, and the fitted density still finds both moons. The default noise, a warped
-mixture, gets as far by itself. Samples from the model are exact.
+The network of ``MLPEnergy`` learns what the noise misses. Here the noise is one
+Gaussian, which is deliberately poor, and the fitted density still finds both moons. So
+does the default model, which predicts one column from the other. Its samples are exact.
 """
 
 import matplotlib.pyplot as plt
