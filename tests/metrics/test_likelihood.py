@@ -17,7 +17,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import get_scorer
 from sklearn.mixture import GaussianMixture
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import Pipeline, make_pipeline
 
@@ -259,13 +259,9 @@ def test_under_routing_weights_need_a_request():
     with config_context(enable_metadata_routing=True):
         log_likelihood_scorer.set_score_request(sample_weight=True)  # Returns a copy.
         density = GaussianNoise().set_fit_request(sample_weight=True)
+        search = GridSearchCV(density, {}, scoring=log_likelihood_scorer)
         with pytest.raises(UnsetMetadataPassedError, match="log_likelihood_scorer"):
-            cross_validate(
-                density,
-                X,
-                scoring=log_likelihood_scorer,
-                params={"sample_weight": X[:, 0]},
-            )
+            search.fit(X, sample_weight=X[:, 0])
 
 
 def test_a_weighted_score_is_that_of_repeated_rows(rng):

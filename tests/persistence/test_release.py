@@ -115,6 +115,9 @@ def test_vector_files(name):
     assert loaded.most_similar("cat") == model.most_similar("cat")
 
 
+@pytest.mark.skipif(
+    version("numpy").startswith("1."), reason="NumPy 1 cannot read NumPy 2's pickles."
+)
 def test_other_pickled_objects(monkeypatch):
     monkeypatch.chdir(FOLDER)
     others = open_file("others.pickle")
