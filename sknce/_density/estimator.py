@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from sknce._base import BaseNCE, atomic_fit, clear_fitted
 from sknce._density.diagnostics import warn_if_disagreeing, warn_if_unnormalized
 from sknce._density.parametric import ParametricMixin
-from sknce._density.rows import split_rows, threshold, training_rows
+from sknce._density.rows import split_rows, threshold, training_rows, without_wild
 from sknce._tables.columns import ColumnTypes, TableSpace
+from sknce._tables.spaces import Box
 from sknce._tables.writing import fill_gaps, to_table
 from sknce._training import (
     Streams,
@@ -37,6 +38,7 @@ from sknce._utils.validation import (
 )
 from sknce.energy import BaseEnergy, Fit, Partition, Plan, Problem, Sampling
 from sknce.energy.choosing import make_energy, takes_any_table
+from sknce.energy.spaces import check_n_columns
 from sknce.noise.base import BaseRowNoise, weighted_rows
 
 
@@ -319,6 +321,8 @@ default="auto"
         rows, calibration = split_rows(
             rows, self.contamination, self.novelty, streams.hold_out
         )
+        if energy._has_light_tails and isinstance(energy.space_, Box):
+            rows = without_wild(rows, names)
 
         with Workers(self.n_jobs) as workers:
             problem = Problem(*rows, names, energy.space_, plan, streams, workers)
@@ -370,11 +374,7 @@ default="auto"
     def _share_columns(self, energy: BaseEnergy) -> None:
         """Give the energy the number and the names of the columns."""
         n_fitted = getattr(energy, "n_features_in_", self.n_features_in_)
-        if n_fitted != self.n_features_in_:
-            raise ValueError(
-                f"The frozen energy was fitted on {n_fitted} columns, and X has "
-                f"{self.n_features_in_}. Fit it on the same columns."
-            )
+        check_n_columns(n_fitted, self.n_features_in_)
         energy.n_features_in_ = self.n_features_in_
         if hasattr(self, "feature_names_in_"):
             energy.feature_names_in_ = self.feature_names_in_

@@ -46,7 +46,11 @@ class LeftOut(Stored):
 
 
 def _hash(token: Token) -> int:
-    """Return the same number in every process, as `hash` does only for integers."""
+    """Return the same number in every process, as `hash` does only for integers.
+
+    The language model's hash, which its saved files fix, would add a second to a fit
+    that leaves out a quarter of a million rare words.
+    """
     if isinstance(token, str):
         return zlib.crc32(token.encode("utf-8", "surrogatepass"))
     return hash(token)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
-from sknce._tables.reading import is_missing
+from sknce._utils.validation import is_missing
 
 
 def check_labels(labels: Any, name: str = "y") -> NDArray[Any]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_array
 
 from sknce._utils.typing import Floats
+from sknce._utils.validation import is_missing
 
 #: How a table keeps a column's values.
 STORAGES = ("float", "integer", "boolean", "category", "text")
@@ -91,14 +92,6 @@ def read_columns(
             yield RawColumn(
                 series.name, "boolean" if dtype == nw.Boolean else storage, numbers
             )
-
-
-def is_missing(value: object) -> bool:
-    """Tell whether an object is None, NaN, NaT or pandas' NA."""
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas' NA has no truth value.
-        return True
 
 
 def _objects(series: nw.Series[Any]) -> list[object]:

@@ -1,7 +1,7 @@
 """Checks of parameters, with errors that name the value and the fix."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sized
 from numbers import Integral, Real
 from typing import Any, Literal, TypeGuard
 
@@ -135,3 +135,13 @@ def make_rng(random_state: Seed) -> np.random.Generator:
         return np.random.default_rng(source.randint(2**31 - 1, size=4))
     fix = "Use None, a seed such as 0, or a NumPy RandomState or Generator."
     return np.random.default_rng(check_int("random_state", random_state, 0, fix=fix))
+
+
+def is_missing(value: object) -> bool:
+    """Tell whether an object is None, NaN, NaT or pandas' NA. No container is."""
+    if isinstance(value, Sized):
+        return False
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas' NA has no truth value.
+        return True

@@ -66,6 +66,8 @@ class BaseEnergy(Stored, BaseEstimator):
     _dequantizes: ClassVar[bool] = False
     # Whether the density grows without limit on data that lies in a plane.
     _needs_volume: ClassVar[bool] = False
+    # Whether one far row would decide the fit, so that wild rows must be left out.
+    _has_light_tails: ClassVar[bool] = False
     # Whether each row has its own exact Z, so that no score rests on a single log Z.
     _is_normalized_by_row: ClassVar[bool] = False
     # Whether the density is at most a fixed multiple of the noise's. Z is then finite,
@@ -137,7 +139,7 @@ class BaseEnergy(Stored, BaseEstimator):
             table = read_rows(owner, X, self.space_, reset=True)
         else:
             table, self.space_ = read_training(owner, X, plan, sample_weight)
-        if fitted is not self and isinstance(self.space_, Box):
+        if fitted is not self:
             rows = weighted_rows(table, sample_weight)[0]
             self._constants = np.where((rows == rows[0]).all(axis=0), rows[0], np.nan)
         names = getattr(owner, "feature_names_in_", None)

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sknce._tables.checking import check_columns, check_table, check_weights
-from sknce._tables.columns import declared_types
+from sknce._tables.columns import TableSpace, declared_types
 from sknce._tables.lattice import Lattice
-from sknce._tables.reading import read_columns
+from sknce._tables.reading import RawColumn, read_columns
 from sknce._tables.spaces import Binary, Box, Sphere
 from sknce._tables.writing import library_of
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Indices
 from sknce._utils.validation import is_auto
 from sknce.energy.problem import Plan, Space
 from sknce.noise.rows import noise_traits, resolve_noise
@@ -52,8 +52,7 @@ def _read_lattice(
     owner: BaseEstimator, X: Any, plan: Plan, default: str, sample_weight: Any
 ) -> tuple[Floats, Lattice] | None:
     """Return the table and its lattice, or None if every column is continuous."""
-    X = check_columns(owner, X, reset=True)
-    table = list(read_columns(X))
+    table = read_table(owner, X, reset=True)
     declared = declared_types(plan.column_types, [raw.name for raw in table])
     kinds = [default if kind == "auto" else kind for kind in declared]
     if "continuous" in kinds and noise_traits(plan.noise).sample_space != "real":
@@ -63,8 +62,7 @@ def _read_lattice(
         )
     if set(kinds) == {"continuous"}:
         return None
-    weights = check_weights(sample_weight, len(table[0].numbers))
-    rows = slice(None) if weights is None else np.flatnonzero(weights)
+    rows = rows_with_weight(table, sample_weight)
     weighted = [raw._replace(numbers=raw.numbers[rows]) for raw in table]
     space = Lattice.of(weighted, kinds, plan.bounds, library_of(X))
     return space.encode(table), space
@@ -74,16 +72,32 @@ def read_rows(
     owner: BaseEstimator, X: Any, space: Space, *, reset: bool = False
 ) -> Floats:
     """Return a table as a matrix for an energy whose sample space is already chosen."""
-    if isinstance(space, Lattice):
-        table = list(read_columns(check_columns(owner, X, reset=reset)))
-        if len(table) != len(space.columns):
-            raise ValueError(
-                f"The energy was fitted on {len(space.columns)} columns, and X has "
-                f"{len(table)}. Fit it on the same columns."
-            )
+    if isinstance(space, TableSpace):
+        table = read_table(owner, X, reset=reset)
+        check_n_columns(len(space.columns), len(table))
         return space.encode(table)
     dtype = np.float64 if reset else (np.float64, np.float32)
     return check_table(owner, X, reset=reset, dtype=dtype)
+
+
+def read_table(owner: BaseEstimator, X: Any, *, reset: bool) -> list[RawColumn]:
+    """Return the columns of a table of any contents; see `check_columns`."""
+    return list(read_columns(check_columns(owner, X, reset=reset)))
+
+
+def rows_with_weight(table: list[RawColumn], sample_weight: Any) -> slice | Indices:
+    """Return the rows that may shape a sample space."""
+    weights = check_weights(sample_weight, len(table[0].numbers))
+    return slice(None) if weights is None else np.flatnonzero(weights)
+
+
+def check_n_columns(n_fitted: int, n_given: int) -> None:
+    """Raise if an energy that keeps an earlier fit meets another number of columns."""
+    if n_fitted != n_given:
+        raise ValueError(
+            f"The frozen energy was fitted on {n_fitted} columns, and X has {n_given}. "
+            "Fit it on the same columns."
+        )
 
 
 def warn_if_whole(X: Floats, names: Any) -> None:

@@ -20,8 +20,8 @@ from sknce.noise.families import Family, gaussian_family, uniform_family
 class GaussianNoise(BaseRowNoise):
     """A Gaussian with the data's mean and a multiple of its covariance.
 
-    Every cell counts, so a wild one, such as a 999999 that stands for "missing", makes
-    the noise far too wide for the other rows. :class:`MixtureNoise` is not affected.
+    Wild cells, such as a 999999 that stands for "missing", are first moved close to the
+    other values of their columns; see :ref:`wild_values`.
 
     Parameters
     ----------
@@ -50,7 +50,7 @@ class GaussianNoise(BaseRowNoise):
 
     def _fit(self, X: Floats, weights: Floats) -> None:
         scale = check_real("scale", self.scale, 0, closed="neither")
-        self.whitener_ = Whitener(X, weights)
+        self.whitener_ = Whitener(pull_in_wild(X), weights)
         self.whitener_.scale *= scale
 
     @property

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sknce._utils.validation import is_missing
 from sknce.text._tokenizers import Splitter
 
 _BYTES = bytes | bytearray | memoryview
@@ -69,7 +70,7 @@ def document_tokens(
 
 def not_a_token(token: object, position: int) -> Exception:
     """Return the error for something in a document that cannot be a token."""
-    if _is_missing(token):
+    if is_missing(token):
         return ValueError(
             f"Document {position} holds a missing token ({token!r}). Drop it, or "
             "replace it with a token that stands for a gap."
@@ -103,12 +104,6 @@ def _is_token_sequence(value: object) -> bool:
     )
 
 
-def _is_missing(value: object) -> bool:
-    if isinstance(value, float | np.floating):
-        return bool(np.isnan(value))
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
-
-
 def _not_a_corpus(X: object) -> TypeError:
     return TypeError(
         "X must be a list, array, Series or iterable of documents, or a "
@@ -117,7 +112,7 @@ def _not_a_corpus(X: object) -> TypeError:
 
 
 def _not_a_document(document: object, position: int) -> Exception:
-    if _is_missing(document):
+    if is_missing(document):
         return ValueError(
             f"The document at position {position} is missing ({document!r}). Drop it, "
             "or replace it with an empty string, for example with fillna('')."

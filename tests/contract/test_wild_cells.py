@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from sknce import InfoNCEEncoder, NCEClassifier, mutual_information
+from sknce import InfoNCEEncoder, NCEClassifier, NCEDensityEstimator, mutual_information
 
 pytestmark = pytest.mark.parametrize("wild", [999999, -3.4e38])
 
@@ -76,3 +76,28 @@ def information(kind, wild):
 @pytest.mark.parametrize("kind", ["dense", "sparse"])
 def test_mutual_information(kind, wild):
     assert information(kind, wild) > information(kind, None) - 0.1 > 0.5
+
+
+@cache
+def density_score(energy, noise, wild):
+    X, _, test, _ = tables("dense", wild)
+    model = NCEDensityEstimator(energy, noise=noise, random_state=0)
+    if energy in ("mlp", "autoregressive"):
+        model.set_params(max_iter=2, early_stopping=False)
+    return model.fit(X[:300]).score(test)
+
+
+@pytest.mark.parametrize("energy", ["mlp", "autoregressive"])
+def test_a_network_with_gaussian_noise(energy, wild):
+    clean = density_score(energy, "gaussian", None)
+    assert density_score(energy, "gaussian", wild) > clean - 0.1 > -3.1
+
+
+@pytest.mark.parametrize(
+    ("energy", "noise"),
+    [("gaussian", "auto"), ("gaussian", "gaussian"), ("ica", "auto")],
+)
+def test_an_energy_with_light_tails_leaves_the_row_out(energy, noise, wild):
+    clean = density_score(energy, noise, None)
+    with pytest.warns(UserWarning, match="1 of the 300 rows .* at row 0, column 0"):
+        assert density_score(energy, noise, wild) > clean - 0.1 > -3.2

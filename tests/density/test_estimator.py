@@ -7,7 +7,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sknce import NCEDensityEstimator
-from sknce.energy import MLPEnergy
+from sknce.energy import CustomEnergy, MLPEnergy
 from sknce.noise import BernoulliNoise, MixtureNoise
 from tests.density.common import parametric, small
 
@@ -113,3 +113,11 @@ def test_any_change_in_a_constant_column_is_an_outlier(energy, value, rng):
     new = np.array([[0, value], [0, value * 1.0001 + 1e-9], [0, 2 * value + 0.02]])
     assert_array_equal(model.predict(new), [1, -1, -1])
     assert model.predict(new[:1].astype(np.float32)) == 1
+
+
+@pytest.mark.filterwarnings("ignore:The learned log Z")
+def test_any_change_in_a_constant_count_is_an_outlier(rng):
+    rows = np.column_stack([rng.poisson(3, 200), np.full(200, 5)])
+    first_column = CustomEnergy(lambda theta, X: theta[0] * (X[:, 0] - 3) ** 2, [1.0])
+    model = parametric(first_column, column_types="integer", bounds=(0, 20)).fit(rows)
+    assert_array_equal(model.predict([[3, 5], [3, 6], [3, 4]]), [1, -1, -1])

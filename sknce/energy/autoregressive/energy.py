@@ -7,9 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sknce._kernels.cells import MOST_BUMPS
-from sknce._tables.checking import check_columns
 from sknce._tables.columns import TableSpace
-from sknce._tables.reading import read_columns
 from sknce._training import Workers
 from sknce._utils import fields
 from sknce._utils.stored import Schema
@@ -20,10 +18,11 @@ from sknce.energy.autoregressive.ensemble import Ensemble
 from sknce.energy.autoregressive.margin import encode
 from sknce.energy.autoregressive.network import Sizes
 from sknce.energy.autoregressive.noise import has_conditionals
-from sknce.energy.autoregressive.space import read_space
+from sknce.energy.autoregressive.space import infer_space
 from sknce.energy.base import BaseEnergy
 from sknce.energy.problem import Plan, Problem
 from sknce.energy.protocol import Fit, Partition, Sampling
+from sknce.energy.spaces import read_rows
 from sknce.noise import RowNoise
 from sknce.noise.rows import resolve_noise
 
@@ -146,13 +145,13 @@ class AutoregressiveEnergy(BaseEnergy):
                 "distribution for one column given the others. Use 'auto', 'mixture', "
                 "'gaussian', 'uniform' or BernoulliNoise(), or else energy='mlp'."
             )
-        space = None if fitted is None else fitted.space_
-        self.space_, table = read_space(owner, X, plan, space, sample_weight)
+        if fitted is None:
+            table, self.space_ = infer_space(owner, X, plan, sample_weight)
+        else:
+            self.space_ = fitted.space_
+            table = read_rows(owner, X, self.space_, reset=True)
+        self.space_.check(table, self.space_.names)
         return table
-
-    def read(self, owner: BaseEstimator, X: Any) -> Floats:
-        """Return rows to be scored as a matrix, if they have the columns of `owner`."""
-        return self.space_.encode(list(read_columns(check_columns(owner, X))))
 
     def jitter(self, problem: Problem, plan: Plan) -> Floats:
         """Return the rows as they are: each training step jitters them anew."""

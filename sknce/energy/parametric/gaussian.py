@@ -57,6 +57,7 @@ class GaussianEnergy(ParametricEnergy):
     mean_: Floats
     precision_: Floats
     _needs_volume = True
+    _has_light_tails = True
     _parameters = ("mean", "precision")
 
     def __init__(self, l1: float = 0.0) -> None:

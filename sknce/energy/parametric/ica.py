@@ -63,6 +63,7 @@ class ICAEnergy(ParametricEnergy):
     components_: Floats
     mean_: Floats
     _needs_volume = True
+    _has_light_tails = True
     _parameters = ("components", "mean")
 
     def __init__(self, *, smoothing: float = 0.02) -> None:

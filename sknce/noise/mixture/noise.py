@@ -21,13 +21,10 @@ from sknce._utils.validation import (
 )
 from sknce.noise._tail import HeavyTail
 from sknce.noise.base import BaseRowNoise, weighted_rows
-from sknce.noise.families import Family, gaussian_family
+from sknce.noise.families import Family, gaussian_family, standardize
 from sknce.noise.mixture.search import Fitter, WarpedMixture, fit_size
 from sknce.noise.mixture.sizes import fit_any_size
 from sknce.noise.mixture.wild import find_wild, with_wild_components
-
-# Beyond this many standard deviations only the heavy tail has any density.
-_OUT_OF_REACH = 1e50
 
 
 class MixtureNoise(BaseRowNoise):
@@ -214,9 +211,7 @@ class MixtureNoise(BaseRowNoise):
             )
 
     def _standardize(self, X: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            U = (X - self.location_) / self.scale_
-        return np.clip(U.T, -_OUT_OF_REACH, _OUT_OF_REACH, order="C")
+        return np.ascontiguousarray(standardize(X, self.location_, self.scale_).T)
 
     def _log_density(self, X: Floats) -> Floats:
         body = self.mixture_.log_density(self._standardize(X))
