@@ -6,6 +6,8 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,6 +48,14 @@ def cpu_timed(
     start = time.process_time()
     result = function(*args, **kwargs)
     return result, time.process_time() - start
+
+
+def in_new_process(
+    function: Callable[..., _Result], *args: Any, **kwargs: Any
+) -> _Result:
+    """Return a call's result from a new process, whose peak memory is its own."""
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        return pool.submit(function, *args, **kwargs).result()
 
 
 def status_megabytes(field: str) -> float:

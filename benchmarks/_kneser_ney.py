@@ -33,7 +33,7 @@ def kneser_ney_perplexity(train: Documents, test: Documents, order: int) -> floa
             totals[ngram[:-1]] += count
             kinds[ngram[:-1]] += 1
         n_with = Counter(table.values())
-        discounts.append(n_with[1] / (n_with[1] + 2 * n_with[2]))
+        discounts.append(n_with[1] / max(n_with[1] + 2 * n_with[2], 1))
 
     log_probabilities = []
     for ngram in _ngrams(test, order):

@@ -4,7 +4,6 @@ The parts named `pytorch` need PyTorch. All parts take about three hours on two 
 """
 
 import lzma
-import multiprocessing
 import os
 import subprocess
 import sys
@@ -12,13 +11,12 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import cpu_timed, peak_megabytes, report, run, timed
+from _common import cpu_timed, in_new_process, peak_megabytes, report, run, timed
 from _kneser_ney import Documents, kneser_ney_perplexity
 from threadpoolctl import threadpool_limits
 
@@ -79,19 +77,14 @@ def small(data: Path) -> None:
     report("interpolated Kneser-Ney trigram", kneser_ney_perplexity(train, test, 3))
 
 
-def characters(data: Path, **params: Any) -> None:
+def characters(data: Path) -> None:
     lines = [list(" ".join(words)) for words in read(data, "ptb.valid")]
     train, test = lines[:3000], lines[3000:]
-    (model, _), seconds = cpu_timed(fit, train, **{"n_jobs": 1, **params})
-    report("perplexity", model.perplexity(test), f"{seconds:.0f} CPU-seconds")
-
-
-def characters_kneser_ney(data: Path) -> None:
-    lines = [list(" ".join(words)) for words in read(data, "ptb.valid")]
     for order in range(3, 8):
-        report(
-            f"order {order}", kneser_ney_perplexity(lines[:3000], lines[3000:], order)
-        )
+        report(f"Kneser-Ney, order {order}", kneser_ney_perplexity(train, test, order))
+    for params in ({}, {"ngram_size": 1}, {"architecture": "lstm"}):
+        (model, _), seconds = cpu_timed(fit, train, n_jobs=1, **params)
+        report(f"sknce, {params}", model.perplexity(test), f"{seconds:.0f} CPU-seconds")
 
 
 def product_rate() -> float:
@@ -131,8 +124,7 @@ def pytorch(data: Path) -> None:
     import torch
 
     torch.set_num_threads(2)
-    train, valid = read(data, "ptb.train"), read(data, "ptb.valid")
-    vocabulary = sorted({word for words in train for word in words})
+    train, valid, vocabulary = read_with_words(data, "ptb")
     model, ours = fit(train, vocabulary=vocabulary, batch_size=2048, **ONE_EPOCH)
     report("sknce, seconds", ours, f"perplexity {model.perplexity(valid):.1f}")
     _language_torch.train_one_epoch(train[:300], vocabulary)  # Lazy imports.
@@ -143,60 +135,69 @@ def pytorch(data: Path) -> None:
 
 
 def epoch_time(
-    train_one_epoch: Callable[[Documents], Any], train: Documents, n_threads: int
+    train_one_epoch: Callable[[Documents], Any], train: Documents
 ) -> tuple[Any, float]:
     """Return a model, and the microseconds that each further token took to train on.
 
-    That is processor time for one thread, and wall time for more. Subtracting a fit on
-    a few lines leaves out the cost of setting up, which a whole corpus would dwarf.
+    Subtracting a fit on a few lines leaves out the cost of setting up.
     """
-    timer, few = cpu_timed if n_threads == 1 else timed, first_words(train, 1300)
+    few = first_words(train, 1300)
     train_one_epoch(few)  # Lazy imports.
-    _, setup = timer(train_one_epoch, few)
-    model, seconds = timer(train_one_epoch, train)
+    _, setup = timed(train_one_epoch, few)
+    model, seconds = timed(train_one_epoch, train)
     return model, 1e6 * (seconds - setup) / (n_predictions(train) - n_predictions(few))
 
 
 def lstm_epoch(
-    train: Documents, valid: Documents, words: list[str], n_threads: int, **params: Any
+    train: Documents, valid: Documents, words: list[str], **params: Any
 ) -> float:
     """Report an epoch with the settings that a corpus of a million words would get."""
-    params |= LSTM | ONE_EPOCH | {"vocabulary": words, "n_jobs": n_threads}
+    params |= LSTM | ONE_EPOCH | {"vocabulary": words, "n_jobs": 2}
     params |= {"batch_size": 1408, "dropout": 0.25, "alpha": 0.15}
-    model, micros = epoch_time(lambda X: fit(X, **params)[0], train, n_threads)
+    model, micros = epoch_time(lambda X: fit(X, **params)[0], train)
     note = f"perplexity {model.perplexity(valid):.1f}"
     report(f"sknce, {model.objective}, microseconds a token", micros, note)
     return micros
 
 
-def prefixes(
-    data: Path, name: str, n_words: int
-) -> tuple[Documents, Documents, list[str]]:
-    """Return the starts of the training and validation text, and all their words."""
+def read_with_words(data: Path, name: str) -> tuple[Documents, Documents, list[str]]:
+    """Return the training text, the validation text and the training text's words."""
     train, valid = read(data, f"{name}.train"), read(data, f"{name}.valid")
-    words = sorted({word for document in train for word in document})
-    return first_words(train, n_words), first_words(valid, 5000), words
+    return train, valid, sorted({word for document in train for word in document})
 
 
-def lstm_pytorch(data: Path, n_threads: int) -> None:
+def lstm_pytorch(data: Path) -> None:
     import _lstm_torch
     import torch
 
-    torch.set_num_threads(n_threads)
-    train, valid, words = prefixes(data, "ptb", 50_000)
-    ours = lstm_epoch(train, valid, words, n_threads)
-    peer, theirs = epoch_time(
-        lambda X: _lstm_torch.train_one_epoch(X, words), train, n_threads
-    )
+    torch.set_num_threads(2)
+    train, valid, words = read_with_words(data, "ptb")
+    ours = lstm_epoch(train, valid, words)
+    peer, theirs = epoch_time(lambda X: _lstm_torch.train_one_epoch(X, words), train)
     note = f"perplexity {_lstm_torch.perplexity(*peer, valid):.1f}"
     report("PyTorch, microseconds a token", theirs, note)
     report("times as fast", theirs / ours)
 
 
 def lstm_softmax(data: Path) -> None:
-    text = prefixes(data, "wikitext2", 20_000)
-    ours, exact = (lstm_epoch(*text, 1, objective=x) for x in ("binary", "softmax"))
+    train, valid, words = read_with_words(data, "wikitext2")
+    text = first_words(train, 150_000), first_words(valid, 20_000), words
+    ours, exact = (lstm_epoch(*text, objective=x) for x in ("binary", "softmax"))
     report("times as fast", exact / ours)
+
+
+def measure_long_document(n_tokens: int) -> None:
+    document = np.random.default_rng(0).zipf(1.3, (1, n_tokens)) % 2000
+    before = peak_megabytes()
+    small = {"n_components": 32, "hidden_layer_sizes": (64,), "k": 64}
+    fit(document, max_iter=1, **LSTM, **small)[0].score(document)
+    report(f"{n_tokens:,} tokens, added peak MB", peak_megabytes() - before)
+
+
+def long_document(data: Path) -> None:
+    """Fit a small LSTM to one synthetic document, and score that."""
+    for n_tokens in (100_000, 1_000_000):
+        in_new_process(measure_long_document, n_tokens)
 
 
 def sentence(data: Path) -> None:
@@ -244,8 +245,7 @@ def memory(data: Path) -> None:
         path = Path(folder) / "text.txt"
         with lzma.open(data / "text/enwiki.train.txt.xz") as lines:
             path.write_bytes(b"".join(islice(lines, 12_000)))
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            pool.submit(measure_memory, path).result()
+        in_new_process(measure_memory, path)
 
 
 if __name__ == "__main__":
@@ -260,11 +260,9 @@ if __name__ == "__main__":
             "wikitext-lstm": lambda data: quality(data, "wikitext2", **LSTM),
             "small": small,
             "characters": characters,
-            "characters-lstm": lambda data: characters(data, **LSTM),
-            "characters-ngram": characters_kneser_ney,
-            "lstm-pytorch": lambda data: lstm_pytorch(data, 1),
-            "lstm-pytorch-2": lambda data: lstm_pytorch(data, 2),
+            "lstm-pytorch": lstm_pytorch,
             "lstm-softmax": lstm_softmax,
+            "long-document": long_document,
             "sentence": sentence,
             "ptb-softmax": lambda data: against_softmax(data, "ptb"),
             "wikitext-softmax": lambda data: against_softmax(data, "wikitext2"),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sknce._language.context import Context
+from sknce._language.ngrams import MAX_SIZE, NGrams
 from sknce._language.recurrent import Recurrent
 from sknce._language.window import Window
 from sknce._nn import MLP, OutputLoss
@@ -29,19 +30,13 @@ _WIDTH = {
 }
 
 
-def fineness(counts: Counts) -> float:
-    """Tell how much a text is like characters, from 0 to 1: long, and in few tokens."""
-    few_tokens = np.interp(np.log(len(counts)), np.log([100, 1000]), [1, 0])
-    often_seen = np.interp(np.log(counts.mean()), np.log([1000, 4000]), [0, 1])
-    return float(min(few_tokens, often_seen))
-
-
 class Architecture(NamedTuple):
     """The estimator's parameters that fix the network's shape."""
 
     name: str
     n_components: int
     context_size: int
+    ngram_size: int
     history_size: int
     history_decay: float
     hidden_layer_sizes: tuple[int, ...]
@@ -54,13 +49,19 @@ class Architecture(NamedTuple):
         name = check_option("architecture", params["architecture"], _WIDTH)
         automatic = {
             "n_components": round(_WIDTH[name].at(len(counts))),
-            "context_size": 3 if name == "lstm" else round(3 + 7 * fineness(counts)),
+            "ngram_size": 1,
             **fitted,
         }
-        n_components, context_size = (
+        n_components, ngram_size = (
             automatic[key] if is_auto(params[key]) else check_int(key, params[key])
-            for key in ("n_components", "context_size")
+            for key in ("n_components", "ngram_size")
         )
+        if ngram_size > MAX_SIZE:
+            raise ParameterError(
+                f"ngram_size must be at most {MAX_SIZE}, got {ngram_size}. Longer runs "
+                "seldom recur; try ngram_size=8."
+            )
+        context_size = check_int("context_size", params["context_size"])
         sizes = check_layer_sizes("hidden_layer_sizes", params["hidden_layer_sizes"])
         if name == "lstm" and not sizes:
             raise ParameterError(
@@ -69,7 +70,9 @@ class Architecture(NamedTuple):
             )
         history_size = check_int("history_size", params["history_size"])
         decay = check_real("history_decay", params["history_decay"], 0, 1)
-        return cls(name, n_components, context_size, history_size, decay, sizes)
+        return cls(
+            name, n_components, context_size, ngram_size, history_size, decay, sizes
+        )
 
     def context(self, rng: Rng) -> Context:
         """Return a new context of this shape."""
@@ -92,7 +95,7 @@ class Architecture(NamedTuple):
         )
         inputs = 2 * batch_size * (self.context_size + self.history_size)
         output = OutputLoss.n_bytes(n_tokens, self.n_components, k, batch_size)
-        return output + 4 * (inner + inputs)
+        return output + 4 * (inner + inputs) + NGrams.n_bytes(self.ngram_size)
 
     def _dense_sizes(self) -> tuple[int, ...]:
         """Return the widths of a window's layers, from input to output."""

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from sknce._base import atomic_fit
 from sknce._language.architecture import Architecture
 from sknce._language.network import Network
+from sknce._language.ngrams import choose_size
 from sknce._language.normalizer import Normalizer
 from sknce._language.plan import Plan, make_plan
 from sknce._language.predicting import PredictingMixin
@@ -86,9 +87,13 @@ class NCELanguageModel(
         The network. The first reads the last few words and a decayed sum of earlier
         ones. The LSTM reads the whole document; it predicts clearly better, and takes
         several times as long.
-    context_size : int or "auto", default="auto"
+    context_size : int, default=3
         How many of the last words the feed-forward network reads one by one.
-        ``"auto"`` is 3, and up to 10 for much text in few tokens, such as characters.
+    ngram_size : int or "auto", default="auto"
+        Each run of the last 2 to `ngram_size` tokens that recurs in training gets a
+        vector, which adds to the network's output; 1 is none, and 32 the most.
+        ``"auto"`` is 1 for words, and up to 8 for a text in few distinct tokens, such
+        as characters, if long runs help to predict it.
     history_decay : float, default=0.85
         The weight of each word in the feed-forward network's history, relative to the
         word after it; from 0 to 1. With 0 there is no history.
@@ -220,7 +225,8 @@ class NCELanguageModel(
         n_components: int | Auto = "auto",
         *,
         architecture: str = "feedforward",
-        context_size: int | Auto = "auto",
+        context_size: int = 3,
+        ngram_size: int | Auto = "auto",
         history_decay: float = 0.85,
         history_size: int = 16,
         hidden_layer_sizes: Sequence[int] = (384,),
@@ -251,6 +257,7 @@ class NCELanguageModel(
         self.n_components = n_components
         self.architecture = architecture
         self.context_size = context_size
+        self.ngram_size = ngram_size
         self.history_decay = history_decay
         self.history_size = history_size
         self.hidden_layer_sizes = hidden_layer_sizes
@@ -396,7 +403,9 @@ class NCELanguageModel(
         params = self.get_params(deep=False)
         if is_partial:
             params.update(max_iter=1, early_stopping=False)
-        fitted = self._network.context.settings if resumes else {}
+        if not resumes and is_auto(self.ngram_size):
+            params["ngram_size"] = choose_size(text, len(self.tokens_))
+        fitted = self._network.settings if resumes else {}
         architecture = Architecture.resolve(params, self.token_counts_, fitted)
         plan = make_plan(params, architecture, self.token_counts_, text.n_positions)
         check_memory(
@@ -439,7 +448,8 @@ class NCELanguageModel(
         streams = Streams.from_seed(self._rng)
         if resumes:
             wanted = architecture.context(streams.weights).settings
-            require_unchanged(self._network.context.settings, wanted)
+            wanted["ngram_size"] = architecture.ngram_size
+            require_unchanged(self._network.settings, wanted)
             self._network = copy.deepcopy(self._network)
             self._network.grow(self.token_counts_, streams.weights)
         else:

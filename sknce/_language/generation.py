@@ -21,13 +21,16 @@ def generate(
 ) -> list[list[int]]:
     """Return continuations of the one document of `prompt`, as token indices."""
     vectors, end = network.output.weights, prompt.lookup[-1]
-    n_tokens = network.output.n_outcomes
-    start = network.context.extend(vectors, None, prompt.lookup[prompt.ids][None], end)
+    n_tokens, size = network.output.n_outcomes, network.ngrams.size
+    words = prompt.lookup[prompt.ids][None]
+    start = *network.context.extend(vectors, None, words, end), words[:, -size:]
     samples: list[list[int]] = [[] for _ in range(n_samples)]
     for rows in blocks(n_samples, min(512, -(-_PROBABILITIES_AT_ONCE // n_tokens))):
         unfinished = np.arange(rows.start, rows.stop)
-        hidden, state = (each.repeat(len(unfinished), axis=0) for each in start)
+        hidden, state, recent = (each.repeat(len(unfinished), axis=0) for each in start)
         for _ in range(max_tokens):
+            text = Text.of_words(recent, n_tokens, end)
+            hidden = network.ngrams.forward(text, text.ends, hidden)[0]
             drawn = _draw(network.output.log_proba(hidden), temperature, rng)
             goes_on = drawn != end
             unfinished, drawn = unfinished[goes_on], drawn[goes_on]
@@ -38,6 +41,7 @@ def generate(
             hidden, state = network.context.extend(
                 vectors, state[goes_on], drawn[:, None], end
             )
+            recent = np.column_stack([recent[goes_on], drawn])[:, -size:]
     return samples
 
 

@@ -1,12 +1,13 @@
 """The language model's network: from a context to a score for every token."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 import numpy as np
 
 from sknce._language.architecture import Architecture
 from sknce._language.context import Reading
+from sknce._language.ngrams import NGrams
 from sknce._language.normalizer import Normalizer
 from sknce._language.recurrent import Recurrent
 from sknce._language.text import Batch, Positions, Text
@@ -30,6 +31,7 @@ class Network(Stored):
         output=fields.part(
             SampledOutput, n_outcomes="n_outcomes", n_components="width"
         ),
+        ngrams=fields.part(NGrams, width="width"),
         normalizer=fields.part(Normalizer),
     )
 
@@ -37,7 +39,13 @@ class Network(Stored):
         self.context = architecture.context(rng)
         width = architecture.n_components
         self.output = SampledOutput(counts, width, rng, _STARTING_LENGTH / width**0.5)
+        self.ngrams = NGrams(architecture.ngram_size, width)
         self.normalizer = Normalizer()
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """The estimator's parameters that a continued fit cannot change, by name."""
+        return self.context.settings | {"ngram_size": self.ngrams.size}
 
     def grow(self, counts: Counts, rng: Rng) -> None:
         """Add vectors for the tokens at the new end of `counts`."""
@@ -77,7 +85,7 @@ class Network(Stored):
             for rows, batch, hidden in job:
                 result[rows] = function(batch, hidden)
 
-        workers.map(run, self.context.read(self.output.weights, text, positions, reach))
+        workers.map(run, self._read(text, positions, reach))
         return result
 
     def mean_contexts(self, text: Text, workers: Workers) -> Floats:
@@ -92,9 +100,21 @@ class Network(Stored):
                 parts.append((documents, SparseRows.summing(groups).times(hidden)))
             return parts
 
-        jobs = self.context.read(self.output.weights, text, everywhere, None)
+        jobs = self._read(text, everywhere, None)
         means = np.zeros((len(ends), self.output.weights.value.shape[1]), np.float32)
         lengths = np.diff(ends, prepend=-1)
         for documents, sums in chain.from_iterable(workers.map(run, jobs)):
             means[documents] += sums / lengths[documents, None]
         return means
+
+    def _read(
+        self, text: Text, positions: Positions | range, reach: int | None
+    ) -> Iterable[Iterator[Reading]]:
+        """Return the context's jobs, with the n-grams added to what they read."""
+
+        def with_ngrams(job: Iterator[Reading]) -> Iterator[Reading]:
+            for rows, batch, hidden in job:
+                yield rows, batch, self.ngrams.forward(text, batch.positions, hidden)[0]
+
+        jobs = self.context.read(self.output.weights, text, positions, reach)
+        return [with_ngrams(job) for job in jobs]

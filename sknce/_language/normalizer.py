@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sknce._language.keyed import Keys, add_rows, find_rows
 from sknce._nn import Gradients, Parameter, RowGradient, SparseRows
 from sknce._tables.statistics import hash_rows
 from sknce._utils import fields
@@ -34,24 +35,16 @@ class Normalizer(Stored):
         self.keys = np.empty(0, dtype=np.uint64)
         self.offsets = Parameter(np.empty((0, 1)), table=True)
 
-    def add_contexts(self, keys: NDArray[np.uint64]) -> None:
+    def add_contexts(self, keys: Keys) -> None:
         """Give an offset, at first 0, to each of these contexts that has none."""
-        new = np.setdiff1d(keys, self.keys)
-        places = np.searchsorted(self.keys, new)
-        self.keys = np.insert(self.keys, places, new)
-        self.offsets.value = np.insert(self.offsets.value, places, 0, axis=0)
-        self.offsets.square = np.insert(self.offsets.square, places, 0, axis=0)
+        self.keys = add_rows(self.keys, self.offsets, keys)
 
     def forward(self, words: NDArray[np.int32]) -> tuple[Floats, SparseRows | None]:
         """Return log Z after each row of recent words, and the offsets it used."""
         log_z = self.shared.value.repeat(len(words))
         if not len(self.keys):
             return log_z, None
-        keys = hash_rows(words)
-        places = np.searchsorted(self.keys, keys) % len(self.keys)
-        used = SparseRows.picking(
-            places, (self.keys[places] == keys).astype(np.float32)
-        )
+        used = find_rows(self.keys, hash_rows(words)[:, None])
         return log_z + used.times(self.offsets.value)[:, 0], used
 
     def backward(self, used: SparseRows | None, d_log_z: Floats) -> Gradients:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sknce._language.architecture import Architecture, fineness
+from sknce._language.architecture import Architecture
 from sknce._training import Rule, or_auto
 from sknce._utils.validation import is_auto
 from sknce.text.vocabulary import Counts
@@ -21,10 +21,6 @@ class _Recipe(NamedTuple):
     dropout: Rule
     #: The highest automatic alpha. With more, a tiny corpus is not learned at all.
     highest_alpha: float
-    #: A character says so little that the network needs more steps to learn, and
-    #: overfits later. So for characters the batches are this many times smaller. The
-    #: epochs rise, and the dropout falls, by the square root of this.
-    finer: float
     beta2: float
     max_norm: float | None
 
@@ -37,7 +33,6 @@ _RECIPES = {
         alpha_times_steps=Rule({0.08: 100, 0.6: 68, 10: 20}),
         dropout=Rule({0.08: 0.25, 0.6: 0.15, 2: 0.08, 10: 0.005}),
         highest_alpha=0.55,
-        finer=4,
         beta2=0.999,
         max_norm=None,
     ),
@@ -48,7 +43,6 @@ _RECIPES = {
         alpha_times_steps=Rule({0.32: 100, 10: 20}),
         dropout=Rule({0.03: 0.35, 0.32: 0.25, 2: 0.1, 10: 0.005}),
         highest_alpha=0.55,
-        finer=2,
         beta2=0.99,
         max_norm=1.0,
     ),
@@ -88,11 +82,8 @@ def make_plan(
     Regularization follows `counts`, which include earlier calls of `partial_fit`.
     """
     recipe = _RECIPES[architecture.name]
-    finer = recipe.finer ** fineness(counts)
-    batch_size = round(
-        or_auto(params["batch_size"], recipe.batch_size.at(n_positions) / finer)
-    )
-    max_iter = or_auto(params["max_iter"], recipe.max_iter.at(n_positions) * finer**0.5)
+    batch_size = round(or_auto(params["batch_size"], recipe.batch_size.at(n_positions)))
+    max_iter = or_auto(params["max_iter"], recipe.max_iter.at(n_positions))
     batch_size = min(batch_size, n_positions)
     n_seen = int(counts.sum())
     per_weight = n_seen / architecture.n_weights(min(len(counts), _WORDS_THAT_COUNT))
@@ -110,7 +101,7 @@ def make_plan(
         batch_size,
         round(max_iter),
         or_auto(params["alpha"], min(alpha, recipe.highest_alpha)),
-        or_auto(params["dropout"], recipe.dropout.at(per_weight) / finer**0.5),
+        or_auto(params["dropout"], recipe.dropout.at(per_weight)),
         n_held_out if watches else 0,
         k,
         repeats and k >= _FEWEST_POOLED_DRAWS,

@@ -215,6 +215,7 @@ class ScoringMixin(BaseLanguageModel):
             or network is None
             or not isinstance(network.context, Window)
             or len(network.normalizer.keys)
+            or len(network.ngrams.keys)
             or (type(prefix) is list and type(X[0]) is not list)
         ):
             return None

@@ -27,6 +27,8 @@ class Batch(NamedTuple):
     ids: NDArray[np.int32]
     #: The model's index of each token to predict.
     targets: Words
+    #: Where in the text each prediction is.
+    positions: Positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,4 +74,4 @@ class Text:
         )
         recent = indices[indptr[:-1].reshape(len(ids), -1)[:, :context_size]]
         inputs = SparseRows(indptr, indices, weights)
-        return Batch(inputs, recent, ids, self.lookup[ids])
+        return Batch(inputs, recent, ids, self.lookup[ids], positions)

@@ -45,10 +45,12 @@ class LanguageTask(GradientTask):
             self._add_contexts()
         else:
             network.normalizer.drop_contexts()
+        network.ngrams.add_runs(text, self.training)
         super().__init__(
             [
                 *network.output.parameters,
                 *network.context.parameters,
+                *network.ngrams.parameters,
                 *network.normalizer.parameters,
             ],
             n_samples=self.training.n_rows,
@@ -73,11 +75,13 @@ class LanguageTask(GradientTask):
         self, rows: Positions, rng: Rng
     ) -> tuple[float, float, Gradients]:
         """Return the summed loss of these rows' predictions, their count, gradient."""
-        normalizer = self.network.normalizer
+        normalizer, ngrams = self.network.normalizer, self.network.ngrams
         batch, hidden, backward = self.feed.forward(rows, rng)
+        hidden, runs = ngrams.forward(self.text, batch.positions, hidden)
         log_z, used = normalizer.forward(batch.recent)
         result = self.output_loss(hidden, batch.targets, rng, log_partition=log_z)
         gradients = backward(result.d_hidden) + result.gradients
+        gradients += ngrams.backward(runs, result.d_hidden)
         if self.learns_log_partition:
             gradients += normalizer.backward(used, result.d_log_partition)
         return result.loss, len(hidden), gradients

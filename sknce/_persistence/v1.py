@@ -35,7 +35,11 @@ NEW_PARAMETERS: dict[str, State] = {
     # Noises
     "MixtureNoise": {},
     # Text
-    "NCELanguageModel": {"unknown": "share", "architecture": "feedforward"},
+    "NCELanguageModel": {
+        "unknown": "share",
+        "architecture": "feedforward",
+        "ngram_size": 1,
+    },
     "LineCorpus": {},
     "NegativeSamplingEmbedder": {
         "subwords": None,
@@ -111,10 +115,12 @@ def _add_first_settings(fields: State, params: State) -> None:
 
 @_reshapes("LanguageNetwork")
 def _add_window(fields: State, _: State) -> None:
-    """Release 0.1.0 had one kind of context, whose fields were the network's own."""
+    """Release 0.1.0 had no n-grams, and its one context's fields were the network's."""
     names = "context_size", "history", "layers"
     window = {name: fields.pop(name) for name in names}
     fields["context"] = CLASSES["LanguageWindow"].from_state(window)
+    width = fields["output"].weights.value.shape[-1]
+    fields["ngrams"] = CLASSES["LanguageNGrams"](1, width)
 
 
 @_reshapes("NegativeSamplingEmbedder")

@@ -105,6 +105,7 @@ OWN = {
         "context_size": reported(2),
         "history_decay": reported(0.5),
         "history_size": reported(5),
+        "ngram_size": reported(3),
         "normalizer": to("per_context"),
         "unknown": to("token", vocabulary=("w0", "w1", "w2")),
     },

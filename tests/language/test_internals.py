@@ -80,7 +80,7 @@ def test_copies_of_a_document_stay_on_one_side(rng, length):
     ],
 )
 def test_the_whole_gradient_by_finite_differences(rng, name, hidden, pooled):
-    network = Network(Architecture(name, 3, 2, 4, 0.8, hidden), np.ones(4), rng)
+    network = Network(Architecture(name, 3, 2, 3, 4, 0.8, hidden), np.ones(4), rng)
     task = LanguageTask(
         network,
         as_text([[0, 1, 2, 0, 3], [], [1, 1]]),
@@ -96,7 +96,8 @@ def test_the_whole_gradient_by_finite_differences(rng, name, hidden, pooled):
     def result():
         return task.loss_gradient(rows, np.random.default_rng(0))
 
-    assert network.normalizer.offsets in task.optimizer.parameters
+    tables = {network.normalizer.offsets, network.ngrams.vectors}
+    assert tables <= set(task.optimizer.parameters)
     for parameter in task.optimizer.parameters:
         expected = finite_differences(lambda: result()[0], parameter.value, 1e-3)
         assert np.abs(expected).max() > 0.01
@@ -106,10 +107,10 @@ def test_the_whole_gradient_by_finite_differences(rng, name, hidden, pooled):
 @pytest.mark.parametrize(
     ("name", "n_tokens", "expected"),
     [
-        ("feedforward", 10_000, (128, 3, 2048, 5)),
-        ("feedforward", 50, (32, 10, 512, 10)),
-        ("lstm", 10_000, (192, 3, 1408, 8)),
-        ("lstm", 50, (64, 3, 704, 11)),
+        ("feedforward", 10_000, (128, 2048, 5)),
+        ("feedforward", 50, (32, 2048, 5)),
+        ("lstm", 10_000, (192, 1408, 8)),
+        ("lstm", 50, (64, 1408, 8)),
     ],
 )
 def test_the_documented_defaults_for_words_and_characters(name, n_tokens, expected):
@@ -117,5 +118,5 @@ def test_the_documented_defaults_for_words_and_characters(name, n_tokens, expect
     counts = np.full(n_tokens, 10**6 // n_tokens)
     shape = Architecture.resolve(params, counts, {})
     plan = make_plan(params, shape, counts, 10**6)
-    found = shape.n_components, shape.context_size, plan.batch_size, plan.max_iter
+    found = shape.n_components, plan.batch_size, plan.max_iter
     assert found == expected

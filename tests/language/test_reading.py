@@ -13,10 +13,16 @@ from tests.language.test_language_model import TEST, TRAIN, prefixes, quick
 DOCUMENTS = [["w1", "w2"], [], ["w3", "w0"] * 25, ["new", "</s>", "w1"], *TEST[:50]]
 
 
-@pytest.fixture(scope="module", params=["feedforward", "lstm"])
+@pytest.fixture(
+    scope="module",
+    params=[("feedforward", 1), ("feedforward", 4), ("lstm", 3)],
+    ids=str,
+)
 def model(request):
-    layers = {"architecture": request.param, "hidden_layer_sizes": (70, 9)}
-    return quick(**layers, max_vocab_size=11).fit(TRAIN[:200])
+    shape = dict(zip(["architecture", "ngram_size"], request.param, strict=True))
+    return quick(**shape, hidden_layer_sizes=(70, 9), max_vocab_size=11).fit(
+        TRAIN[:200]
+    )
 
 
 def assert_same(found, expected):

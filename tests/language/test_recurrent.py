@@ -61,7 +61,7 @@ def test_an_epoch_reads_each_token_once_with_all_before_it(rng):
     """Only at the start of a lane may training lack the state that scoring has."""
     lengths = [900, 0, 0, 3, *rng.integers(150, size=12)]
     text = as_text([rng.integers(4, size=n) for n in lengths])
-    network = Network(Architecture("lstm", 3, 1, 1, 0, (5, 4)), np.ones(4), rng)
+    network = Network(Architecture("lstm", 3, 1, 1, 1, 0, (5, 4)), np.ones(4), rng)
     for layer in network.context.layers:
         layer.bias.value += 1  # The cells then forget slowly.
     everywhere, expected = range(text.n_positions), np.empty((text.n_positions, 3))
@@ -139,7 +139,7 @@ def test_tiny_corpora_work(corpus, normalizer):
 def test_memory_does_not_grow_with_a_document():
     def peak(n_tokens):
         text = as_text([np.arange(n_tokens) % 4])
-        network = Network(Architecture("lstm", 3, 1, 1, 0, (16,)), np.ones(4), rng)
+        network = Network(Architecture("lstm", 3, 1, 1, 1, 0, (16,)), np.ones(4), rng)
         tracemalloc.start()
         spans = split(text, 0, rng)[0]
         feed = network.context.feed(network.output.weights, text, spans, 256, 0.1)

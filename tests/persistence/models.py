@@ -119,7 +119,9 @@ MODELS = {
         (MIXED,),
     ),
     "language, LSTM": (
-        NCELanguageModel(architecture="lstm", hidden_layer_sizes=(5, 3), **_LANGUAGE),
+        NCELanguageModel(
+            architecture="lstm", ngram_size=3, hidden_layer_sizes=(5, 3), **_LANGUAGE
+        ),
         (TEXT,),
     ),
 }
