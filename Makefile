@@ -42,10 +42,12 @@ test-oldest: ## Test on the oldest declared dependencies
 	PYTHON="$(PYTHON)" bash tools/test_oldest.sh $(ARGS)
 
 sanitize: build $(VENV)/.extra-test ## Test under the address and undefined-behaviour sanitizers
-	bash tools/sanitize.sh "$(abspath $(BIN))/python" $(ARGS)
+	bash tools/sanitize.sh "$(abspath $(BIN))/python" -m pytest --capture=sys $(ARGS)
 
-fuzz: build $(VENV)/.extra-fuzz ## Fuzz the parsers; needs clang
-	$(BIN)/python tools/fuzz/run.py $(ARGS)
+# The tokenizer's harness brings clang's sanitizers, which cannot be mixed with GCC's.
+fuzz: build $(VENV)/.extra-fuzz $(VENV)/.extra-test ## Fuzz the parsers under the sanitizers; needs clang
+	$(BIN)/python tools/fuzz/run.py tokenizer $(ARGS)
+	bash tools/sanitize.sh "$(abspath $(BIN))/python" tools/fuzz/run.py vectors load $(ARGS)
 
 check-neon: build ## Check the NEON build under qemu-user
 	$(BIN)/python tools/check_neon.py
@@ -65,7 +67,7 @@ $(VENV)/.created:
 # `pip install -e .[extra]` would compile everything again for each extra.
 $(VENV)/.extra-%: pyproject.toml $(VENV)/.created
 	$(BIN)/python tools/requirements.py $* > $@.txt
-	$(BIN)/python -m pip install -q --disable-pip-version-check -r $@.txt
+	$(BIN)/python -m pip install -q --disable-pip-version-check --no-compile -r $@.txt
 	@touch $@
 
 $(VENV)/.compiled: setup.py $(KERNELS) | $(VENV)/.extra-build

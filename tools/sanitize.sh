@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Run the tests under AddressSanitizer and UndefinedBehaviorSanitizer (Linux, GCC).
-# Usage: tools/sanitize.sh PYTHON [pytest arguments]
+# Run Python under AddressSanitizer and UndefinedBehaviorSanitizer (Linux, GCC).
+# Usage: tools/sanitize.sh PYTHON [its arguments]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 python=$("$1" -c 'import sys; print(sys.executable)')
@@ -23,4 +23,4 @@ export LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=lib
 export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
 export UBSAN_OPTIONS=print_stacktrace=1
 export PYTHONMALLOC=malloc PYTHONPATH="$PWD"
-exec "$python" -m pytest --capture=sys "$@"
+exec "$python" "$@"
