@@ -47,7 +47,10 @@ from sknce.text.encoding import Corpus, TokenizerParam, encode
 from sknce.text.vocabulary import Token, extend_vocabulary, select_vocabulary
 
 # By the number of epochs.
-_AUTO_LEARNING_RATES = {"skipgram": Rule({1: 0.05, 5: 0.025}), "cbow": Rule({1: 0.05})}
+_AUTO_LEARNING_RATES = {
+    "skipgram": Rule({1: 0.05, 5: 0.04, 20: 0.025}),
+    "cbow": Rule({1: 0.05}),
+}
 _AUTO_EPOCHS = Rule({500_000: 20, 5_000_000: 5})  # By the number of tokens.
 
 
@@ -120,9 +123,9 @@ class NegativeSamplingEmbedder(
         5 for five million or more.
     learning_rate : float or "auto", default="auto"
         The first step size; it falls linearly to 0 over each call of :meth:`fit` or
-        :meth:`partial_fit`. "auto" is 0.05 for CBOW. For skip-gram it is 0.025, and
-        up to 0.05 in a :meth:`fit` of fewer than five epochs. In skip-gram, the
-        commonest tokens take shorter steps.
+        :meth:`partial_fit`. "auto" is 0.05 for CBOW. For skip-gram it is 0.05 for one
+        epoch, 0.04 for five, and 0.025 for 20 or more and for :meth:`partial_fit`. In
+        skip-gram, the commonest tokens take shorter steps.
     early_stopping : bool, default=False
         Whether :meth:`fit` holds out some of the documents, stops when their exact
         :meth:`score` no longer rises, and keeps the best epoch. With a large

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats, Indices
+from sknce._utils.typing import Indices
 from sknce._utils.validation import ParameterError, check_int
 from sknce.text.subwords import find_ngrams
 from sknce.text.vocabulary import Counts, Tokens
@@ -65,16 +65,16 @@ class Subwords(Stored):
             )
         n_words = len(words)
         owners, keys = find_ngrams(words, *lengths)
-        order = np.argsort(keys)
-        owners, keys = owners[order], keys[order]
-        del order
-        starts = np.flatnonzero(np.diff(keys, prepend=~keys[:1]))
+        owners = owners[np.argsort(keys)]
+        keys.sort()
+        starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
+        keys, edges = keys[starts], np.append(starts, len(keys))
+        edges = edges.astype(np.int32 if edges[-1] < 2**31 else np.int64)
         occurs = csr_array(
-            (np.ones(len(keys), np.float32), owners, np.append(starts, len(keys))),
+            (np.ones(len(owners), np.float32), owners, edges),
             shape=(len(starts), n_words),
         )
         occurs.sum_duplicates()
-        keys = keys[starts]
         if len(keys) > limit:
             kept = np.sort(np.argsort(-(occurs @ counts), kind="stable")[:limit])
             keys, occurs = keys[kept], occurs[kept]
@@ -86,15 +86,11 @@ class Subwords(Stored):
             np.concatenate([marks, sets]), return_index=True, return_inverse=True
         )
         rows = np.argsort(np.argsort(first))[which[n_words:]].astype(np.int32)
-        own = np.arange(n_words, dtype=np.int32)
-        uses = occurs.tocoo()
-        weights = _means(
-            np.concatenate([own, uses.col]),
-            np.concatenate([own, rows[uses.row]]),
-            np.concatenate([np.ones(n_words, np.float32), uses.data]),
-            shape=(n_words, len(first)),
-        )
-        return cls(*lengths, keys, rows), weights
+        # Each n-gram counts for its row, and each word once for its own.
+        counts_for = _count(np.arange(len(rows)), rows, (len(rows), len(first)))
+        own = np.arange(n_words)
+        uses = (counts_for.T @ occurs).T + _count(own, own, (n_words, len(first)))
+        return cls(*lengths, keys, rows), _means(uses.tocsr())
 
     def find(self, keys: NDArray[np.uint64]) -> Indices:
         """Return the row of each n-gram, or -1."""
@@ -107,18 +103,21 @@ class Subwords(Stored):
         """Return the matrix that turns the table into the vectors of unseen words."""
         owners, keys = find_ngrams(words, self.shortest, self.longest)
         rows = self.find(keys)
-        owners, rows = owners[rows >= 0], rows[rows >= 0]
-        ones = np.ones(len(rows), np.float32)
-        return _means(owners, rows, ones, shape=(len(words), len(self.table)))
+        shape = len(words), len(self.table)
+        return _means(_count(owners[rows >= 0], rows[rows >= 0], shape))
 
     def _check_state(self, check: fields.Check) -> None:
         is_inside = self.rows.max(initial=0) < len(self.table)
         check.require(is_inside, "rows", "indices of the table")
 
 
-def _means(
-    words: Indices, rows: Indices, counts: Floats, shape: tuple[int, int]
-) -> csr_array:
-    """Return the matrix that averages each word's rows, each `counts` times."""
-    totals = np.bincount(words, counts).astype(np.float32)
-    return csr_array((counts / totals[words], (words, rows)), shape=shape)
+def _count(rows: Indices, columns: Indices, shape: tuple[int, int]) -> csr_array:
+    """Return the matrix of how often each pair of a row and a column is given."""
+    places = rows.astype(np.int32), columns.astype(np.int32)
+    return csr_array((np.ones(len(rows), np.float32), places), shape=shape)
+
+
+def _means(counts: csr_array) -> csr_array:
+    """Scale each row of `counts` to add up to 1, in place."""
+    counts.data /= np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
+    return counts

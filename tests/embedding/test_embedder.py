@@ -270,7 +270,12 @@ def test_k_changes_neither_the_hold_out_nor_the_order(rng, monkeypatch):
 
 @pytest.mark.parametrize(
     ("model", "max_iter", "rate"),
-    [("skipgram", 5, 0.025), ("skipgram", 1, 0.05), ("cbow", 5, 0.05)],
+    [
+        ("skipgram", 20, 0.025),
+        ("skipgram", 5, 0.04),
+        ("skipgram", 1, 0.05),
+        ("cbow", 5, 0.05),
+    ],
 )
 def test_default_learning_rate_follows_the_model(rng, model, max_iter, rate):
     X, default = topics(rng, 50), embedder(model=model, max_iter=max_iter)
