@@ -34,7 +34,11 @@ def to_strips(matrix):
     memory = np.empty(matrix.size + STRIP, dtype=np.float32)
     start = -memory.ctypes.data // 4 % STRIP
     strips = memory[start : start + matrix.size].reshape(-1, n_rows, STRIP)
-    strips[...] = matrix.reshape(n_rows, -1, STRIP).transpose(1, 0, 2)
+    if matrix.flags.c_contiguous:  # NumPy copies whole items much faster than floats.
+        item = np.dtype((np.void, 4 * STRIP))
+        strips.view(item)[..., 0] = matrix.astype(np.float32, copy=False).view(item).T
+    else:
+        strips[...] = matrix.reshape(n_rows, -1, STRIP).transpose(1, 0, 2)
     return strips
 
 

@@ -100,11 +100,12 @@ class AdamW:
 
 
 def _dense_norm(terms: dict[Parameter, list[Any]]) -> float:
-    """Replace each dense parameter's terms by their sum; return the sums' length."""
+    """Add each dense parameter's terms into its first; return the sums' length."""
     total = 0.0
     for parameter, parts in terms.items():
         if not parameter.is_table:
-            parts[:] = [sum(parts[1:], parts[0])]
+            while len(parts) > 1:
+                parts[0] += parts.pop()
             total += float(np.vdot(parts[0], parts[0]))
     return math.sqrt(total)
 
