@@ -12,6 +12,9 @@ _DATE = re.compile(
     rf"|\b{_MONTH}\W+\d|\d\W+{_MONTH}\b",
     re.IGNORECASE,
 )
+# A spreadsheet may save a date as its number of days since 1900: here, 1927 to 2119.
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|fecha)(?![a-z]))|[a-z]Date$")
+_SERIAL_DATES = 10_000, 80_000
 _ID_NAME = re.compile(r"(?i:^id$|[ _]id$)|[a-z]I[Dd]$")
 
 
@@ -66,6 +69,8 @@ def _why_unusable(values: pd.Series, may_number_rows: bool) -> str | None:
             return "dates or times"
         is_unique = values.nunique() > len(values) / 2
         return "text that hardly repeats" if is_unique else None
+    if _DATE_NAME.search(values.name) and values.between(*_SERIAL_DATES).all():
+        return "dates or times"
     if len(values) < 3 or not values.is_unique or (values % 1 != 0).any():
         return None
     counts_up = values.iloc[0] in (0, 1) and (values.diff().iloc[1:] == 1).all()

@@ -60,6 +60,10 @@ def test_forms_of_one_table(tmp_path, content):
         ("\n".join(f"{x},{i * i or 'userId'}" for i, x in enumerate(LINES)), "ids"),
         ("\n".join(f"{x},1/2/2024" for x in LINES), "dates or times"),
         (
+            "\n".join(f"{x},{45292 + i if i else 'Date'}" for i, x in enumerate(LINES)),
+            "dates or times",
+        ),
+        (
             "\n".join(f"z{i},{x}" for i, x in enumerate(LINES)) + "\nTotal,1,1",
             "totals: row 6",
         ),
