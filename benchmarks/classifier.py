@@ -3,13 +3,11 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import peak_megabytes, report, run
+from _common import in_new_process, peak_megabytes, report, run
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.linear_model import LogisticRegression
@@ -108,8 +106,7 @@ def fit_many_classes(n_classes: int, n_rows: int = 1_000_000) -> float:
 
 def scale(data: Path) -> None:
     """A million sparse rows, each size in a process of its own."""
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        few, many = pool.map(fit_many_classes, (1000, 100_000))
+    few, many = (in_new_process(fit_many_classes, n) for n in (1000, 100_000))
     report("time per row, 100,000 classes over 1,000", many / few)
 
 

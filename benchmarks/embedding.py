@@ -8,13 +8,11 @@ import shutil
 import tempfile
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import peak_megabytes, report, run, status_megabytes, timed
+from _common import in_new_process, peak_megabytes, report, run, status_megabytes, timed
 from _word_quality import WORK, enwiki, word_quality
 from _wordnet import wordnet_quality
 from sklearn.frozen import FrozenEstimator
@@ -78,8 +76,8 @@ def validation(data: Path) -> None:
 def quality(data: Path) -> None:
     """The mean of three seeds, against gensim's kept vectors."""
     for model in ("skipgram", "cbow"):
-        fits = [kept_vectors(data, library, model) for library in ("gensim", "sknce")]
-        fits += [fit_ours(enwiki(data), model=model, random_state=i) for i in (1, 2)]
+        fits = [kept_vectors(data, "gensim", model)]
+        fits += [fit_ours(enwiki(data), model=model, random_state=i) for i in range(3)]
         peer, *ours = (word_quality(x.tokens_, x.embeddings_, data) for x in fits)
         for name, value in peer.items():
             seeds = [each[name] for each in ours]
@@ -117,7 +115,7 @@ def threads(data: Path) -> None:
         )
 
 
-def measure_fit(path: Path, params: dict[str, Any]) -> dict[str, float]:
+def measure_fit(path: Path, **params: Any) -> dict[str, float]:
     done, unmapped = threading.Event(), []
 
     def watch() -> None:
@@ -137,13 +135,8 @@ def measure_fit(path: Path, params: dict[str, Any]) -> dict[str, float]:
     }
 
 
-def measure_in_new_process(path: Path, **params: Any) -> dict[str, float]:
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(measure_fit, path, params).result()
-
-
 def memory(data: Path) -> None:
-    figures = measure_in_new_process(enwiki(data))
+    figures = in_new_process(measure_fit, enwiki(data))
     with enwiki(data).open(encoding="utf-8") as file:
         tokens = 4 * sum(len(line.split()) for line in file) / 1e6
     peak, matrices = figures["peak MB"], figures["MB in the two matrices"]
@@ -159,8 +152,8 @@ def copies(data: Path) -> None:
             for _ in range(10):
                 with enwiki(data).open("rb") as source:
                     shutil.copyfileobj(source, file)
-        one = measure_in_new_process(enwiki(data), cache_dir=folder)
-        ten = measure_in_new_process(path, min_count=50, cache_dir=folder)
+        one = in_new_process(measure_fit, enwiki(data), cache_dir=folder)
+        ten = in_new_process(measure_fit, path, min_count=50, cache_dir=folder)
     for name in ("seconds", "CPU seconds", "peak MB, mapped pages aside"):
         note = f"{ten[name]:.1f} against {one[name]:.1f}"
         report(f"{name}: ten copies against one", ten[name] / one[name], note)
@@ -188,7 +181,7 @@ def purchases(data: Path) -> None:
 
     peers = [fit_gensim(train, min_count=1) for _ in range(3)]
     report("gensim, defaults: % hits", np.mean([hit_rate(x, x, test) for x in peers]))
-    seeds = [ours(train, test, random_state=seed) for seed in range(3)]
+    seeds = [ours(train, test, max_iter="auto", random_state=seed) for seed in range(3)]
     report("sknce, defaults: % hits", np.mean(seeds), str(np.round(seeds, 1)))
     grid = ParameterGrid(
         {

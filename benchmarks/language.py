@@ -172,11 +172,16 @@ def lstm_pytorch(data: Path) -> None:
 
     torch.set_num_threads(2)
     train, valid, words = read_with_words(data, "ptb")
-    ours = lstm_epoch(train, valid, words)
-    peer, theirs = epoch_time(lambda X: _lstm_torch.train_one_epoch(X, words), train)
-    note = f"perplexity {_lstm_torch.perplexity(*peer, valid):.1f}"
-    report("PyTorch, microseconds a token", theirs, note)
-    report("times as fast", theirs / ours)
+    train, valid, ratios = first_words(train, 200_000), first_words(valid, 10_000), []
+    for _ in range(3):  # In turn, since the machine's speed drifts.
+        ours = lstm_epoch(train, valid, words)
+        peer, theirs = epoch_time(
+            lambda X: _lstm_torch.train_one_epoch(X, words), train
+        )
+        note = f"perplexity {_lstm_torch.perplexity(*peer, valid):.1f}"
+        report("PyTorch, microseconds a token", theirs, note)
+        ratios.append(theirs / ours)
+    report("times as fast, the median", np.median(ratios), str(np.round(ratios, 2)))
 
 
 def lstm_softmax(data: Path) -> None:

@@ -1,21 +1,17 @@
 """Subwords beside gensim's FastText, and Phrases beside gensim's, on one thread.
 
-Needs gensim, and Linux for the peak memory. Each fit runs in a new process.
+Needs gensim, and Linux for the peak memory. Each fit runs in a new process. Use an
+environment without pandas, since scikit-learn imports it where it is installed.
 """
 
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import peak_megabytes, report, run
+from _common import in_new_process, peak_megabytes, report, run
 from _word_quality import enwiki, rating_correlation, unpacked
-
-ENGLISH_BYTES = 12_000_000  # Two million tokens.
-RUSSIAN_BYTES = 2_400_000  # 220,000 tokens.
 
 
 def fit_ours(path: Path, **params: Any) -> Callable[[str], np.ndarray]:
@@ -52,41 +48,26 @@ def compare(data: Path, path: Path, sets: list[str], model: str = "skipgram") ->
         "gensim": (fit_gensim, {}),
     }
     for name, (fit, params) in fits.items():
-        with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-            job = pool.submit(measure, fit, path, ratings, model=model, **params)
-            for figure, value in job.result().items():
-                report(f"{name}: {figure}", value)
+        figures = in_new_process(measure, fit, path, ratings, model=model, **params)
+        for figure, value in figures.items():
+            report(f"{name}: {figure}", value)
 
 
 def russian(data: Path) -> None:
     compare(data, unpacked(data, "ru_prose.txt"), ["ru_hj", "ru_simlex"])
 
 
-def prefix(path: Path, n_bytes: int) -> Path:
-    """Write the whole lines within the first `n_bytes` of a file."""
-    with path.open("rb") as file:
-        text = file.read(n_bytes).rpartition(b"\n")[0]
-    short = path.with_suffix(".prefix.txt")
-    short.write_bytes(text + b"\n")
-    return short
-
-
-def quick(data: Path) -> None:
-    path = prefix(unpacked(data, "ru_prose.txt"), RUSSIAN_BYTES)
-    compare(data, path, ["ru_hj", "ru_simlex"])
-
-
 def english(data: Path) -> None:
-    compare(data, prefix(enwiki(data), ENGLISH_BYTES), ["rare_words", "men"])
+    compare(data, enwiki(data), ["rare_words", "men"])
 
 
 def phrases(data: Path) -> None:
-    """Find the phrases of the English prefix, and then join them in one pass."""
+    """Find the phrases of the English corpus, and then join them in one pass."""
     from gensim.models.phrases import Phrases as PeerPhrases
 
     from sknce.text import LineCorpus, Phrases
 
-    path = prefix(enwiki(data), ENGLISH_BYTES)
+    path = enwiki(data)
 
     def documents() -> Any:
         with path.open(encoding="utf-8") as file:
@@ -118,4 +99,4 @@ def phrases(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, {part.__name__: part for part in (quick, russian, english, phrases)})
+    run(__doc__, {part.__name__: part for part in (russian, english, phrases)})

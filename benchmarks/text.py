@@ -4,12 +4,10 @@ import pickle
 import shutil
 import tempfile
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from _common import peak_megabytes, report, run, timed
+from _common import in_new_process, peak_megabytes, report, run, timed
 from sklearn.model_selection import KFold
 
 from sknce._embedding.word2vec import read_word2vec, write_word2vec
@@ -42,10 +40,7 @@ def encoding(data):
             shutil.copyfileobj(source, target)
         cases = {"file": None, "file, to cache_dir": folder, "from cache_dir": folder}
         for name, cache_dir in cases.items():
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                seconds, added, n_tokens = pool.submit(
-                    measure, path, cache_dir
-                ).result()
+            seconds, added, n_tokens = in_new_process(measure, path, cache_dir)
             report(f"{name}: seconds", seconds, f"{n_tokens:,} tokens")
             report(f"{name}: added peak MB", added)
         lines = list(LineCorpus(path))
