@@ -44,9 +44,10 @@ test-oldest: ## Test on the oldest declared dependencies
 sanitize: build $(VENV)/.extra-test ## Test under the address and undefined-behaviour sanitizers
 	bash tools/sanitize.sh "$(abspath $(BIN))/python" -m pytest --capture=sys $(ARGS)
 
-# The tokenizer's harness brings clang's sanitizers, which cannot be mixed with GCC's.
+# The tokenizer's harness has clang's sanitizers. The other two run a second time under
+# GCC's, where they cannot be guided by coverage.
 fuzz: build $(VENV)/.extra-fuzz $(VENV)/.extra-test ## Fuzz the parsers under the sanitizers; needs clang
-	$(BIN)/python tools/fuzz/run.py tokenizer $(ARGS)
+	$(BIN)/python tools/fuzz/run.py $(ARGS)
 	bash tools/sanitize.sh "$(abspath $(BIN))/python" tools/fuzz/run.py vectors load $(ARGS)
 
 check-neon: build ## Check the NEON build under qemu-user

@@ -373,7 +373,7 @@ default="auto"
 
     def _share_columns(self, energy: BaseEnergy) -> None:
         """Give the energy the number and the names of the columns."""
-        n_fitted = getattr(energy, "n_features_in_", self.n_features_in_)
+        n_fitted: Any = getattr(energy, "n_features_in_", self.n_features_in_)
         check_n_columns(n_fitted, self.n_features_in_)
         energy.n_features_in_ = self.n_features_in_
         if hasattr(self, "feature_names_in_"):

@@ -120,7 +120,8 @@ def _add_window(fields: State, _: State) -> None:
     window = {name: fields.pop(name) for name in names}
     fields["context"] = CLASSES["LanguageWindow"].from_state(window)
     width = fields["output"].weights.value.shape[-1]
-    fields["ngrams"] = CLASSES["LanguageNGrams"](1, width)
+    make_ngrams: Callable[..., Stored] = CLASSES["LanguageNGrams"]
+    fields["ngrams"] = make_ngrams(size=1, width=width)
 
 
 @_reshapes("NegativeSamplingEmbedder")

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import betaln, log_ndtr, ndtr, ndtri, stdtr, stdtrit
 
 from sknce._utils.typing import Floats
@@ -48,7 +47,7 @@ def log_normal_mass(a: Floats, b: Floats) -> Floats:
         return below_b + np.log(-np.expm1(np.fmin(log_ndtr(a) - below_b, 0)))
 
 
-def standardize(x: Floats, location: ArrayLike, scale: ArrayLike) -> Floats:
+def standardize(x: Floats, location: Floats | float, scale: Floats | float) -> Floats:
     """Return standardized values that stay finite when they are squared."""
     with np.errstate(over="ignore"):
         return np.clip((x - location) / scale, -_OUT_OF_REACH, _OUT_OF_REACH)

@@ -2,8 +2,9 @@
 
     python tools/fuzz/run.py [--seconds 600] [tokenizer] [vectors] [load]
 
-Needs Linux, clang, atheris, and kernels built in place. The harnesses run on a copy
-of the package in build/fuzz, where a failing input is left as <harness>/crash-*.
+Needs Linux, clang with its run-time libraries (on Debian, libclang-rt-dev), atheris,
+and kernels built in place. The harnesses run on a copy of the package in build/fuzz,
+where a failing input is left as <harness>/crash-*.
 """
 
 import argparse
