@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.preprocessing import PolynomialFeatures
 
 from sknce import NCEDensityEstimator
+from sknce.energy import ExponentialFamily
 from sknce.noise import MixtureNoise, UniformNoise
 from sknce.noise.mixture import sizes
 
@@ -65,9 +67,10 @@ def test_one_wild_cell_costs_the_clean_rows_little(size, warp, code, rng):
 def test_a_parametric_model_can_still_be_fitted_to_a_wild_row(rng):
     X = rng.normal(size=(400, 2))
     X[3, 0] = 999999
-    model = NCEDensityEstimator("gaussian", noise="gaussian", random_state=0).fit(X)
-    truth = stats.norm(X.mean(axis=0), X.std(axis=0)).logpdf(X).sum(axis=1).mean()
-    assert model.score(X) == pytest.approx(truth, abs=1)
+    energy = ExponentialFamily(PolynomialFeatures())
+    model = NCEDensityEstimator(energy, noise="gaussian", random_state=0).fit(X)
+    truth = stats.norm.logpdf(X[4:]).sum(axis=1).mean()
+    assert model.score(X[4:]) == pytest.approx(truth, abs=0.1)
 
 
 def test_a_wild_cell_does_not_stretch_the_uniform_noise(rng):
