@@ -30,10 +30,10 @@ def join_instance(
 ) -> Stored:
     """Return the instance that had these groups in some format, if it is sound."""
     name, parameters = cls._schema.name, _parameter_names(cls)
-    if unknown := groups["params"].keys() - parameters:
-        raise Damaged(f"{name} has no parameter {min(unknown)[:80]!r}")
     fields, attributes = dict(groups["state"]), groups["extras"] | groups["params"]
     migrate(name, fields, attributes, version)
+    if unknown := (groups["params"].keys() & attributes.keys()) - set(parameters):
+        raise Damaged(f"{name} has no parameter {min(unknown)[:80]!r}")
     # Today's default could change the model, so it never stands in for a parameter.
     if missing := parameters - attributes.keys():
         raise Damaged(f"the parameter {name}.{min(missing)} should be present")

@@ -1,27 +1,22 @@
 """All that is known about format 1, which release 0.1.0 wrote.
 
 Format 1 stored every attribute under its Python name, in archives and in pickles alike.
-The three tables at the top say how today's classes differ from those of 0.1.0. They are
-keyed by stored name. Moving or renaming a class or an attribute needs no entry.
+In the hooks here, a field has the name of that attribute, less any leading underscore.
 """
 
-import sys
 from collections.abc import Callable
-from copy import deepcopy
-from functools import cache
+from functools import partial
 from importlib import import_module
-from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec
 from types import SimpleNamespace
 
 import numpy as np
 
+from sknce._persistence.steps import Step, build, record_class, register_paths
 from sknce._training import describe_params
-from sknce._utils.fields import of
-from sknce._utils.stored import CLASSES, MIGRATIONS, Schema, State, Stored
+from sknce._utils.stored import CLASSES, MIGRATIONS, State, Stored
 
-#: Parameters that 0.1.0 lacked, each with the value that reproduces its behaviour.
-NEW_PARAMETERS: dict[str, State] = {
+STEP = Step()
+STEP.new_parameters |= {
     "NCEDensityEstimator": {
         "memory": None,
         "column_types": "auto",
@@ -29,71 +24,41 @@ NEW_PARAMETERS: dict[str, State] = {
         "novelty": False,
         "partition_tol": "auto",
     },
-    # Energies
     "CustomEnergy": {"vjp": None},
     "ExponentialFamily": {"l1": 0.0},
-    # Noises
-    "MixtureNoise": {},
-    # Text
     "NCELanguageModel": {
         "unknown": "share",
         "architecture": "feedforward",
         "ngram_size": 1,
     },
-    "LineCorpus": {},
     "NegativeSamplingEmbedder": {
         "subwords": None,
         "max_subwords": 2_000_000,
         "unknown": "drop",
         "init": None,
     },
-    # Tables
-    "InfoNCEEncoder": {},
-    "NCEClassifier": {},
 }
-
-#: Fields that 0.1.0 lacked, each with its value in a fitted instance of that release.
-#: BinarySpace and SphereSpace were pickled with no state, so nothing migrates them.
-NEW_FIELDS: dict[str, State] = {
+STEP.new_fields |= {
     "MLPEnergy": {"ceiling": 3.0},
     "NetworkInputs": {"linear_clip": 1e3, "white_clip": 8.0},
     "StudentCover": {"degrees": np.array([1.0, 8.0])},
     "BinaryCover": {"rates": np.array([0.02, 0.1, 0.25, 0.5])},
-    # Noises
     "HeavyTail": {"degrees": 3},
-    # Text
     "NCELanguageModel": {"hold_out_seed": 0},
     "NegativeSamplingEmbedder": {"subwords": None},
-    # Tables
     "InfoNCEEncoder": {"n_candidates": 128},
     "ClassifierNetwork": {"input_size": 2.0},
 }
 
-_Hook = Callable[[State, State], None]
 
-#: For a class whose state has another form now, the function that converts it.
-HOOKS: dict[str, _Hook] = {}
-
-
-def _reshapes(name: str) -> Callable[[_Hook], _Hook]:
-    """Register ``hook(fields, params)``, which edits a fitted instance's fields.
-
-    It runs after the tables above are applied. A field has the name that its attribute
-    had in 0.1.0, less any leading underscore. Parts are already today's objects; a part
-    whose class no longer exists is a plain record of its fields, for the hook to
-    replace. The fields themselves are only checked afterwards.
-    """
-    return lambda hook: HOOKS.setdefault(name, hook)
-
-
-@_reshapes("NCEDensityEstimator")
+@STEP.reshapes("NCEDensityEstimator")
 def _add_started_with(fields: State, params: State) -> None:
     """Release 0.1.0 did not record the settings that a warm start keeps."""
     names = getattr(fields.get("energy_"), "kept_by_warm_start", ())
     fields["started_with"] = describe_params(SimpleNamespace(**params), names)
 
 
-@_reshapes("ColumnScaler")
+@STEP.reshapes("ColumnScaler")
 def _add_open_bounds(fields: State, _: State) -> None:
     """Release 0.1.0 did not pull in wild values, and kept no extremes.
 
@@ -106,25 +71,25 @@ def _add_open_bounds(fields: State, _: State) -> None:
     fields.update(low=-high, high=high, extremes=(used.repeat(4), values.ravel()))
 
 
-@_reshapes("NCELanguageModel")
+@STEP.reshapes("NCELanguageModel")
 def _add_first_settings(fields: State, params: State) -> None:
     """Release 0.1.0 did not record the settings that only a first fit follows."""
     names = "tokenizer", "min_count", "max_vocab_size", "vocabulary", "random_state"
     fields["started_with"] = describe_params(SimpleNamespace(**params), names)
 
 
-@_reshapes("LanguageNetwork")
+@STEP.reshapes("LanguageNetwork")
 def _add_window(fields: State, _: State) -> None:
     """Release 0.1.0 had no n-grams, and its one context's fields were the network's."""
     names = "context_size", "history", "layers"
     window = {name: fields.pop(name) for name in names}
-    fields["context"] = CLASSES["LanguageWindow"].from_state(window)
+    fields["context"] = build("LanguageWindow", window, 2)
     width = fields["output"].weights.value.shape[-1]
     make_ngrams: Callable[..., Stored] = CLASSES["LanguageNGrams"]
     fields["ngrams"] = make_ngrams(size=1, width=width)
 
 
-@_reshapes("NegativeSamplingEmbedder")
+@STEP.reshapes("NegativeSamplingEmbedder")
 def _complete_embedder(fields: State, _: State) -> None:
     """Release 0.1.0 recorded neither left-out nor untrained tokens."""
     fields["has_vector_"] = np.ones(np.shape(fields.get("tokens_", ())), bool)
@@ -133,7 +98,7 @@ def _complete_embedder(fields: State, _: State) -> None:
         fields["left_out"] = CLASSES["LeftOut"]()
 
 
-@_reshapes("LineCorpus")
+@STEP.reshapes("LineCorpus")
 def _list_paths(fields: State, attributes: State) -> None:
     """Release 0.1.0 read one file, and did not record its content."""
     fields.update(paths=(attributes.pop("path"),), taken_from=None)
@@ -254,59 +219,19 @@ def _migrate(name: str | None, fields: State, attributes: State) -> None:
             fields[key.removeprefix("_")] = value
         elif key not in ("vocabulary_", "_scan"):  # These are derived.
             attributes[key] = value
-    if name not in _RELEASED:
-        return
-    attributes.update(deepcopy(NEW_PARAMETERS.get(name, {})) | attributes)
-    if fields or not known:
-        fields.update(deepcopy(NEW_FIELDS.get(name, {})))
-        if name in HOOKS:
-            HOOKS[name](fields, attributes)
+    if name in _RELEASED:
+        STEP(name, fields, attributes)
 
 
 def find_class(name: str) -> type[Stored] | None:
     """Return the class for a stored name of format 1, or None for an unknown name."""
-    if name not in _RELEASED:
-        return None
-    return CLASSES.get(name) or _record_class(name)
+    return (CLASSES.get(name) or record_class(name)) if name in _RELEASED else None
 
 
-@cache
-def _record_class(name: str) -> type[Stored]:
-    """Return a stand-in for a class that no longer exists, with unchecked fields."""
-    keys = [key.removeprefix("_") for key in _RELEASED[name][1].split()]
-    unchecked: State = dict.fromkeys(keys, of(object))
-    schema = Schema(None, **unchecked)
-    cls = type(name, (Stored,), {"_schema": schema})
-    schema.name = name  # Set afterwards, so that the stand-in is not registered.
-    return cls
-
-
-def _register_old_paths() -> None:
-    """Let pickle find each class of 0.1.0 at the path that it had then."""
-    paths = {path: name for name, (path, _) in _RELEASED.items()}
-    modules: dict[str, dict[str, str | None]] = {}
-    for path in [*paths, *_RELEASED_NAMES]:
-        module, _, attribute = f"sknce.{path}".rpartition(".")
-        modules.setdefault(module, {})[attribute] = paths.get(path)
-    for module, names in modules.items():
-        try:
-            import_module(module)
-        except ModuleNotFoundError:
-            sys.modules[module] = module_from_spec(ModuleSpec(module, None))
-        vars(sys.modules[module])["__getattr__"] = _finder(module, names)
-
-
-def _finder(module: str, names: dict[str, str | None]) -> Callable[[str], object]:
-    """Return a module's ``__getattr__``, which Python asks for names that it lacks."""
-
-    def find(attribute: str) -> object:
-        if attribute not in names:
-            raise AttributeError(f"module {module!r} has no attribute {attribute!r}")
-        name = names[attribute]
-        return find_class(name) if name else getattr(import_module("sknce"), attribute)
-
-    return find
+def _public(path: str) -> object:
+    return getattr(import_module("sknce"), path.rpartition(".")[2])
 
 
 MIGRATIONS[1] = _migrate
-_register_old_paths()
+register_paths({path: partial(find_class, x) for x, (path, _) in _RELEASED.items()})
+register_paths({path: partial(_public, path) for path in _RELEASED_NAMES})

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from sknce._persistence import v1
+from sknce._persistence import v1, v2
 from sknce._persistence.archive import ARRAY_KINDS
 from sknce._persistence.generators import describe_generator, restore_generator
 from sknce._persistence.instances import GROUPS, join_instance, split_instance
@@ -214,7 +214,7 @@ class Decoder:
             case {"generator": description}:
                 return restore_generator(self.decode(description))
             case {"class": str(name)}:
-                cls = v1.find_class(name) if self.version == 1 else CLASSES.get(name)
+                cls = _FINDERS.get(self.version, CLASSES.get)(name)
                 if cls is None or cls._schema.pickle_only:
                     raise Damaged(f"it names the unknown class {name[:80]!r}")
                 groups = {key: self._values(entry.get(key, {})) for key in GROUPS}
@@ -227,6 +227,7 @@ class Decoder:
         return {name: self.decode(value) for name, value in values.items()}
 
 
+_FINDERS = {1: v1.find_class, 2: v2.find_class}
 # NumPy 1 has no strings of variable width, and reads them as objects.
 _STRINGS = "T" if hasattr(np.dtypes, "StringDType") else "O"
 _SCALARS = {np.dtype(code).name: np.dtype(code).type for code in "?bBhHiIqQefd"}

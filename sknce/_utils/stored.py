@@ -17,12 +17,14 @@ from sknce._utils.release import __version__
 State = dict[str, Any]
 
 #: Raise this, and add a migration, when a released schema or constructor changes.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 #: The step from each older format to the next, which sknce._persistence supplies. It
 #: gets a stored name, the fields and the other attributes, and edits those in place.
 MIGRATIONS: dict[int, Callable[[str | None, State, State], None]] = {}
 #: The stored classes, by stored name.
 CLASSES: dict[str, type["Stored"]] = {}
+#: Stand-ins for the classes that only older formats have, likewise.
+RETIRED: dict[str, type["Stored"]] = {}
 
 # The key under which a pickled state holds its format version and its fields.
 _PICKLED = "_sknce_fields"
@@ -161,9 +163,9 @@ def blank(cls: str | type[Stored]) -> Stored:
     Pickles name this function, so it must stay in this module.
     """
     if isinstance(cls, str):
-        if cls not in CLASSES:
+        if cls not in CLASSES and cls not in RETIRED:
             raise ValueError(f"sknce {__version__} has no {cls}. Upgrade sknce.")
-        cls = CLASSES[cls]
+        cls = CLASSES.get(cls) or RETIRED[cls]
     return cls.__new__(cls)
 
 

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
 import sknce
-from sknce._persistence import v1
+from sknce._persistence import steps, v1
 from sknce._utils import fields, stored
 from sknce._utils.stored import CLASSES, Schema, Stored
 from sknce.noise import GaussianNoise, UnigramNoise
@@ -57,25 +57,31 @@ def test_a_new_parameter_takes_the_value_of_the_release_and_not_its_default(
         self.exponent, self.smoothing = exponent, smoothing
 
     monkeypatch.setattr(UnigramNoise, "__init__", init)
-    monkeypatch.setitem(v1.NEW_PARAMETERS, "UnigramNoise", {"smoothing": 0.0})
+    monkeypatch.setitem(v1.STEP.new_parameters, "UnigramNoise", {"smoothing": 0.0})
     assert open_file(name).noise_.get_params()["smoothing"] == 0
+
+
+@pytest.mark.parametrize("name", OLD_FILES)
+def test_a_dropped_parameter_locks_no_file_out(name, monkeypatch):
+    monkeypatch.setattr(UnigramNoise, "__init__", lambda self: None)
+    monkeypatch.setitem(v1.STEP.dropped_parameters, "UnigramNoise", ["exponent"])
+    assert not hasattr(open_file(name).noise_, "exponent")
 
 
 @pytest.mark.parametrize("name", OLD_FILES)
 def test_a_hook_replaces_a_class_that_is_gone(name, monkeypatch):
     expected, cls = results(open_file(name), "rows labels"), CLASSES["SampledOutput"]
-    hook, seen = v1.HOOKS.get("ClassifierNetwork", lambda *_: None), []
+    hooks, seen = v1.STEP.hooks["ClassifierNetwork"], []
 
     def replace_output(state, params):
         seen.append(type(state["output"]))
         state["output"] = cls.from_state(vars(state["output"]))
-        hook(state, params)
 
     monkeypatch.delitem(CLASSES, "SampledOutput")
     monkeypatch.delattr(inspect.getmodule(cls), cls.__name__)
-    monkeypatch.setitem(v1.HOOKS, "ClassifierNetwork", replace_output)
+    monkeypatch.setitem(v1.STEP.hooks, "ClassifierNetwork", [replace_output, *hooks])
     assert_equal(results(open_file(name), "rows labels"), expected)
-    assert seen == [v1._record_class("SampledOutput")]
+    assert seen == [steps.record_class("SampledOutput")]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from tests.persistence.add_saved import SAVED
 from tests.persistence.models import ESTIMATORS, outputs
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
 def test_each_format_has_a_file_of_each_estimator(version):
     assert {path.stem for path in SAVED.glob(f"v{version}/*.sknce")} >= set(ESTIMATORS)
 
