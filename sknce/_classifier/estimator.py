@@ -33,9 +33,9 @@ from sknce._training import (
     Workers,
     describe_params,
     or_auto,
+    require_same_params,
     require_unchanged,
     run_epochs,
-    warn_if_changed,
 )
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
@@ -133,8 +133,8 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         The number of epochs run; each call of `partial_fit` adds one.
     loss_curve_ : list of float
         The mean training loss of each epoch. It is not comparable across objectives.
-    validation_scores_ : list of float
-        The held-out log-likelihood after each epoch. It is ``[]`` without
+    validation_scores_ : list of float or None
+        The held-out log-likelihood after each epoch. It is None without
         `early_stopping`.
     n_features_in_ : int
         The number of columns seen in `fit`.
@@ -289,7 +289,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         counts = np.bincount(targets, weights, len(self.classes_))
         if not resume:
             self.loss_curve_: list[float] = []
-            self.validation_scores_: list[float] = []
+            self.validation_scores_: list[float] | None = None
         self._rng = copy.deepcopy(self._rng) if resume else make_rng(self.random_state)
         self.class_count_ = self.class_count_ + counts if resume else counts
         examples, streams = self._prepare(Examples(X, targets, weights), resume)
@@ -474,7 +474,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         if not resume:
             self._started_with = describe_params(self, ["alpha"])
         elif is_auto(self.alpha):  # Only a first fit can tune the decay.
-            warn_if_changed(self, getattr(self, "_started_with", {}))
+            require_same_params(self, getattr(self, "_started_with", {}))
         self.alpha_: float = or_auto(self.alpha, self.alpha_ if resume else BASE_ALPHA)
         # The noise counts a class without rows as 1. Small weights are scaled up, so
         # that such a class never outweighs one that has rows.

@@ -142,8 +142,8 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         The number of epochs run.
     loss_curve_ : list of float
         The mean training loss of each epoch. It is not comparable across `k`.
-    validation_scores_ : list of float
-        The score of the held-out pairs after each epoch. It is ``[]`` if no pairs are
+    validation_scores_ : list of float or None
+        The score of the held-out pairs after each epoch. It is None if no pairs are
         held out.
     n_features_in_ : int
         The number of columns seen in `fit`.

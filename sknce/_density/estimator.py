@@ -22,7 +22,7 @@ from sknce._training import (
     Streams,
     Workers,
     describe_params,
-    warn_if_changed,
+    require_same_params,
 )
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
@@ -128,7 +128,7 @@ default="auto"
         With a fixed `random_state`, a search over `k` then fits it once for each fold.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted energy. A network keeps its noise too,
-        and its sample space, and warns if a parameter of those has changed.
+        and its sample space, and raises if a parameter of those has changed.
     random_state : int, RandomState, Generator or None, default=None
         The seed of the fit.
     n_jobs : int, default=None
@@ -368,7 +368,7 @@ default="auto"
                 "Use warm_start=False after changing the energy."
             )
         self._table(X)  # Raises unless X has the columns of the last fit.
-        warn_if_changed(self, self._started_with)
+        require_same_params(self, self._started_with)
         return self.energy_
 
     def _share_columns(self, energy: BaseEnergy) -> None:

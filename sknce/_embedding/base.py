@@ -48,7 +48,7 @@ class BaseEmbedder(BaseTextNCE):
         has_vector_=fields.array(np.bool_, "n_outcomes"),
         subwords=fields.part(Subwords, width="width").or_none().at("_subwords"),
         log_partition_=fields.NUMBER.optional(),
-        validation_scores_=fields.CURVE.optional(),
+        validation_scores_=fields.CURVE.optional().or_none(),
         started_with=fields.of(dict).optional().at("_started_with"),
         **{name: field.optional() for name, field in _TRAINED_FIELDS.items()},
     )

@@ -33,9 +33,9 @@ from sknce._training import (
     Workers,
     describe_params,
     or_auto,
+    require_same_params,
     require_unchanged,
     run_epochs,
-    warn_if_changed,
 )
 from sknce._utils.files import PathLike
 from sknce._utils.stored import Schema, State
@@ -174,8 +174,8 @@ class NegativeSamplingEmbedder(
         The learned log Z. Only with ``objective="binary"``.
     loss_curve_ : list of float
         The mean training loss of each epoch, for a pair (skip-gram) or a token (CBOW).
-    validation_scores_ : list of float
-        The held-out score after each epoch; empty without `early_stopping`.
+    validation_scores_ : list of float or None
+        The held-out score after each epoch; None without `early_stopping`.
     n_iter_ : int
         The number of epochs of the last :meth:`fit`, and of :meth:`partial_fit` since.
 
@@ -364,7 +364,7 @@ class NegativeSamplingEmbedder(
             return {}
         fitted = {"n_components": self._n_features_out}
         require_unchanged(fitted, {"n_components": self.n_components})
-        warn_if_changed(self._starting_params(), getattr(self, "_started_with", {}))
+        require_same_params(self._starting_params(), getattr(self, "_started_with", {}))
         return dict(vars(self))
 
     def _starting_params(self) -> SimpleNamespace:

@@ -26,9 +26,9 @@ from sknce._training import (
     Streams,
     Workers,
     describe_params,
+    require_same_params,
     require_unchanged,
     run_epochs,
-    warn_if_changed,
 )
 from sknce._utils import fields
 from sknce._utils.files import PathLike
@@ -56,7 +56,7 @@ _AUTOMATIC = (
     "dropout",
     "early_stopping",
 )
-# A continued fit keeps the words and the random streams that these gave the first.
+# A continued fit keeps the words that these gave the first, and its generator.
 _USED_AT_START = (
     "tokenizer",
     "min_count",
@@ -187,9 +187,9 @@ class NCELanguageModel(
     loss_curve_ : list of float
         The mean training loss of each epoch. It does not compare across `k`, `noise`
         or `objective`; `score` does.
-    validation_scores_ : list of float
+    validation_scores_ : list of float or None
         The held-out log-likelihood after each epoch that watched it, with all unknown
-        words as ``"<unk>"``.
+        words as ``"<unk>"``. None if nothing was held out.
     n_iter_ : int
         The number of epochs of the last `fit`, and of `partial_fit` since.
 
@@ -392,10 +392,15 @@ class NCELanguageModel(
         self._check_params()
         objective = make_objective(self.objective)
         resumes = (is_partial or self.warm_start) and hasattr(self, "tokens_")
+        seed = describe_params(self, ["random_state"])
         if resumes:
-            warn_if_changed(self, self._started_with)
-        else:
-            self._started_with: dict[str, str] = describe_params(self, _USED_AT_START)
+            require_same_params(self, self._started_with | seed)
+        # A continued fit goes on with its generator, unless it is given a new seed.
+        is_same_seed = resumes and seed.items() <= self._started_with.items()
+        self._rng: Rng = (
+            copy.deepcopy(self._rng) if is_same_seed else make_rng(self.random_state)
+        )
+        self._started_with: dict[str, str] = describe_params(self, _USED_AT_START)
         corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
         text = self._fit_vocabulary(corpus, resumes, adds_counts=is_partial)
         self.noise_ = fit_discrete_noise(self.noise, self.token_counts_, self.tokens_)
@@ -417,7 +422,7 @@ class NCELanguageModel(
         streams = self._start(architecture, resumes)
         if not (resumes and is_partial):
             self.loss_curve_: list[float] = []
-            self.validation_scores_: list[float] = []
+            self.validation_scores_: list[float] | None = None
         self._train(text, objective, plan, streams)
         return text
 
@@ -442,9 +447,6 @@ class NCELanguageModel(
 
     def _start(self, architecture: Architecture, resumes: bool) -> Streams:
         """Make a new network or a copy of the fitted one; return this fit's streams."""
-        self._rng: Rng = (
-            copy.deepcopy(self._rng) if resumes else make_rng(self.random_state)
-        )
         streams = Streams.from_seed(self._rng)
         if resumes:
             wanted = architecture.context(streams.weights).settings
@@ -495,7 +497,7 @@ class NCELanguageModel(
                 network.normalizer.shared.value[0] = task.mean_log_partition()
         self.log_partition_ = float(network.normalizer.shared.value[0])
         self.loss_curve_ = self.loss_curve_ + history.loss_curve
-        self.validation_scores_ = self.validation_scores_ + history.validation_scores
+        self.validation_scores_ = history.validation_scores or self.validation_scores_
         self.n_iter_ = len(self.loss_curve_)
 
     def _check_state(self, check: fields.Check) -> None:

@@ -14,8 +14,8 @@ from sknce._training.streams import Streams
 from sknce._training.threads import Workers, blocks, checkpoint
 from sknce._training.warm_start import (
     describe_params,
+    require_same_params,
     require_unchanged,
-    warn_if_changed,
 )
 
 __all__ = [
@@ -34,8 +34,8 @@ __all__ = [
     "group_examples",
     "hold_out",
     "or_auto",
+    "require_same_params",
     "require_unchanged",
     "run_epochs",
     "some_rows",
-    "warn_if_changed",
 ]

@@ -116,7 +116,8 @@ class History:
     """The mean training loss, and any held-out score, of each epoch."""
 
     loss_curve: list[float] = field(default_factory=list)
-    validation_scores: list[float] = field(default_factory=list)
+    #: None if nothing was held out.
+    validation_scores: list[float] | None = None
 
     @property
     def n_iter(self) -> int:
@@ -145,7 +146,8 @@ def run_epochs(
     The rate rises over the first `warmup` share of all steps, and falls linearly
     from `learning_rate` to the share `final_rate` of it.
     """
-    history = History()
+    scores: list[float] = []
+    history = History([], None if stopping is None else scores)
     total = max(1, max_iter * task.n_steps)
     n_done = 0
     first_loss = None
@@ -172,8 +174,8 @@ def run_epochs(
             history.loss_curve.append(epoch_loss / epoch_count if epoch_count else 0.0)
             status = f"loss {history.loss_curve[-1]:.4f}"
             if stopping is not None:
-                history.validation_scores.append(stopping.observe())
-                status += f", held-out {history.validation_scores[-1]:.4f}"
+                scores.append(stopping.observe())
+                status += f", held-out {scores[-1]:.4f}"
             bar.set_postfix_str(status, refresh=False)
             if stopping is not None and stopping.n_stale >= stopping.n_iter_no_change:
                 break

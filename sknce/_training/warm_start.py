@@ -1,9 +1,8 @@
-"""Reporting the changes of parameters that a continued fit cannot follow."""
+"""Refusing the changes of parameters that a continued fit cannot follow."""
 
 import inspect
 import re
-import warnings
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from functools import partial
 from numbers import Number
 from os import PathLike
@@ -14,36 +13,30 @@ import joblib
 import numpy as np
 from sklearn.base import BaseEstimator
 
-_FIX = "Set it back, or call fit with warm_start=False."
-
 
 def require_unchanged(
-    fitted: Mapping[str, object], wanted: Mapping[str, object]
+    fitted: Mapping[str, object],
+    wanted: Mapping[str, object],
+    show: Callable[[object], str] = repr,
 ) -> None:
     """Raise if a setting that shaped the fitted model now has another value."""
     for name, value in wanted.items():
         if value != fitted.get(name):
             raise ValueError(
-                f"Cannot continue the fit with {name}={value!r}, because the fitted "
-                f"model has {name}={fitted.get(name)!r}. {_FIX}"
+                f"Cannot continue the fit with {name}={show(value)}, because the "
+                f"fitted model has {name}={show(fitted.get(name))}. Set it back, or "
+                "call fit with warm_start=False."
             )
 
 
-def describe_params(estimator: BaseEstimator, names: Iterable[str]) -> dict[str, str]:
-    """Return the named parameters as text, which a fit stores for `warn_if_changed`."""
+def describe_params(estimator: object, names: Iterable[str]) -> dict[str, str]:
+    """Return the named parameters as text, for a first fit to store."""
     return {name: _describe(getattr(estimator, name)) for name in names}
 
 
-def warn_if_changed(estimator: BaseEstimator, started_with: Mapping[str, str]) -> None:
-    """Warn of each change to a parameter that only the first fit looks at."""
-    for name, now in describe_params(estimator, started_with).items():
-        if now != started_with[name]:
-            warnings.warn(
-                f"{name}={now} does not take effect in full, because the fit continues "
-                f"from a model that was started with {name}={started_with[name]}. "
-                + _FIX,
-                stacklevel=4,
-            )
+def require_same_params(estimator: object, started_with: Mapping[str, str]) -> None:
+    """Raise unless the parameters are still as `describe_params` gave them."""
+    require_unchanged(started_with, describe_params(estimator, started_with), str)
 
 
 def _describe(value: object) -> str:

@@ -33,7 +33,6 @@ def nothing_is_left_behind(tmp_path, monkeypatch):
 @every_case
 @pytest.mark.parametrize("n_jobs", [None, 2])
 @pytest.mark.parametrize("warm_start", [False, True])
-@pytest.mark.filterwarnings("ignore:random_state=1 does not take effect")
 def test_ctrl_c_leaves_the_earlier_fit(case, n_jobs, warm_start):
     fitted = case.fitted()
     expected, curve = case.output(fitted), list(fitted.loss_curve_)

@@ -1,11 +1,10 @@
-"""Under warm_start, a change to any parameter takes effect or is reported.
+"""Under warm_start, a change to any parameter takes effect or is refused.
 
 A new parameter fails here until it has a line in `SHARED` or in `OWN`.
 """
 
 import copy
 import re
-import warnings
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -156,9 +155,7 @@ def start(case_name, given):
     if "skip_short" in estimator.get_params():
         estimator.set_params(skip_short=True)
     refit(case_name, estimator.set_params(**dict(given)))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*warm_start")
-        return estimator, refit(case_name, copy.deepcopy(estimator))
+    return estimator, refit(case_name, copy.deepcopy(estimator))
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -178,13 +175,10 @@ def test_a_change_takes_effect_or_is_reported(case_name, name):
         fitted, unchanged = start(case_name, change.given)
         assert fitted.get_params()[name] != change.value
         estimator = copy.deepcopy(fitted).set_params(**{name: change.value})
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            try:
-                result, reports = refit(case_name, estimator), []
-            except ValueError as error:
-                result, reports = unchanged, [str(error)]
-        reports += [str(each.message) for each in caught]
+        try:
+            result, report = refit(case_name, estimator), ""
+        except ValueError as error:
+            result, report = unchanged, str(error)
         fix = "skip_short=True" if name == "skip_short" else "warm_start"
-        is_reported = any(re.search(rf"\b{name}\b", x) and fix in x for x in reports)
-        assert is_reported or (result != unchanged and not change.must_report), reports
+        is_reported = re.search(rf"\b{name}\b", report) and fix in report
+        assert is_reported or (result != unchanged and not change.must_report), report

@@ -231,7 +231,9 @@ def test_copies_are_held_out_together(pairs, container):
 def test_k_changes_neither_the_start_nor_the_held_out_pairs(pairs):
     first, second = (small(pairs, k=k, learning_rate=1e-9).fit(X, Y) for k in (3, 99))
     assert_allclose(first.transform(X), second.transform(X), atol=1e-5)
-    assert_allclose(first.validation_scores_, second.validation_scores_, atol=1e-5)
+    assert first.validation_scores_ == pytest.approx(
+        second.validation_scores_, abs=1e-5
+    )
 
 
 def test_warm_start_goes_on_and_a_failed_refit_loses_nothing():

@@ -20,9 +20,9 @@ from sknce._training import (
     group_copies,
     hold_out,
     or_auto,
+    require_same_params,
     require_unchanged,
     some_rows,
-    warn_if_changed,
 )
 from sknce.noise import UnigramNoise
 
@@ -121,8 +121,8 @@ class Plain:
     ids=lambda value: type(value).__name__,
 )
 @pytest.mark.filterwarnings("error")
-def test_a_changed_parameter_warns_and_an_equal_one_does_not(old, new):
+def test_a_changed_parameter_raises_and_an_equal_one_does_not(old, new):
     started_with = describe_params(FunctionTransformer(old), ["func"])
-    warn_if_changed(FunctionTransformer(copy.deepcopy(old)), started_with)
-    with pytest.warns(UserWarning, match="func=.* does not take effect"):
-        warn_if_changed(FunctionTransformer(new), started_with)
+    require_same_params(FunctionTransformer(copy.deepcopy(old)), started_with)
+    with pytest.raises(ValueError, match="Cannot continue the fit with func="):
+        require_same_params(FunctionTransformer(new), started_with)

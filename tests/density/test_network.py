@@ -257,6 +257,6 @@ def test_too_few_effective_draws_make_the_score_nan(model, monkeypatch):
 def test_a_warm_start_reports_a_new_noise_that_it_cannot_use():
     model = small(noise="gaussian", max_iter=1, early_stopping=False, warm_start=True)
     noise = model.fit(TRAIN[:100]).noise_
-    with pytest.warns(UserWarning, match="noise='uniform' does not take effect"):
+    with pytest.raises(ValueError, match=r"Cannot continue .* noise=.uniform"):
         model.set_params(noise="uniform").fit(TRAIN[:100])
     assert model.noise_ is noise

@@ -97,7 +97,7 @@ def test_neighbours_share_a_topic(level, rng, model, window):
     fitted = embedder(13, model=model, window=window).fit(topics(rng))
     assert finds_topics(fitted)
     assert fitted.n_iter_ == len(fitted.loss_curve_) == 5
-    assert fitted.validation_scores_ == []
+    assert fitted.validation_scores_ is None
     assert fitted.loss_curve_[-1] < fitted.loss_curve_[0]
     for matrix in (fitted.embeddings_, fitted.context_embeddings_):
         assert (matrix.shape, matrix.dtype) == ((40, 13), np.float32)
@@ -248,9 +248,9 @@ def test_warm_start_carries_vectors_over_by_token(rng):
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 @pytest.mark.parametrize("change", [{"model": "cbow"}, {"tokenizer": list}])
-def test_continued_fit_reports_a_change_it_cannot_follow(method, change):
+def test_continued_fit_refuses_a_change_it_cannot_follow(method, change):
     model = embedder(warm_start=True).fit(["a b c"]).set_params(**change)
-    with pytest.warns(UserWarning, match=f"{next(iter(change))}=.*started with"):
+    with pytest.raises(ValueError, match=f"Cannot continue .* {next(iter(change))}="):
         getattr(model, method)(["a b c"])
 
 

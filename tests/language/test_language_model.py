@@ -244,7 +244,7 @@ def test_warm_start_continues():
     ids=str,
 )
 def test_a_warm_start_refuses_another_shape(model, change):
-    with pytest.raises(ValueError, match=f"Cannot continue the fit with {min(change)}"):
+    with pytest.raises(ValueError, match=f"Cannot continue .* {min(change)}"):
         copy.copy(model).set_params(warm_start=True, **change).fit(TRAIN[:9])
 
 
@@ -255,12 +255,11 @@ def test_a_warm_start_refuses_another_shape(model, change):
         {"min_count": 50},
         {"max_vocab_size": 3},
         {"vocabulary": ["w1"]},
-        {"random_state": 1},
     ],
     ids=str,
 )
-def test_a_warm_start_warns_of_what_it_cannot_follow(model, change):
-    with pytest.warns(UserWarning, match=f"{min(change)}=.* does not take effect"):
+def test_a_warm_start_refuses_what_it_cannot_follow(model, change):
+    with pytest.raises(ValueError, match=f"Cannot continue .* {min(change)}="):
         copy.copy(model).set_params(**change).partial_fit(TRAIN[:9])
 
 
@@ -277,7 +276,7 @@ def test_k_changes_only_the_draws():
     one, other = (
         small(objective="softmax", max_iter=1, k=k).fit(TRAIN) for k in (1, 9)
     )
-    assert one.validation_scores_ == other.validation_scores_ != []
+    assert one.validation_scores_ == other.validation_scores_ is not None
 
 
 @pytest.mark.parametrize("normalizer", ["global", "per_context"])

@@ -220,7 +220,7 @@ def test_auto_is_the_tilted_noise_for_a_noise_without_conditionals(rng):
     for noise, kind in [("gaussian", AutoregressiveEnergy), (stats.norm(), MLPEnergy)]:
         assert type(NCEDensityEstimator(noise=noise, **params).fit(X).energy_) is kind
     model = NCEDensityEstimator(noise="gaussian", warm_start=True, **params).fit(X)
-    with pytest.warns(UserWarning, match="noise=.*does not take effect"):
+    with pytest.raises(ValueError, match="Cannot continue the fit with noise="):
         model.set_params(noise=stats.norm()).fit(X)
     with pytest.raises(ValueError, match="or else energy='mlp'"):
         quick(noise=stats.norm()).fit(X)

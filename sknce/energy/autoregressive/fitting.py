@@ -118,9 +118,10 @@ def _judge(
     def mean(curves: list[list[float]]) -> Floats:
         return np.mean([x + x[-1:] * (n_iter - len(x)) for x in curves], axis=0)
 
+    scores = [x.validation_scores for x in histories if x.validation_scores]
     history = History(
         mean([each.loss_curve for each in histories]).tolist(),
-        (mean([each.validation_scores for each in histories]) - mean_log_q).tolist(),
+        (mean(scores) - mean_log_q).tolist() if scores else None,
     )
     return Trained(ensemble, history, mean_log_z, mean_log_p - mean_log_q)
 
