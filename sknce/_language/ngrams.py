@@ -11,8 +11,8 @@ from sknce._language.keyed import Keys, add_rows, find_rows
 from sknce._language.spans import Spans
 from sknce._language.text import Batch, Positions, Text, Words
 from sknce._nn import Gradients, Parameter, RowGradient, SparseRows
-from sknce._tables.statistics import hash_rows
 from sknce._utils import fields
+from sknce._utils.hashing import hash_rows
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Indices
 

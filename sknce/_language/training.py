@@ -9,8 +9,8 @@ from sknce._language.plan import Plan
 from sknce._language.spans import split
 from sknce._language.text import Batch, Positions, Text
 from sknce._nn import Gradients, GradientTask, OutputLoss
-from sknce._tables.statistics import hash_rows
 from sknce._training import Streams, Workers, blocks, some_rows
+from sknce._utils.hashing import hash_rows
 from sknce._utils.typing import Floats, Rng
 
 _CALIBRATION_CONTEXTS = 2_000

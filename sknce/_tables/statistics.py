@@ -1,13 +1,12 @@
 """Weighted summaries of a table, from which densities take their scale and shape."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
 from sknce._tables.extremes import Extremes
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats, Indices, Table
+from sknce._utils.typing import Floats, Table
 
 #: Added to the variance of standardized columns, so that no covariance is singular.
 VARIANCE_FLOOR = 1e-6
@@ -85,16 +84,6 @@ def normal_knots(columns: Floats, n_knots: int) -> tuple[Floats, Floats]:
             distinct = distinct + np.array([-1.0, 1.0]) * max(1.0, abs(distinct[0]))
         out[:] = np.quantile(distinct, ndtr(scores))
     return knots, scores
-
-
-def hash_rows(rows: Indices) -> NDArray[np.uint64]:
-    """Return a 64-bit hash of each row. Saved language models hold such hashes."""
-    keys = np.zeros(len(rows), dtype=np.uint64)
-    for column in rows.T:
-        keys += column.astype(np.uint64) + np.uint64(1)
-        keys *= np.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> np.uint64(32)
-    return keys
 
 
 class Whitener(Stored):

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sknce._tables.statistics import hash_rows
 from sknce._training.threads import blocks
+from sknce._utils.hashing import hash_rows
 from sknce._utils.typing import Indices, Mask, Rng, Table
 
 _CELLS_AT_ONCE = 2**19
