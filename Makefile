@@ -50,7 +50,7 @@ fuzz: build $(VENV)/.extra-fuzz $(VENV)/.extra-test ## Fuzz the parsers under th
 	$(BIN)/python tools/fuzz/run.py $(ARGS)
 	bash tools/sanitize.sh "$(abspath $(BIN))/python" tools/fuzz/run.py vectors load $(ARGS)
 
-check-neon: build ## Check the NEON build under qemu-user
+check-neon: build $(VENV)/.extra-test ## Check the NEON build under qemu-user
 	$(BIN)/python tools/check_neon.py
 
 clean: ## Remove all that was built, and the environment
@@ -72,7 +72,7 @@ $(VENV)/.extra-%: pyproject.toml $(VENV)/.created
 	@touch $@
 
 $(VENV)/.compiled: setup.py $(KERNELS) | $(VENV)/.extra-build
-	@echo "Compiling the kernels. The first time takes a minute or two."
+	@echo "Compiling the kernels. The first time takes a minute."
 	$(BIN)/python setup.py -q build_ext --inplace -j $(JOBS) \
 		$(if $(filter setup.py,$?),--force)
 	@touch $@

@@ -13,6 +13,9 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("sknce/_kernels")
+# Holds Cython's support code, such as memoryviews. A copy of that in every module would
+# take most of the time of a build.
+SHARED = "sknce._kernels._cyutility"
 ALSO_IN_FLOAT64 = {"layers", "losses"}
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw"]
@@ -68,7 +71,8 @@ extensions = [
 setup(
     cmdclass={"build_ext": BuildLevels},
     ext_modules=cythonize(
-        extensions,
+        [Extension(SHARED, sources=[]), *extensions],
+        shared_utility_qualified_name=SHARED,
         build_dir="build/cython",
         compiler_directives={
             "language_level": 3,

@@ -6,14 +6,13 @@ from pathlib import Path
 
 
 def requirements(extra: str) -> list[str]:
-    """Return the run-time requirements and those of `extra`."""
+    """Return the requirements of a build, or those of running with `extra`."""
     with Path(__file__).parents[1].joinpath("pyproject.toml").open("rb") as file:
         config = tomllib.load(file)
-    groups = {
-        "build": config["build-system"]["requires"],
-        **config["project"]["optional-dependencies"],
-    }
-    return config["project"]["dependencies"] + groups[extra]
+    if extra == "build":
+        return config["build-system"]["requires"]
+    project = config["project"]
+    return project["dependencies"] + project["optional-dependencies"][extra]
 
 
 if __name__ == "__main__":
