@@ -2,22 +2,10 @@
 
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
+from functools import cache
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that it is found below)
-from threadpoolctl import ThreadpoolController
-
-
-class Library(Protocol):
-    """A library with a pool of threads, as threadpoolctl presents it."""
-
-    @property
-    def num_threads(self) -> int:
-        """The limit that the calling thread sees."""
-
-    def set_num_threads(self, num_threads: int) -> object:
-        """Set the limit."""
+from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
 
 class BlasLimit:
@@ -28,30 +16,27 @@ class BlasLimit:
     which each thread saves and restores for itself.
     """
 
-    def __init__(self, libraries: list[Library] | None = None) -> None:
+    def __init__(self, libraries: list[LibController] | None = None) -> None:
         self._lock = threading.Lock()
         self._libraries = libraries
-        self._is_per_thread: dict[Library, bool] = {}
         #: The thread of each call in progress.
         self._holders: list[int] = []
         #: Limits to restore, by library and thread. None stands for the whole process.
-        self._saved: dict[tuple[Library, int | None], int] = {}
+        self._saved: dict[tuple[LibController, int | None], int] = {}
 
     def acquire(self) -> None:
         """Limit BLAS for the calling thread, until that thread calls `release`."""
         with self._lock:
             if self._libraries is None:
-                self._libraries = _find_libraries()
+                blas = ThreadpoolController().select(user_api="blas")
+                self._libraries = blas.lib_controllers
             thread = threading.get_ident()
             counts = {library: library.num_threads for library in self._libraries}
             for library, count in counts.items():
-                if count == 1:
-                    continue
-                if library not in self._is_per_thread:
-                    self._is_per_thread[library] = _is_per_thread(library, count)
-                owner = thread if self._is_per_thread[library] else None
-                self._saved.setdefault((library, owner), count)
-                _set(library, 1)
+                if count != 1:
+                    owner = thread if _is_per_thread(library) else None
+                    self._saved.setdefault((library, owner), count)
+                    _set(library, 1)
             self._holders.append(thread)
 
     def release(self) -> None:
@@ -83,37 +68,17 @@ class BlasLimit:
                 _set(library, self._saved.pop((library, owner)))
 
 
-def _find_libraries() -> list[Library]:
-    controller = ThreadpoolController()
-    blas = controller.select(user_api="blas").lib_controllers
-    # An OpenMP build of OpenBLAS obeys OpenMP's limit, whatever its own limit is.
-    if any(getattr(each, "threading_layer", None) == "openmp" for each in blas):
-        return controller.select(user_api="openmp").lib_controllers + blas
-    return blas
+@cache
+def _is_per_thread(library: LibController) -> bool:
+    return library.info(debugging_info=True)["thread_limit_scope"] == "current_thread"
 
 
-def _is_per_thread(library: Library, count: int) -> bool:
-    """Set the limit to one in another thread, and see whether this thread notices.
-
-    The answer depends on the build, the platform and the version of threadpoolctl.
-    """
-    try:
-        with ThreadPoolExecutor(1) as other_thread:
-            other_thread.submit(_set, library, 1).result()
-        return library.num_threads != 1
-    except RuntimeError:  # No thread can be started, so no two calls can overlap.
-        return False
-    finally:
-        _set(library, count)
-
-
-def _set(library: Library, count: int) -> None:
-    # threadpoolctl 3.8 lets only the thread that first set OpenBLAS's limit change it,
+def _set(library: LibController, count: int) -> None:
+    # threadpoolctl lets only the thread that first set OpenBLAS's limit change it,
     # until that claim is cleared. Our calls may start and end on any thread.
-    clear_claim = getattr(library, "clear_controlling_thread", lambda force: None)
-    clear_claim(force=True)
+    OpenBLASController.clear_controlling_thread(force=True)
     library.set_num_threads(count)
-    clear_claim(force=True)
+    OpenBLASController.clear_controlling_thread(force=True)
 
 
 BLAS = BlasLimit()

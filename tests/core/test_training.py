@@ -125,6 +125,10 @@ class MockBlas:
     def set_num_threads(self, count):
         self.state.count = count
 
+    def info(self, debugging_info):
+        is_local = isinstance(self.state, threading.local)
+        return {"thread_limit_scope": "current_thread" if is_local else "process"}
+
 
 @pytest.mark.parametrize("first_ends_first", [True, False])
 def test_overlapping_calls_give_each_thread_its_limit_back(first_ends_first):
