@@ -1,7 +1,9 @@
 """Run the README. pytest runs the manual's snippets itself, as doctests."""
 
 import re
-import runpy
+import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -37,12 +39,20 @@ def test_no_snippet_escapes_doctest(page):
     assert not re.search(r"^ +(from \S+ import|import \w+$)", text, re.M)
 
 
-def test_the_jax_snippet_fits_if_jax_is_installed(rng):
-    pytest.importorskip("jax")
-    energy = runpy.run_path(str(ROOT / "doc/snippets/jax_vjp.py"))["custom"]
-    model = sknce.NCEDensityEstimator(energy, noise="gaussian", random_state=0)
-    model.fit(rng.logistic(3.0, 0.5, size=(5000, 1)))
-    assert model.energy_.coef_ == pytest.approx([2, 3], abs=0.2)
+FIT_WITH_JAX = """
+import numpy, sknce
+X = numpy.random.default_rng(0).logistic(3.0, 0.5, size=(5000, 1))
+model = sknce.NCEDensityEstimator(custom, noise="gaussian", random_state=0)
+print(*model.fit(X).energy_.coef_)
+"""
+
+
+@pytest.mark.skipif(not find_spec("jax"), reason="needs JAX")
+def test_the_jax_snippet_fits():
+    """It runs in its own process, because JAX's threads make later forks unsafe."""
+    code = (ROOT / "doc/snippets/jax_vjp.py").read_text() + FIT_WITH_JAX
+    found = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert list(map(float, found.split())) == pytest.approx([2, 3], abs=0.2)
 
 
 def test_reference_lists_every_public_name():
