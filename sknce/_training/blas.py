@@ -5,7 +5,7 @@ import threading
 from functools import cache
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that it is found below)
-from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 
 class BlasLimit:
@@ -76,9 +76,10 @@ def _is_per_thread(library: LibController) -> bool:
 def _set(library: LibController, count: int) -> None:
     # threadpoolctl lets only the thread that first set OpenBLAS's limit change it,
     # until that claim is cleared. Our calls may start and end on any thread.
-    OpenBLASController.clear_controlling_thread(force=True)
+    clear_claim = getattr(library, "clear_controlling_thread", lambda force: None)
+    clear_claim(force=True)
     library.set_num_threads(count)
-    OpenBLASController.clear_controlling_thread(force=True)
+    clear_claim(force=True)
 
 
 BLAS = BlasLimit()
