@@ -31,16 +31,12 @@ def read(tmp_path, content, max_rows=100, max_columns=10):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n", "\n\n,\n"),
-        CLEAN.replace("1234.25", '"1,234.25"'),
         CLEAN.replace("1.5", "\uff11\uff0e\uff15").replace("-2", "\u22122"),
         CLEAN.replace(",", "|"),
-        CLEAN.replace("-2", "(2)"),
-        CLEAN.replace("-2", "2-"),
         CLEAN.encode("utf-8-sig"),
-        CLEAN.replace("1234", "1\xa0234").encode("cp1252"),
         CLEAN.encode("utf-16"),
         SEMICOLONS.replace(".", ","),
-        SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
+        SEMICOLONS.replace(".", ",").replace(";", "\t"),
     ],
 )
 def test_forms_of_one_table(tmp_path, content):
@@ -53,20 +49,10 @@ def test_forms_of_one_table(tmp_path, content):
     ("content", "note"),
     [
         ("Größen\n".encode("cp1252") + CLEAN.encode(), "above the table: row 1"),
-        (CLEAN.replace("0.5", "a,b\n0.5"), "the header again: row 4"),
-        (CLEAN + "\nSource: a survey\n", "remark with no numbers: row 7"),
-        ("\n".join(f"{x},x; y{i}" for i, x in enumerate(LINES)), "hardly repeats"),
-        ("\n".join(f"{i or ''},{x}" for i, x in enumerate(LINES)), "row numbers"),
-        ("\n".join(f"{x},{i * i or 'userId'}" for i, x in enumerate(LINES)), "ids"),
-        ("\n".join(f"{x},1/2/2024" for x in LINES), "dates or times"),
-        (
-            "\n".join(f"{x},{45292 + i if i else 'Date'}" for i, x in enumerate(LINES)),
-            "dates or times",
-        ),
-        (
-            "\n".join(f"z{i},{x}" for i, x in enumerate(LINES)) + "\nTotal,1,1",
-            "totals: row 6",
-        ),
+        (CLEAN.replace("0.5", "a,b\n0.5"), "a remark or totals: row 4"),
+        (CLEAN + "\nSource: a survey\n", "a remark or totals: row 7"),
+        ("Prices\n\n" + SEMICOLONS.replace(".", ","), "above the table: row 1"),
+        (CLEAN + "Total,9\n", "a remark or totals: row 6"),
     ],
 )
 def test_what_is_left_out_is_named(tmp_path, content, note):
@@ -79,20 +65,34 @@ def test_what_is_left_out_is_named(tmp_path, content, note):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_text_and_gaps_are_kept(tmp_path, encoding):
     content = (
-        'kg,town,kg\n,,1\n2,Zürich,NA\n3,"Bern,\nold",4x\n4,Zürich,2\n'
-        '5,ZÜRICH,3\n6,"Bern,\nold",4\n7,Zürich\n'
+        'kg,town,kg\n,,1\n2,Zürich,NA\n3,"Bern,\nold",None\n4,Zürich,2\n'
+        '5,Zürich,3\n6,"Bern,\nold",4\n7,Zürich\n'
     )
     table, notes = read(tmp_path, content.encode(encoding))
     towns = [np.nan, "Zürich", "Bern,\nold", "Zürich", "Zürich", "Bern,\nold", "Zürich"]
     expected = {
         "kg": [np.nan, 2, 3, 4, 5, 6, 7],
         "town": towns,
-        "kg (column 3)": [1, np.nan, np.nan, 2, 3, 4, np.nan],
+        "kg (3)": [1, np.nan, np.nan, 2, 3, 4, np.nan],
     }
     pd.testing.assert_frame_equal(table, pd.DataFrame(expected), check_dtype=False)
-    assert list(table.select_dtypes("number")) == ["kg", "kg (column 3)"]
-    assert "'ZÜRICH' to 'Zürich' in row 6" in notes[0]
-    assert "such as '4x' in row 4" in notes[1]
+    assert list(table.select_dtypes("number")) == ["kg", "kg (3)"]
+    assert not notes
+
+
+def test_dates_and_identifiers_are_left_to_the_estimator(tmp_path):
+    table, _ = read(
+        tmp_path, f",day,id\n0,2024-01-31,{2**60}\n1,2024-02-01,{2**60 + 1}"
+    )
+    assert table.to_dict("list") == {
+        "Unnamed: 0": [0, 1],
+        "day": ["2024-01-31", "2024-02-01"],
+        "id": [2**60, 2**60 + 1],
+    }
+
+
+def test_one_column(tmp_path):
+    assert read(tmp_path, "a\n1.5\n2\n")[0].to_dict("list") == {"a": [1.5, 2]}
 
 
 def test_a_table_of_text_alone(tmp_path):
@@ -117,11 +117,12 @@ def test_no_header_loses_no_row(tmp_path):
         ("a,b\n", "no rows below its header"),
         (b"PK\3\4\0\0\xff", "is a zip file"),
         (b"PAR1\0\0\xff", "not a text file"),
-        (CLEAN.replace(",", "~"), "commas, semicolons, tabs or bars"),
+        ("a\n" + "1\n" * 20 + "4x\n", "'4x' in row 22 under 'a' is not a plain number"),
+        ("a;b\n1.234;0,5\n12;1,5\n", "in '0,5' and '1.234', it is unclear"),
         (CLEAN + "1,2,3\n", "row 6 has more cells than the 2"),
-        (CLEAN + '1,"2\n', "EOF inside string"),
-        ("a;b\n1,234;5\n2,345;6\n", "'1,234' may mark decimals or thousands"),
-        ("a\n1,5\n2,5\n", "row 1 names 1 of the 2 columns"),
+        (CLEAN + '1,"2\n', "unexpected end of data"),
+        ("a;b\n1,234;5\n2,345;6\n", "in '1,234', it is unclear what marks decimals"),
+        ("a\n1,5\n2,5\n", "row 2 has more cells than the 1"),
     ],
 )
 def test_unreadable_tables(tmp_path, content, message):
@@ -134,7 +135,7 @@ def test_part_of_a_large_table_is_used_and_said(tmp_path):
     assert_array_equal(table, np.array(VALUES)[:3, :1])
     assert notes == [
         "Only the first 4 rows were read.",
-        "Only the first 1 usable columns were read.",
+        "Only the first 1 columns were read.",
     ]
 
 
