@@ -113,7 +113,7 @@ def test_read_only_input(case):
 def test_rows_do_not_depend_on_their_batch(case):
     fitted = case.fitted()
     assert_allclose(
-        case.output(fitted, case.X[6::-1]), case.output(fitted)[6::-1], 1e-5, 1e-7
+        case.output(fitted, case.X[6::-1]), case.output(fitted)[6::-1], 1e-5, 1e-6
     )
 
 

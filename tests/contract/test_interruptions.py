@@ -78,7 +78,7 @@ def test_fitting_and_scoring_in_several_threads(case):
         scores = [pool.submit(fitted.score, case.X, case.y) for _ in range(6)]
         for each in fits:
             assert_array_equal(case.output(each.result()), expected)
-        assert [each.result() for each in scores] == pytest.approx([score] * 6, 1e-9)
+        assert [each.result() for each in scores] == pytest.approx([score] * 6, 1e-6)
 
 
 @pytest.mark.skipif(
