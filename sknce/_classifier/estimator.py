@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,9 +23,8 @@ from sknce._classifier.targets import (
 )
 from sknce._classifier.task import ClassifierTask, Examples
 from sknce._nn import MLP, OutputLoss
-from sknce._tables.checking import check_table
 from sknce._tables.labels import check_labels, find_labels
-from sknce._tables.scaling import ColumnScaler
+from sknce._tables.scaling import ColumnScaler, check_rows
 from sknce._training import (
     EarlyStopping,
     Rule,
@@ -40,7 +39,7 @@ from sknce._training import (
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats, Seed, Table
+from sknce._utils.typing import Floats, Labels, Seed, Table
 from sknce._utils.validation import (
     check_int,
     check_layer_sizes,
@@ -51,6 +50,8 @@ from sknce._utils.validation import (
 from sknce.noise import OutcomeNoise
 from sknce.noise.discrete import NOISE_FIELD, fit_discrete_noise
 from sknce.objectives import make_objective
+
+_Scalar = TypeVar("_Scalar", bound=np.generic)
 
 # By the number of rows: small data gets many steps, and large data fast ones.
 _BATCH_SIZE = Rule({32 * 32: 32, 32 * 512: 512})
@@ -169,7 +170,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
             "_network"
         ),
         rng=fields.GENERATOR.at("_rng"),
-        started_with=fields.of(dict).optional().at("_started_with"),
+        started_with=fields.of(dict).at("_started_with"),
     )
 
     def __init__(
@@ -306,7 +307,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         self.n_iter_ = len(self.loss_curve_)
         return self
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any) -> Labels:
         """Return the likeliest class of each row.
 
         Parameters
@@ -321,7 +322,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         """
         return self.predict_top(X, 1)[:, 0]
 
-    def predict_top(self, X: Any, n: int) -> NDArray[Any]:
+    def predict_top(self, X: Any, n: int) -> Labels:
         """Return the `n` likeliest classes of each row, best first.
 
         Rows and classes are taken in blocks, so it needs little memory.
@@ -447,8 +448,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         make_objective(self.objective)
 
     def _check_X(self, X: Any, reset: bool = False) -> Table:
-        dtype: Any = [np.float64, np.float32]
-        return check_table(self, X, reset=reset, dtype=dtype, accept_sparse=True)
+        return check_rows(self, X, reset=reset)
 
     def _declare(self, classes: ArrayLike | None) -> None:
         """Set the classes on the first call to `partial_fit`, and compare later."""
@@ -474,7 +474,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         if not resume:
             self._started_with = describe_params(self, ["alpha"])
         elif is_auto(self.alpha):  # Only a first fit can tune the decay.
-            require_same_params(self, getattr(self, "_started_with", {}))
+            require_same_params(self, self._started_with)
         self.alpha_: float = or_auto(self.alpha, self.alpha_ if resume else BASE_ALPHA)
         # The noise counts a class without rows as 1. Small weights are scaled up, so
         # that such a class never outweighs one that has rows.
@@ -559,8 +559,12 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         return math.fsum(terms * weights) / math.fsum(weights)
 
     def _predict(
-        self, X: Any, width: int, dtype: type, function: Callable[[Floats], ArrayLike]
-    ) -> NDArray[Any]:
+        self,
+        X: Any,
+        width: int,
+        dtype: type[_Scalar],
+        function: Callable[[Floats], ArrayLike],
+    ) -> NDArray[_Scalar]:
         """Return `width` values for each row, as `function` of its hidden vector."""
         X = self._check_X(X)
         check_memory(
@@ -568,7 +572,7 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
             f"A result for {X.shape[0]:,} rows by {width:,} classes",
             "Pass fewer rows at a time, or use predict_top or log_likelihood.",
         )
-        result: NDArray[Any] = np.empty((X.shape[0], width), dtype=dtype)
+        result = np.empty((X.shape[0], width), dtype=dtype)
 
         def fill(hidden: Floats, rows: slice) -> None:
             result[rows] = function(hidden)

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sknce._tables.checking import check_weights
 from sknce._tables.labels import (
@@ -13,12 +13,13 @@ from sknce._tables.labels import (
     find_labels,
     index_labels,
 )
+from sknce._utils.typing import Labels
 from sknce._utils.validation import check_option
 
 
 def check_targets(
-    y: Any, sample_weight: Any, n_rows: int
-) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    y: Any, sample_weight: ArrayLike | None, n_rows: int
+) -> tuple[Labels, NDArray[np.float64]]:
     """Return a class label and a weight for each row."""
     if y is None:
         raise ValueError(
@@ -40,7 +41,7 @@ def check_targets(
     return labels, np.ones(n_rows) if weights is None else weights
 
 
-def find_classes(labels: NDArray[Any], name: str) -> NDArray[Any]:
+def find_classes(labels: Labels, name: str) -> Labels:
     """Return the distinct labels in order, of which there must be two or more."""
     classes = index_labels(labels, name)[0]
     if len(classes) < 2:
@@ -52,7 +53,7 @@ def find_classes(labels: NDArray[Any], name: str) -> NDArray[Any]:
 
 
 def index_classes(
-    labels: NDArray[Any], classes: NDArray[Any], unseen: str, fix: str
+    labels: Labels, classes: Labels, unseen: str, fix: str
 ) -> NDArray[np.int32]:
     """Return each label's index in `classes`, or -1 if `unseen` allows for that."""
     check_option("unseen", unseen, ("warn", "ignore", "raise"))
@@ -74,7 +75,7 @@ def index_classes(
 
 
 def scorable(
-    y: Any, sample_weight: Any, n_rows: int, classes: NDArray[Any], unseen: str
+    y: Any, sample_weight: ArrayLike | None, n_rows: int, classes: Labels, unseen: str
 ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     """Return targets and weights, in which a row of an unseen class has weight 0."""
     labels, weights = check_targets(y, sample_weight, n_rows)

@@ -1,13 +1,13 @@
 """One step of training the classifier."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sknce._classifier.network import ClassifierNetwork
 from sknce._nn import Gradients, GradientTask, OutputLoss
-from sknce._training import group_examples, hold_out
+from sknce._training import Streams, Workers, group_examples, hold_out
 from sknce._utils.typing import Mask, Rng, Table
 
 
@@ -50,9 +50,19 @@ class ClassifierTask(GradientTask):
         examples: Examples,
         *,
         dropout: float,
-        **options: Any,
+        batch_size: int,
+        alpha: float,
+        streams: Streams,
+        workers: Workers,
     ) -> None:
-        super().__init__(network.parameters, n_samples=len(examples.targets), **options)
+        super().__init__(
+            network.parameters,
+            n_samples=len(examples.targets),
+            batch_size=batch_size,
+            alpha=alpha,
+            streams=streams,
+            workers=workers,
+        )
         self.network, self.loss, self.dropout = network, loss, dropout
         self.inputs = network.inputs(examples.X, np.float32)
         self.targets = examples.targets

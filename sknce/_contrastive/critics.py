@@ -170,9 +170,9 @@ class FutureCritic(Stored):
         windows = codes.reshape(len(codes) // self.context_size, -1)
         summary, back_summary = run(self.summary, windows, inner=True)
 
-        def backward(d_summary: Floats, gradients: Gradients) -> None:
+        def backward(d_summary: Floats, gradients: Gradients) -> Floats:
             d_windows = back_summary(d_summary, gradients)
-            back_codes(d_windows.reshape(codes.shape), gradients)
+            return back_codes(d_windows.reshape(codes.shape), gradients)
 
         return summary, backward
 

@@ -17,11 +17,11 @@ from sknce._contrastive.critics import FutureCritic, TowerCritic
 from sknce._contrastive.holdout import MOST_HELD_OUT, Judge, split_pairs
 from sknce._contrastive.pairs import KINDS, Augment, Options, Pairs, kind_of_pairs
 from sknce._contrastive.passes import Training
-from sknce._contrastive.sides import FLOATS, check_side, column_names
+from sknce._contrastive.sides import check_side, column_names
 from sknce._contrastive.task import ContrastTask
-from sknce._tables.checking import check_table, check_weights
+from sknce._tables.checking import check_weights
 from sknce._tables.labels import check_one_per_row
-from sknce._tables.scaling import ColumnScaler
+from sknce._tables.scaling import ColumnScaler, check_rows
 from sknce._training import (
     EarlyStopping,
     Streams,
@@ -34,7 +34,7 @@ from sknce._training import (
 )
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
-from sknce._utils.stored import Schema
+from sknce._utils.stored import Schema, State
 from sknce._utils.typing import Floats, Indices, Seed, Table
 from sknce._utils.validation import (
     ParameterError,
@@ -263,7 +263,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             require_unchanged(self._layout, layout)
         else:
             clear_fitted(self)
-            self._layout: dict[str, Any] = layout
+            self._layout: State = layout
             self._seed = int(streams.hold_out.integers(2**32))
             self._n_candidates = N_CANDIDATES
         tables = self._check_tables(X, y, reset=not resume)
@@ -290,7 +290,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
 
     def fit_transform(
         self, X: Any, y: Any = None, *, groups: ArrayLike | None = None
-    ) -> Any:
+    ) -> Floats:
         """Fit the encoder, and return the vectors of X.
 
         Parameters
@@ -309,7 +309,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         """
         return self.fit(X, y, groups=groups)._encode_X(X, groups)
 
-    def transform(self, X: Any, *, groups: ArrayLike | None = None) -> Any:
+    def transform(self, X: Any, *, groups: ArrayLike | None = None) -> Floats:
         """Return the vector of each row of X.
 
         With ``pairs="future"`` it summarizes that row and those before it, never a
@@ -439,7 +439,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         tags.target_tags.required = tags.target_tags.multi_output = self.pairs == "y"
         return tags
 
-    def _check_params(self) -> dict[str, Any]:
+    def _check_params(self) -> State:
         """Check all parameters, and return those that shape the networks."""
         check_shared_params(self, auto=("max_iter", "early_stopping"))
         check_real("corruption", self.corruption, 0, 1, "left")
@@ -473,7 +473,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         return layout | {name: window[name] for name in KINDS[self.pairs].shaping}
 
     def _check_X(self, X: Any, reset: bool = False) -> Table:
-        return check_table(self, X, reset=reset, dtype=FLOATS, accept_sparse=True)
+        return check_rows(self, X, reset=reset)
 
     def _check_y(self, y: Any, reset: bool = False) -> Table:
         if y is None:

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtri
 from scipy.stats import rankdata
@@ -23,7 +22,7 @@ from sknce._tables.labels import check_labels, check_one_per_row, index_labels
 from sknce._tables.scaling import ColumnScaler, is_mostly_zero
 from sknce._training import EarlyStopping, Streams, Workers, run_epochs
 from sknce._utils.memory import check_memory
-from sknce._utils.typing import Indices, Rng, Seed, Table
+from sknce._utils.typing import Indices, Labels, Rng, Seed, Table
 from sknce._utils.validation import (
     check_flag,
     check_int,
@@ -244,7 +243,7 @@ def _encode_y(y: Any, discrete_y: bool | str) -> Table:
     return sparse.csr_matrix((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
 
 
-def _are_classes(labels: NDArray[Any]) -> bool:
+def _are_classes(labels: Labels) -> bool:
     if labels.dtype.kind not in "iuf":
         return True
     distinct = np.unique(labels)

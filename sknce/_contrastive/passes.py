@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from sknce._nn import MLP, Gradients
+from sknce._nn.dense import Tape
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Rng, Table
 
 #: Takes the gradient by an output, appends the parameters' gradients to the list, and
-#: returns the gradient by the input.
-Backward = Callable[[Floats, Gradients], Any]
+#: returns the gradient by the input, if that is another network's output.
+Backward = Callable[[Floats, Gradients], Floats]
 
 _MIN_SHARD, _MAX_SHARD = 128, 1024
 
@@ -26,9 +27,11 @@ class Pass(Protocol):
         """Return the outputs. `inner` says that X is another network's output."""
 
 
-def predicting(network: MLP, X: Table, *, inner: bool = False) -> tuple[Floats, Any]:
-    """Return the outputs in the precision of X, and no backward pass."""
-    return network.predict(X), None
+def predicting(
+    network: MLP, X: Table, *, inner: bool = False
+) -> tuple[Floats, Backward]:
+    """Return the outputs in the precision of X, and a backward pass that is idle."""
+    return network.predict(X), lambda d_output, gradients: d_output
 
 
 @dataclass
@@ -49,7 +52,7 @@ class Training:
         shards = blocks(n, size)
         rngs = self.rng.spawn(len(shards)) if len(shards) > 1 else [self.rng]
 
-        def forward(i: int) -> tuple[Floats, Any]:
+        def forward(i: int) -> tuple[Floats, Tape]:
             return network.forward(
                 X[shards[i]] if len(shards) > 1 else X,
                 rngs[i],
@@ -61,7 +64,7 @@ class Training:
             *self.workers.map(forward, range(len(shards))), strict=True
         )
 
-        def backward(d_output: Floats, gradients: Gradients) -> Any:
+        def backward(d_output: Floats, gradients: Gradients) -> Floats:
             results = self.workers.map(
                 lambda i: network.backward(
                     tapes[i], d_output[shards[i]], to_input=inner
@@ -69,6 +72,6 @@ class Training:
                 range(len(shards)),
             )
             gradients.extend(term for terms, _ in results for term in terms)
-            return np.vstack([d_input for _, d_input in results]) if inner else None
+            return np.vstack([d_input for _, d_input in results]) if inner else d_output
 
         return np.vstack(outputs), backward

@@ -1,7 +1,7 @@
 """The model behind `mutual_information`, which can fit any log density ratio."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -59,10 +59,10 @@ class _Side:
 
     def __init__(self, scaler: ColumnScaler, widths: Sequence[int], rng: Rng) -> None:
         *hidden, width = widths
-        options: Any = {"sparse_input": scaler.sparse_input, "output_scale": 0.3}
-        self.networks = [MLP((scaler.width, width + 1), rng, **options)]
+        make = partial(MLP, rng=rng, sparse_input=scaler.sparse_input, output_scale=0.3)
+        self.networks = [make((scaler.width, width + 1))]
         if hidden:
-            network = MLP((scaler.width, *hidden, width + 1), rng, **options)
+            network = make((scaler.width, *hidden, width + 1))
             # Random biases spread the ReLUs' bends over the range of the data.
             network.biases[0].value += rng.uniform(-0.5, 0.5, hidden[0])
             self.networks.append(network)
@@ -82,11 +82,12 @@ class _Side:
         squares = vectors * vectors
         output[:, -1] += squares @ self.curvature.value
 
-        def backward(d_output: Floats, gradients: Gradients) -> None:
+        def backward(d_output: Floats, gradients: Gradients) -> Floats:
             d_term = d_output[:, -1]
             gradients.append((self.curvature, d_term @ squares))
             d_output[:, :-1] += vectors * np.outer(d_term, 2 * self.curvature.value)
             for back in ways_back:
                 back(d_output, gradients)
+            return d_output
 
         return output, backward

@@ -6,11 +6,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from sknce._tables.checking import check_table
 from sknce._tables.reading import as_frame
+from sknce._tables.scaling import check_rows
 from sknce._utils.typing import Table
-
-FLOATS: Any = [np.float64, np.float32]
 
 
 def as_columns(values: Any) -> Any:
@@ -25,8 +23,7 @@ def as_columns(values: Any) -> Any:
 
 def check_side(values: Any, name: str) -> Table:
     """Return a checked table, of which a vector is the only column."""
-    table = as_columns(values)
-    return check_table(None, table, dtype=FLOATS, accept_sparse=True, name=name)
+    return check_rows(None, as_columns(values), name=name)
 
 
 def is_categorical(column: Any) -> bool:

@@ -1,8 +1,7 @@
 """The optimizer."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -51,24 +50,26 @@ class AdamW:
 
     def step(self, gradients: Gradients, learning_rate: float, scale: float) -> None:
         """Move the parameters against `scale` times the sum of `gradients`."""
-        terms: dict[Parameter, list[Any]] = {}
+        dense: dict[Parameter, list[Floats]] = {}
+        by_row: dict[Parameter, list[RowGradient]] = {}
         size = 0
         for parameter, term in gradients:
-            terms.setdefault(parameter, []).append(term)
-            size += (term.values if parameter.is_table else term).size
+            if isinstance(term, RowGradient):
+                by_row.setdefault(parameter, []).append(term)
+                size += term.values.size
+            else:
+                dense.setdefault(parameter, []).append(term)
+                size += term.size
         if self.max_norm is not None:
-            scale /= max(1, scale * _dense_norm(terms) / self.max_norm)
-        steps = {each: self._advance(each, learning_rate, scale) for each in terms}
+            scale /= max(1, scale * _norm(dense.values()) / self.max_norm)
+        steps = {x: self._advance(x, learning_rate, scale) for x in [*dense, *by_row]}
         n_parts = self.workers.n_threads if size > _WORTH_THREADS else 1
 
         def update(part: int) -> None:
-            for parameter, step in steps.items():
-                if parameter.is_table:
-                    self._tables[parameter].update(
-                        terms[parameter], step, part, n_parts
-                    )
-                else:
-                    _update_dense(parameter, terms[parameter], step, part, n_parts)
+            for each, terms in dense.items():
+                _update_dense(each, terms, steps[each], part, n_parts)
+            for each, rows in by_row.items():
+                self._tables[each].update(rows, steps[each], part, n_parts)
 
         self.workers.map(update, range(n_parts))
 
@@ -99,14 +100,13 @@ class AdamW:
         }
 
 
-def _dense_norm(terms: dict[Parameter, list[Any]]) -> float:
+def _norm(terms: Iterable[list[Floats]]) -> float:
     """Add each dense parameter's terms into its first; return the sums' length."""
     total = 0.0
-    for parameter, parts in terms.items():
-        if not parameter.is_table:
-            while len(parts) > 1:
-                parts[0] += parts.pop()
-            total += float(np.vdot(parts[0], parts[0]))
+    for parts in terms:
+        while len(parts) > 1:
+            parts[0] += parts.pop()
+        total += float(np.vdot(parts[0], parts[0]))
     return math.sqrt(total)
 
 
@@ -122,7 +122,8 @@ def _update_dense(
     gradient = terms[0].reshape(size)[share].astype(np.float32, copy=len(terms) > 1)
     for term in terms[1:]:
         gradient += term.reshape(size)[share]
-    arrays: list[Any] = [parameter.value, parameter.mean, parameter.square]
+    assert parameter.mean is not None
+    arrays = parameter.value, parameter.mean, parameter.square
     value, mean, square = (array.reshape(size)[share] for array in arrays)
     adamw.update(value, mean, square, np.ascontiguousarray(gradient), step)
 

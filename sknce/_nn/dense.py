@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,13 +11,13 @@ from sknce._kernels import layers
 from sknce._nn.parameters import Gradients, Parameter, RowGradient, SparseRows
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Table
 
 
 class Tape(NamedTuple):
     """What a forward pass leaves for the backward pass."""
 
-    inputs: list[Any]
+    inputs: list[Floats | SparseRows]
     #: For each layer, the derivative of its input by the values it was made from.
     slopes: list[Floats | float | None]
 
@@ -81,16 +81,16 @@ class MLP(Stored):
         """The number of inputs, and whether they are sparse."""
         return len(self.weights[0].value), self.weights[0].is_table
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Table) -> Floats:
         """Return the outputs for dense or CSR input, in the precision of `X`."""
-        values: Any = SparseRows.from_csr(X) if sparse.issparse(X) else X
+        values: Table = SparseRows.from_csr(X) if sparse.issparse(X) else X
         for depth in range(len(self.weights)):
             values, _ = self._layer(depth, values)
         return values
 
     def forward(
         self,
-        X: Any,
+        X: Table,
         rng: np.random.Generator | None = None,
         *,
         dropout: float = 0.0,
@@ -104,7 +104,7 @@ class MLP(Stored):
             X = sparse.csr_matrix(X)
         elif sparse.issparse(X) and not self.weights[0].is_table:
             X = X.toarray()
-        values: Any = SparseRows.from_csr(X) if sparse.issparse(X) else X
+        values: Table = SparseRows.from_csr(X) if sparse.issparse(X) else X
         slopes: Floats | float | None = None
         if input_dropout:
             entries = values.weights[None] if sparse.issparse(X) else values
@@ -125,7 +125,11 @@ class MLP(Stored):
         ones = np.ones(len(delta), dtype=np.float32)
         for depth in reversed(range(len(self.weights))):
             weights, inputs = self.weights[depth], tape.inputs[depth]
-            term = RowGradient(inputs, delta) if weights.is_table else inputs.T @ delta
+            term = (
+                RowGradient(inputs, delta)
+                if isinstance(inputs, SparseRows)
+                else inputs.T @ delta
+            )
             gradients += [(weights, term), (self.biases[depth], ones @ delta)]
             if depth or to_input:
                 delta = _product(delta, weights.value.T)
@@ -136,7 +140,7 @@ class MLP(Stored):
     def _layer(
         self,
         depth: int,
-        inputs: Any,
+        inputs: Floats | SparseRows,
         training: bool = False,
         dropout: float = 0.0,
         seed: int = 0,

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sknce._kernels import layers
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats, Indices, Rng
+from sknce._utils.typing import Floats, Indices, Rng, Table
 
 
 class Parameter(Stored):
@@ -83,7 +83,7 @@ class SparseRows(NamedTuple):
     weights: Floats
 
     @classmethod
-    def from_csr(cls, X: Any) -> Self:
+    def from_csr(cls, X: Table) -> Self:
         """View a SciPy CSR matrix whose indices were checked."""
         return cls(
             np.ascontiguousarray(X.indptr, dtype=np.int64),

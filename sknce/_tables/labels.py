@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
+from sknce._utils.typing import Labels
 from sknce._utils.validation import is_missing
 
 
-def check_labels(labels: Any, name: str = "y") -> NDArray[Any]:
+def check_labels(labels: Any, name: str = "y") -> Labels:
     """Return one label for each row as a vector, if none is missing."""
     if sparse.issparse(labels):
         raise TypeError(f"{name} is a sparse matrix. Give one label for each row.")
@@ -45,9 +46,7 @@ def check_labels(labels: Any, name: str = "y") -> NDArray[Any]:
     return array
 
 
-def index_labels(
-    labels: NDArray[Any], name: str = "y"
-) -> tuple[NDArray[Any], NDArray[np.int32]]:
+def index_labels(labels: Labels, name: str = "y") -> tuple[Labels, NDArray[np.int32]]:
     """Return the distinct labels in order, and each row's index among them."""
     if labels.dtype != object:
         distinct, indices = np.unique(labels, return_inverse=True)
@@ -63,7 +62,7 @@ def index_labels(
     return distinct, find_labels(labels, distinct)
 
 
-def find_labels(labels: NDArray[Any], known: NDArray[Any]) -> NDArray[np.int32]:
+def find_labels(labels: Labels, known: Labels) -> NDArray[np.int32]:
     """Return each label's index in the ordered array `known`, or -1."""
     if labels.dtype.kind == known.dtype.kind != "O":
         places = np.minimum(np.searchsorted(known, labels), len(known) - 1)

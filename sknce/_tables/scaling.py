@@ -1,11 +1,14 @@
 """Scaling the columns of a network's input, so that their units do not matter."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
+from sknce._tables.checking import check_table
 from sknce._tables.extremes import ROUNDING, Extremes
 from sknce._tables.statistics import column_moments
 from sknce._training import blocks
@@ -19,6 +22,16 @@ _SPARSE_BELOW = 0.05
 # In a sparse table, a column with a larger share of non-zero cells is centred.
 _FULL_ABOVE = 0.9
 _CELLS_AT_ONCE = 2**21
+
+
+def check_rows(
+    estimator: BaseEstimator | None, X: Any, *, reset: bool = False, name: str = "X"
+) -> Table:
+    """Return what a `ColumnScaler` takes: a dense or sparse table of finite floats."""
+    either: Any = [np.float64, np.float32]
+    return check_table(
+        estimator, X, reset=reset, dtype=either, accept_sparse=True, name=name
+    )
 
 
 def is_mostly_zero(X: Table) -> bool:

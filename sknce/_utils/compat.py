@@ -10,6 +10,8 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils._metadata_requests import SIMPLE_METHODS
 from sklearn.utils.validation import _get_feature_names
 
+from sknce._utils.typing import Floats
+
 
 class _NamedColumns:
     """An array with column names, in the form that older scikit-learn looks for."""
@@ -74,7 +76,7 @@ def declare_weighted(scorer: object) -> None:
     vars(scorer)["_accept_sample_weight"] = _yes
 
 
-def input_columns(column_transformer: Any) -> dict[str, list[int]]:
+def input_columns(column_transformer: BaseEstimator) -> dict[str, list[int]]:
     """Return the positions of the columns that each of its transformers is given."""
     return column_transformer._transformer_to_input_indices
 
@@ -86,6 +88,6 @@ def take_columns(X: Any, positions: list[int]) -> Any:
     )
 
 
-def power_transformer_scale(power_transformer: Any) -> Any:
+def power_transformer_scale(power_transformer: BaseEstimator) -> Floats | float:
     """Return what a ``PowerTransformer`` divides its columns by at the end."""
     return power_transformer._scaler.scale_ if power_transformer.standardize else 1.0

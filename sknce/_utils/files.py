@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from types import ModuleType
-from typing import IO, Any
+from typing import IO
 
 PathLike = str | os.PathLike[str]
 
@@ -65,7 +65,9 @@ def open_decompressed(path: str) -> Iterator[IO[bytes]]:
             ) from error
 
 
-def compress_by_name(file: IO[bytes], path: str) -> AbstractContextManager[Any]:
+def compress_by_name(
+    file: IO[bytes], path: str
+) -> AbstractContextManager[IO[bytes] | gzip.GzipFile]:
     """Wrap a file open for writing in the compression that its name calls for."""
     suffix = os.path.splitext(path)[1].lower()
     if suffix == ".gz":

@@ -11,6 +11,8 @@ Floats = NDArray[Any]
 Indices = NDArray[np.integer[Any]]
 #: A checked table: a two-dimensional array or a CSR matrix. SciPy ships no types.
 Table = Any
+#: Class labels or names of groups, of any type.
+Labels = NDArray[np.generic]
 Mask = NDArray[np.bool_]
 Rng = np.random.Generator
 #: What a ``random_state`` parameter may be.

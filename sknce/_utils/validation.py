@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeGuard
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
 
 from sknce._utils.typing import Seed
 
@@ -131,7 +132,7 @@ def make_rng(random_state: Seed) -> np.random.Generator:
     if isinstance(random_state, np.random.Generator):
         return np.random.default_rng(random_state.integers(2**32, size=4))
     if random_state is None or isinstance(random_state, np.random.RandomState):
-        source: Any = np.random if random_state is None else random_state
+        source = check_random_state(random_state)
         return np.random.default_rng(source.randint(2**31 - 1, size=4))
     fix = "Use None, a seed such as 0, or a NumPy RandomState or Generator."
     return np.random.default_rng(check_int("random_state", random_state, 0, fix=fix))

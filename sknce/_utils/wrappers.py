@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 #: A transformer with its name in a pipeline.
-Step = tuple[str, Any]
+Step = tuple[str, BaseEstimator]
 
 
 def transforming_steps(steps: list[Step]) -> list[Step]:
@@ -14,7 +15,7 @@ def transforming_steps(steps: list[Step]) -> list[Step]:
     return [(name, step) for name, step in steps if hasattr(step, "transform")]
 
 
-def split_steps(estimator: Any) -> tuple[list[Step], Any]:
+def split_steps(estimator: BaseEstimator) -> tuple[list[Step], BaseEstimator]:
     """Return the steps that lead to the innermost estimator, and that estimator."""
     if isinstance(estimator, FrozenEstimator):
         return split_steps(estimator.estimator)
@@ -26,7 +27,7 @@ def split_steps(estimator: Any) -> tuple[list[Step], Any]:
     return [], estimator
 
 
-def unwrap(estimator: Any, X: Any = None) -> tuple[Any, Any]:
+def unwrap(estimator: BaseEstimator, X: Any = None) -> tuple[BaseEstimator, Any]:
     """Return the innermost estimator, and `X` as that estimator sees it."""
     steps, model = split_steps(estimator)
     for _, step in steps if X is not None else ():

@@ -1,13 +1,17 @@
 """The picture of the learned log Z against its reference."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from sknce._utils.typing import Floats
 from sknce.plotting._canvas import AS_TYPED, Display, add_legend, pyplot
 from sknce.plotting._models import fitted_model, require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class LogPartitionDisplay(Display):
@@ -68,7 +72,12 @@ class LogPartitionDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any = None, *, name: str | None = None, ax: Any = None
+        cls,
+        estimator: BaseEstimator,
+        X: Any = None,
+        *,
+        name: str | None = None,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Draw the two values of log Z for one model.
 
@@ -94,7 +103,11 @@ class LogPartitionDisplay(Display):
 
     @classmethod
     def from_estimators(
-        cls, estimators: Mapping[str, Any], X: Any = None, *, ax: Any = None
+        cls,
+        estimators: Mapping[str, BaseEstimator],
+        X: Any = None,
+        *,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Draw the two values of log Z for several models.
 
@@ -129,7 +142,7 @@ class LogPartitionDisplay(Display):
             names=[str(name) for name in estimators],
         ).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw the stored values.
 
         Parameters
@@ -161,7 +174,7 @@ class LogPartitionDisplay(Display):
         return self
 
 
-def _compare(model: Any, X: Any) -> tuple[float, ...]:
+def _compare(model: BaseEstimator, X: Any) -> tuple[float, ...]:
     """Return the learned log Z, the reference, and the two ends of its interval."""
     if not hasattr(model, "score_tokens"):
         fix = "Pass an NCEDensityEstimator or an NCELanguageModel."

@@ -1,13 +1,17 @@
 """The picture of a fit's progress."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from sknce._utils.validation import check_flag
 from sknce.plotting._canvas import Display, add_legend, pyplot
 from sknce.plotting._models import fitted_model, require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class LossCurveDisplay(Display):
@@ -59,11 +63,11 @@ class LossCurveDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
         validation: bool = False,
         name: str | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **kwargs: Any,
     ) -> Self:
         """Draw an estimator's `loss_curve_` or `validation_scores_`.
@@ -99,7 +103,7 @@ class LossCurveDisplay(Display):
         display = cls(values=np.array(values), name=name, value_name=value_name)
         return display.plot(ax, **kwargs)
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: "Axes | None" = None, **kwargs: Any) -> Self:
         """Draw the stored values.
 
         Parameters
@@ -116,11 +120,12 @@ class LossCurveDisplay(Display):
         """
         ax = self._use_axes(ax)
         epochs = np.arange(1, np.size(self.values) + 1)
-        style = {"marker": ".", "label": self.name} | kwargs
-        (self.line_,) = ax.plot(epochs, self.values, **style)
+        kwargs = {"marker": ".", "label": self.name} | kwargs
+        (self.line_,) = ax.plot(epochs, self.values, **kwargs)
         ax.set(xlabel="epoch or iteration", ylabel=self.value_name)
         ax.xaxis.set_major_locator(pyplot().MaxNLocator(integer=True, min_n_ticks=1))
         # matplotlib calls a line that has no label "_child0", and so on.
-        if named := [x for x in ax.lines if not x.get_label().startswith("_child")]:
-            add_legend(ax, named, [line.get_label() for line in named])
+        labels = {line: str(line.get_label()) for line in ax.lines}
+        if named := [x for x in labels if not labels[x].startswith("_child")]:
+            add_legend(ax, named, [labels[line] for line in named])
         return self

@@ -1,16 +1,22 @@
 """The picture of a search's scores against k."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import joblib
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE
 from sknce._utils.typing import Floats, Mask
 from sknce.plotting._canvas import AS_TYPED, Display, add_legend, pyplot
 from sknce.plotting._models import require
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
 
 
 class SearchDisplay(Display):
@@ -80,11 +86,11 @@ class SearchDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        search: Any,
+        search: BaseEstimator,
         *,
         param_name: str | None = None,
         metric: str | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **kwargs: Any,
     ) -> Self:
         """Draw the results of a search.
@@ -133,7 +139,7 @@ class SearchDisplay(Display):
             score_name=f"held-out {metric}",
         ).plot(ax, **kwargs)
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: "Axes | None" = None, **kwargs: Any) -> Self:
         """Draw the stored values.
 
         Parameters
@@ -149,16 +155,18 @@ class SearchDisplay(Display):
             This display.
         """
         ax = self._use_axes(ax)
+        kwargs.setdefault("marker", "o")
         self.lines_, self.fill_between_, labels = [], [], []
         for label, folds in zip(self.labels, self.scores, strict=True):
             shown = np.isfinite(folds).all(axis=1)
             k = self.k[shown]
             mean, std = folds[shown].mean(axis=1), folds[shown].std(axis=1)
-            (line,) = ax.plot(k, mean, **{"marker": "o"} | kwargs)
-            style = {"color": line.get_color(), "alpha": 0.15}
+            (line,) = ax.plot(k, mean, **kwargs)
             self.lines_.append(line)
             self.fill_between_.append(
-                ax.fill_between(k, mean - std, mean + std, **style)
+                ax.fill_between(
+                    k, mean - std, mean + std, color=line.get_color(), alpha=0.15
+                )
             )
             gaps = ", ".join(map(str, self.k[~shown]))
             labels.append(f"{label} (no score at k={gaps})" if gaps else label)
@@ -170,7 +178,7 @@ class SearchDisplay(Display):
         ax.set_xlabel("k, noise samples per observation")
         ax.set_ylabel(self.score_name, **AS_TYPED)
         pairs = zip(self.lines_, labels, strict=True) if any(labels) else ()
-        entries = dict(pairs)
+        entries: dict[Artist, str] = dict(pairs)
         if self.near_best_.any():
             entries[self.best_marker_] = "best"
         if self.near_best_.sum() > 1:
@@ -179,16 +187,18 @@ class SearchDisplay(Display):
             add_legend(ax, list(entries), list(entries.values()))
         return self
 
-    def _mark_best(self, ax: Any) -> None:
+    def _mark_best(self, ax: "Axes") -> None:
         is_best, self.near_best_ = _near_best(np.asarray(self.scores, dtype=float))
 
-        def mark(settings: Mask, **style: Any) -> Any:
+        def mark(settings: Mask, marker: str, size: int) -> "PathCollection":
             k = self.k[settings.nonzero()[1]]
             means = np.asarray(self.scores)[settings].mean(axis=1)
-            return ax.scatter(k, means, c="none", edgecolors="k", zorder=3, **style)
+            return ax.scatter(
+                k, means, c="none", edgecolors="k", zorder=3, marker=marker, s=size
+            )
 
-        self.best_marker_ = mark(is_best, marker="*", s=250)
-        self.near_best_markers_ = mark(self.near_best_ & ~is_best, s=130)
+        self.best_marker_ = mark(is_best, "*", 250)
+        self.near_best_markers_ = mark(self.near_best_ & ~is_best, "o", 130)
 
 
 def _near_best(scores: Floats) -> tuple[Mask, Mask]:
@@ -202,7 +212,7 @@ def _near_best(scores: Floats) -> tuple[Mask, Mask]:
     return is_best & is_scored, (gaps.mean(axis=2) <= errors) & is_scored
 
 
-def _find_k(search: Any, param_name: str | None) -> str:
+def _find_k(search: BaseEstimator, param_name: str | None) -> str:
     searched = sorted({name for each in search.cv_results_["params"] for name in each})
     if param_name is not None:
         names = [name for name in searched if name == param_name]
@@ -219,7 +229,7 @@ def _find_k(search: Any, param_name: str | None) -> str:
     return names[0]
 
 
-def _find_metric(search: Any, metric: str | None) -> str:
+def _find_metric(search: BaseEstimator, metric: str | None) -> str:
     prefix = "mean_test_"
     known = [key[len(prefix) :] for key in search.cv_results_ if key.startswith(prefix)]
     chosen = metric or (known[0] if len(known) == 1 else search.refit)
@@ -228,7 +238,7 @@ def _find_metric(search: Any, metric: str | None) -> str:
     return chosen
 
 
-def _describe(params: Mapping[str, Any]) -> str:
+def _describe(params: Mapping[str, object]) -> str:
     def show(value: Any) -> str:
         if hasattr(value, "dist") and hasattr(value, "kwds"):  # From scipy.stats.
             keywords = (f"{key}={each}" for key, each in value.kwds.items())
