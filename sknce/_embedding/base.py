@@ -61,7 +61,6 @@ class BaseEmbedder(BaseTextNCE):
     subsample: float
     subwords: tuple[int, int] | None
     max_subwords: int
-    unknown: str
     tokenizer: TokenizerParam
     pooling: str
     pooling_smoothing: float
@@ -83,7 +82,6 @@ class BaseEmbedder(BaseTextNCE):
         check_shared_params(self, auto=["learning_rate", "max_iter"])
         check_option("model", self.model, ("skipgram", "cbow"))
         check_option("objective", self.objective, ("negative_sampling", "binary"))
-        check_option("unknown", self.unknown, ("share", "drop"))
         check_option("pooling", self.pooling, ("mean", "weighted"))
         check_real("pooling_smoothing", self.pooling_smoothing, 0, closed="neither")
         check_real("subsample", self.subsample, 0)

@@ -101,11 +101,6 @@ class NegativeSamplingEmbedder(
         Keep only this many of the commonest tokens.
     vocabulary : collection of tokens, default=None
         Keep exactly these tokens, whatever `min_count` and `max_vocab_size` are.
-    unknown : {"share", "drop"}, default="share"
-        How :meth:`score` treats tokens outside the vocabulary. "share" scores every
-        pair, so that scores compare across vocabularies: an unknown token gets an equal
-        share of the probability of the tokens left out in training, and as context it
-        predicts the tokens' frequencies. "drop" removes such tokens first.
     tokenizer : {"words", "characters"} or callable, default=None
         Turns a string into a list of tokens. By default, :meth:`str.split`. "words"
         gives the case-folded runs of letters and digits.
@@ -215,7 +210,6 @@ class NegativeSamplingEmbedder(
         min_count: int = 5,
         max_vocab_size: int | None = None,
         vocabulary: Iterable[Token] | None = None,
-        unknown: str = "share",
         tokenizer: TokenizerParam = None,
         pooling: str = "mean",
         pooling_smoothing: float = 1e-3,
@@ -244,7 +238,6 @@ class NegativeSamplingEmbedder(
         self.min_count = min_count
         self.max_vocab_size = max_vocab_size
         self.vocabulary = vocabulary
-        self.unknown = unknown
         self.tokenizer = tokenizer
         self.pooling = pooling
         self.pooling_smoothing = pooling_smoothing

@@ -120,9 +120,10 @@ class Predictions(BaseEmbedder):
 
         ``p(w | c)`` is ``q(w) exp(s(w, c)) / keep(w)``, normalized exactly over the
         vocabulary. Skip-gram averages over all pairs within `window`; CBOW over the
-        tokens, each given the mean of its context. Nothing is subsampled, and `unknown`
-        says how tokens outside the vocabulary count. Scores compare between models
-        with the same `model`, `window`, `unknown` and `tokenizer`.
+        tokens, each given the mean of its context. Nothing is subsampled. A token
+        outside the vocabulary gets an equal share of the probability of the tokens that
+        training left out. Scores compare between models with the same `model`, `window`
+        and `tokenizer`.
 
         Parameters
         ----------
@@ -168,8 +169,7 @@ class Predictions(BaseEmbedder):
 
         def find_logits(documents: slice) -> Vectors:
             logits = conditional.logits(contexts[documents])
-            if self.unknown == "share":
-                logits[~contexts[documents].any(axis=1)] = conditional.log_unigram
+            logits[~contexts[documents].any(axis=1)] = conditional.log_unigram
             return logits
 
         return corpus, find_logits
@@ -182,8 +182,7 @@ class Predictions(BaseEmbedder):
         documents: Mask | bool = True,
     ) -> float:
         """Return the mean log-likelihood of the marked documents."""
-        is_shared = self.unknown == "share"
-        rows = corpus.lookup(self.vocabulary_, len(self.tokens_) if is_shared else -1)
+        rows = corpus.lookup(self.vocabulary_, len(self.tokens_))
         total = n_known = n_unknown = 0.0
         if n_tokens := len(corpus.ids):
             windows = self._windows()
@@ -194,10 +193,8 @@ class Predictions(BaseEmbedder):
             )
         if not n_known + n_unknown:
             raise ValueError(
-                "There is nothing to score: no document holds two tokens"
-                f"{'' if is_shared else ' that the model knows'}. Pass more text."
+                "There is nothing to score: no document holds two tokens. Pass more text."
             )
-        if is_shared:
-            shares = self._left_out.log_shares(int(self.token_counts_.sum()))
-            total += n_known * shares[0] + n_unknown * shares[1]
+        shares = self._left_out.log_shares(int(self.token_counts_.sum()))
+        total += n_known * shares[0] + n_unknown * shares[1]
         return total / (n_known + n_unknown)

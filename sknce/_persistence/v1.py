@@ -34,7 +34,6 @@ STEP.new_parameters |= {
     "NegativeSamplingEmbedder": {
         "subwords": None,
         "max_subwords": 2_000_000,
-        "unknown": "drop",
         "init": None,
     },
 }

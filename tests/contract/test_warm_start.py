@@ -116,7 +116,6 @@ OWN = {
         "init": reported((["w0"], [[1.0] * 8])),
         "max_subwords": to(3, subwords=(2, 3)),
         "subwords": to((2, 3)),
-        "unknown": to("drop"),
         "model": reported("cbow"),
         "objective": to("binary"),
         "pooling": to("weighted"),

@@ -325,8 +325,6 @@ def test_a_search_is_not_won_by_knowing_fewer_tokens(rng):
     X = [[*x, *rng.zipf(1.5, 3) + 50] for x in topics(rng, 400)]
     fits = [embedder(min_count=n).fit(X[:300]) for n in (5, 95, 200)]
     assert np.argsort([-fit.score(X[300:]) for fit in fits]).tolist() == [0, 1, 2]
-    dropping = [fit.set_params(unknown="drop").score(X[300:]) for fit in fits]
-    assert np.argmax(dropping) == 2
 
 
 def test_partial_fit_counts_each_left_out_token_once():
@@ -380,7 +378,6 @@ def test_early_stopping_ends_overfitting(rng):
         ({"pooling_smoothing": 0}, "pooling_smoothing"),
         ({"window": 0}, "window must be a positive integer, got 0"),
         ({"subsample": -1}, "subsample"),
-        ({"unknown": "token"}, "unknown='token'"),
         ({"subwords": 3}, "subwords must be a pair"),
         ({"subwords": (4, 3)}, r"subwords\[1\] must be an integer of at least 4"),
         ({"init": np.ones((3, 8))}, "init must be the path"),

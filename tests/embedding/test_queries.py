@@ -48,27 +48,6 @@ def test_score_is_the_mean_exact_log_probability(
     model, documents, monkeypatch, kind, window
 ):
     monkeypatch.setattr(scoring, "_ROWS_AT_ONCE", 3)
-    terms = []
-    for rows in (known_rows(model, document) for document in documents):
-        reach = window or len(rows)
-        for i, word in enumerate(rows):
-            around = rows[max(0, i - reach) : i] + rows[i + 1 : i + 1 + reach]
-            contexts = model.embeddings_[around]
-            if kind == "cbow" and around:
-                contexts = [contexts.mean(axis=0)]
-            terms += [log_proba(model, context)[word] for context in contexts]
-    model.set_params(model=kind, window=window, unknown="drop")
-    assert model.score(documents) == pytest.approx(np.mean(terms), abs=1e-5)
-    model.set_params(n_jobs=2)
-    assert model.score(documents[::-1]) == pytest.approx(np.mean(terms), abs=1e-5)
-
-
-@pytest.mark.parametrize("kind", ["skipgram", "cbow"])
-@pytest.mark.parametrize("window", [1, 4, None])
-def test_unknown_tokens_share_the_mass_that_training_left_out(
-    model, documents, monkeypatch, kind, window
-):
-    monkeypatch.setattr(scoring, "_ROWS_AT_ONCE", 3)
     text = [token for document in documents for token in document]
     left_out = [token for token in text if token not in model.vocabulary_]
     mass = (len(left_out) + 1) / (len(text) + 1)
@@ -90,6 +69,8 @@ def test_unknown_tokens_share_the_mass_that_training_left_out(
             terms += [log_likelihood(word, context) for context in contexts]
     model.set_params(model=kind, window=window)
     assert model.score(X) == pytest.approx(np.mean(terms), abs=1e-5)
+    model.set_params(n_jobs=2)
+    assert model.score(X[::-1]) == pytest.approx(np.mean(terms), abs=1e-5)
 
 
 def test_an_unknown_context_predicts_the_frequencies(model):
@@ -98,13 +79,10 @@ def test_an_unknown_context_predicts_the_frequencies(model):
     assert_array_equal(model.predict_top([""], 4), [model.tokens_[:4]])
 
 
-@pytest.mark.parametrize(
-    ("unknown", "X"),
-    [("share", [""]), ("share", ["w1"]), ("drop", ["w1", "other words"])],
-)
-def test_score_needs_a_pair(model, unknown, X):
+@pytest.mark.parametrize("X", [[""], ["w1", "w2"]])
+def test_score_needs_a_pair(model, X):
     with pytest.raises(ValueError, match="nothing to score"):
-        model.set_params(unknown=unknown).score(X)
+        model.score(X)
 
 
 @pytest.mark.parametrize("kind", ["mean", "weighted"])

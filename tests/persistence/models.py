@@ -143,3 +143,9 @@ def outputs(model, data):
             if hasattr(model, method):
                 results[method] = getattr(model, method)(data[0])
     return results
+
+
+def uncorrected(model, stored):
+    """Leave out the stored results that were wrong, and that old files now correct."""
+    corrected = {"score"} if isinstance(model, NegativeSamplingEmbedder) else set()
+    return {method: x for method, x in stored.items() if method not in corrected}

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import sknce
 from sknce.energy import MLPEnergy
+from tests.persistence.models import uncorrected
 from tests.persistence.release import (
     FOLDER,
     open_file,
@@ -55,7 +56,7 @@ def test_parameters_and_fitted_attributes_are_kept(name):
 def test_results_are_kept_and_survive_another_save(tmp_path, name):
     model, record = opened(name), RECORDS[name]
     found = results(model, record["data"])
-    for method, expected in record["results"].items():
+    for method, expected in uncorrected(model, record["results"]).items():
         if method == "predict":
             # Predicting "<unk>" was a mistake, which later versions do not repeat.
             expected = np.array(expected, dtype=object)

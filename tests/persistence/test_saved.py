@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sknce
 from sknce._utils.stored import FORMAT_VERSION
 from tests.persistence.add_saved import SAVED
-from tests.persistence.models import ESTIMATORS, outputs
+from tests.persistence.models import ESTIMATORS, outputs, uncorrected
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
@@ -29,7 +29,7 @@ def test_saved_model_keeps_its_scores(path):
     record = json.loads(path.with_suffix(".json").read_text())
     model = sknce.load(path)
     results = outputs(model, record["data"])
-    for method, expected in record["expected"].items():
+    for method, expected in uncorrected(model, record["expected"]).items():
         if method == "predict":
             # Predicting "<unk>" was a mistake, which later versions do not repeat.
             expected = np.array(expected, dtype=object)
