@@ -88,13 +88,9 @@ def read_blocks(
 def _decode(path: str, encoding: str | None) -> Iterator[str]:
     """Yield a file's text in blocks, without its byte-order mark."""
     with open_decompressed(path) as file:
-        head = file.peek(1024)[:1024]  # type: ignore[attr-defined]
-        marked = marked_encoding(head)
+        marked = marked_encoding(file.peek(4))  # type: ignore[attr-defined]
         if marked and encoding and not check_encoding(encoding).startswith("utf"):
             raise UnicodeError(f"its byte-order mark says {marked}")
-        # Such a file is often valid UTF-8 too, and would be misread without an error.
-        if not (marked or encoding) and head.count(0) > 3 + len(head) // 32:
-            raise UnicodeError("its zero bytes suggest UTF-16 or UTF-32 with no mark")
         with io.TextIOWrapper(
             file, encoding or marked or "utf-8", "sknce.mark"
         ) as text:

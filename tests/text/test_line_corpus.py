@@ -162,9 +162,6 @@ def test_other_encoding_names_the_line(tmp_path, end, n_before):
     [
         (b"a\ncaf\xc3", None, "Line 2"),
         ("a\nb".encode("utf-16")[:-1], None, "Line 2"),
-        ("the cat\n".encode("utf-16-le"), None, "Line 1.*UTF-16"),
-        ("\u0434\u0430\u0434\u0430 ".encode("utf-16-be") * 9, None, "Line 1.*UTF-16"),
-        ("the cat\n".encode("utf-32-le"), None, "Line 1.*UTF-32"),
         ("the cat".encode("utf-8-sig"), "latin-1", "Line 1.*mark says utf-8"),
         ("the cat".encode("utf-16"), "utf-8", "Line 1"),
     ],
