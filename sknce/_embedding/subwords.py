@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from sklearn.preprocessing import normalize
 
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
@@ -90,7 +91,7 @@ class Subwords(Stored):
         counts_for = _count(np.arange(len(rows)), rows, (len(rows), len(first)))
         own = np.arange(n_words)
         uses = (counts_for.T @ occurs).T + _count(own, own, (n_words, len(first)))
-        return cls(*lengths, keys, rows), _means(uses.tocsr())
+        return cls(*lengths, keys, rows), normalize(uses.tocsr(), "l1", copy=False)
 
     def find(self, keys: NDArray[np.uint64]) -> Indices:
         """Return the row of each n-gram, or -1."""
@@ -104,7 +105,7 @@ class Subwords(Stored):
         owners, keys = find_ngrams(words, self.shortest, self.longest)
         rows = self.find(keys)
         shape = len(words), len(self.table)
-        return _means(_count(owners[rows >= 0], rows[rows >= 0], shape))
+        return normalize(_count(owners[rows >= 0], rows[rows >= 0], shape), "l1")
 
     def _check_state(self, check: fields.Check) -> None:
         is_inside = self.rows.max(initial=0) < len(self.table)
@@ -115,9 +116,3 @@ def _count(rows: Indices, columns: Indices, shape: tuple[int, int]) -> csr_array
     """Return the matrix of how often each pair of a row and a column is given."""
     places = rows.astype(np.int32), columns.astype(np.int32)
     return csr_array((np.ones(len(rows), np.float32), places), shape=shape)
-
-
-def _means(counts: csr_array) -> csr_array:
-    """Scale each row of `counts` to add up to 1, in place."""
-    counts.data /= np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
-    return counts

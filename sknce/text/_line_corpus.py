@@ -110,11 +110,6 @@ class LineCorpus(Stored):
         """The absolute path of the file, or a list of them if there are several."""
         return self.paths[0] if len(self.paths) == 1 else list(self.paths)
 
-    @path.setter
-    def path(self, path: PathLike | Iterable[PathLike]) -> None:
-        self.paths = list_files(path)
-        self._derive()
-
     @property
     def shape(self) -> tuple[int]:
         """The number of documents, as a tuple of one."""
@@ -277,7 +272,7 @@ def _split_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
         pieces.append(rest)
 
 
-def _take(lines: Lines, key: Any) -> Lines:
+def _take(lines: Lines, key: object) -> Lines:
     """Index line numbers as NumPy would, keeping the result small to pickle."""
     if isinstance(key, slice):
         return lines[key]

@@ -6,6 +6,7 @@ from itertools import compress, count, pairwise
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import coo_array, csr_array
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -14,7 +15,7 @@ from sknce._training import blocks
 from sknce._utils import fields
 from sknce._utils.files import PathLike
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Indices, Mask
+from sknce._utils.typing import Mask
 from sknce._utils.validation import ParameterError, check_int, check_real
 from sknce.text._documents import document_tokens, iter_documents
 from sknce.text._line_corpus import LineCorpus
@@ -116,10 +117,10 @@ class Phrases(TransformerMixin, Stored, BaseEstimator):
                 "Phrases joins strings, but X has int tokens. Pass "
                 "[[str(token) for token in document] for document in X]."
             )
-        keys, together = _count_pairs(corpus, corpus.counts >= self.min_count)
-        is_common = together >= self.min_count
-        pairs = np.column_stack(np.divmod(keys[is_common], len(corpus.tokens)))
-        log_joint = np.log(together[is_common] / len(corpus.ids))
+        together = _count_pairs(corpus, corpus.counts >= self.min_count)
+        is_common = together.data >= self.min_count
+        pairs = np.column_stack([together.row[is_common], together.col[is_common]])
+        log_joint = np.log(together.data[is_common] / len(corpus.ids))
         log_apart = np.log(corpus.counts[pairs] / len(corpus.ids)).sum(axis=1)
         scores = log_apart / log_joint - 1
         best = np.argsort(-scores, kind="stable")[: np.sum(scores > self.threshold)]
@@ -233,23 +234,15 @@ class JoinedCorpus(Stored):
         return joined + tokens[done:]
 
 
-def _count_pairs(corpus: Corpus, is_wanted: Mask) -> tuple[Indices, Indices]:
-    """Count the neighbouring pairs of wanted ids within documents.
-
-    A pair's key is ``first * len(corpus.tokens) + second``.
-    """
-    keys, counts = np.empty((2, 0), np.int64)
+def _count_pairs(corpus: Corpus, is_wanted: Mask) -> coo_array:
+    """Count how often each wanted id follows each other one within a document."""
+    counts = csr_array((len(is_wanted), len(is_wanted)), dtype=np.int64)
     for part in blocks(len(corpus.ids) - 1, _PAIRS_AT_ONCE):
         ids = corpus.ids[part.start : part.stop + 1]
         wanted = is_wanted[ids]
         is_pair = wanted[:-1] & wanted[1:]
         low, high = corpus.offsets.searchsorted([part.start, part.stop], "right")
         is_pair[corpus.offsets[low:high] - part.start - 1] = False
-        found = (ids[:-1].astype(np.int64) * len(corpus.tokens) + ids[1:])[is_pair]
-        found, n_found = np.unique(found, return_counts=True)
-        at = keys.searchsorted(found)
-        is_new = np.append(keys, -1)[at] != found
-        counts[at[~is_new]] += n_found[~is_new]
-        keys = np.insert(keys, at[is_new], found[is_new])
-        counts = np.insert(counts, at[is_new], n_found[is_new])
-    return keys, counts
+        pairs = ids[:-1][is_pair], ids[1:][is_pair]
+        counts += csr_array((np.ones(len(pairs[0]), np.int32), pairs), counts.shape)
+    return counts.tocoo()
