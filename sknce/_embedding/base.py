@@ -1,7 +1,6 @@
 """The embedder's fitted state, which its training, queries and predictions share."""
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +22,12 @@ from sknce._utils.validation import (
     check_real,
     check_shared_params,
 )
-from sknce.noise.discrete import NOISE_FIELD
+from sknce.noise.discrete import NOISE_FIELD, BaseOutcomeNoise
 from sknce.text.encoding import Corpus, TokenizerParam
 from sknce.text.vocabulary import Counts
 
 # The stored fields that a model has unless it came from a vector file.
-_TRAINED_FIELDS: dict[str, Any] = {
+_TRAINED_FIELDS = {
     "token_counts_": fields.array(np.int64, "n_outcomes", non_negative=True),
     "context_embeddings_": fields.array(np.floating, "n_outcomes width"),
     "keep_probabilities_": fields.array(np.floating, "n_outcomes", non_negative=True),
@@ -44,6 +43,8 @@ class BaseEmbedder(BaseTextNCE):
 
     _schema = Schema(
         None,
+        derived=(),
+        pickle_only=False,
         embeddings_=fields.array(np.floating, "n_outcomes width"),
         has_vector_=fields.array(np.bool_, "n_outcomes"),
         subwords=fields.part(Subwords, width="width").or_none().at("_subwords"),
@@ -71,7 +72,7 @@ class BaseEmbedder(BaseTextNCE):
     has_vector_: Mask
     token_counts_: Counts
     keep_probabilities_: NDArray[np.float64]
-    noise_: Any
+    noise_: BaseOutcomeNoise
     _left_out: LeftOut
     _subwords: Subwords | None
 

@@ -44,7 +44,12 @@ from sknce._utils.validation import check_flag, make_rng
 from sknce.noise import OutcomeNoise
 from sknce.noise.discrete import fit_discrete_noise
 from sknce.text.encoding import Corpus, TokenizerParam, encode
-from sknce.text.vocabulary import Token, extend_vocabulary, select_vocabulary
+from sknce.text.vocabulary import (
+    Token,
+    VocabularyRules,
+    extend_vocabulary,
+    select_vocabulary,
+)
 
 # By the number of epochs.
 _AUTO_LEARNING_RATES = {
@@ -370,7 +375,7 @@ class NegativeSamplingEmbedder(
             self.learning_rate, _AUTO_LEARNING_RATES[self.model].at(n_epochs)
         )
 
-    def _fit(self, X: Any) -> Corpus:
+    def _fit(self, X: object) -> Corpus:
         old = self._check_fit(resume=check_flag("warm_start", self.warm_start))
         corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
         streams = Streams.from_seed(self.random_state)
@@ -400,11 +405,11 @@ class NegativeSamplingEmbedder(
 
     def _choose_tokens(self, corpus: Corpus, old: State) -> None:
         """Replace the fit by a vocabulary that extends the `old` one, and its noise."""
-        rules: dict[str, Any] = {
-            "min_count": self.min_count,
-            "max_vocab_size": self.max_vocab_size,
-            "vocabulary": self.vocabulary,
-        }
+        rules = VocabularyRules(
+            min_count=self.min_count,
+            max_vocab_size=self.max_vocab_size,
+            vocabulary=self.vocabulary,
+        )
         if old:
             old_counts = old.get("token_counts_", np.zeros(len(self.tokens_), np.int64))
             tokens, counts = extend_vocabulary(

@@ -160,7 +160,7 @@ class Predictions(BaseEmbedder):
         counts = at_least_once(self.token_counts_)
         return Conditional(inputs, outputs, bias, np.log(counts / counts.sum()))
 
-    def _read_contexts(self, X: Any) -> tuple[Corpus, Callable[[slice], Vectors]]:
+    def _read_contexts(self, X: object) -> tuple[Corpus, Callable[[slice], Vectors]]:
         """Return the corpus, and a function from some of its documents to logits."""
         self._check_can("predict")
         corpus = encode(X, tokenizer=self.tokenizer)
@@ -193,7 +193,7 @@ class Predictions(BaseEmbedder):
             )
         if not n_known + n_unknown:
             raise ValueError(
-                "There is nothing to score: no document holds two tokens. Pass more text."
+                "There is nothing to score: no document has two tokens. Pass more text."
             )
         shares = self._left_out.log_shares(int(self.token_counts_.sum()))
         total += n_known * shares[0] + n_unknown * shares[1]

@@ -220,7 +220,9 @@ class Queries(BaseEmbedder):
             vectors[unseen], _ = self._compose([tokens[i] for i in unseen])
         return vectors, rows
 
-    def _add_up(self, positive: Any, negative: Any = ()) -> tuple[Floats, Indices]:
+    def _add_up(
+        self, positive: object, negative: object = ()
+    ) -> tuple[Floats, Indices]:
         """Return the direction of a query, and the rows of its tokens.
 
         This is the vector offset method of Mikolov, Yih and Zweig (2013).

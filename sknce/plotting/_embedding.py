@@ -1,11 +1,13 @@
 """The picture of a map of word vectors."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
@@ -14,6 +16,11 @@ from sknce._utils.typing import Floats
 from sknce._utils.validation import check_int
 from sknce.plotting._canvas import AS_TYPED, Display, pyplot
 from sknce.plotting._models import fitted_model, require
+from sknce.text.vocabulary import Token
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.text import Annotation
 
 _HORIZONTAL = {-1: "right", 0: "center", 1: "left"}
 _VERTICAL = {-1: "top", 0: "center", 1: "bottom"}
@@ -66,12 +73,12 @@ class EmbeddingDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        tokens: Iterable[Any] | None = None,
+        estimator: BaseEstimator,
+        tokens: Iterable[Token] | None = None,
         *,
         n_tokens: int = 50,
-        reducer: Any = None,
-        ax: Any = None,
+        reducer: BaseEstimator | None = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Map the directions of a model's word vectors.
@@ -117,10 +124,10 @@ class EmbeddingDisplay(Display):
     def from_vectors(
         cls,
         vectors: ArrayLike,
-        labels: Iterable[Any],
+        labels: Iterable[object],
         *,
-        reducer: Any = None,
-        ax: Any = None,
+        reducer: BaseEstimator | None = None,
+        ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
         """Map any vectors, such as those of an encoder's ``transform``.
@@ -153,7 +160,7 @@ class EmbeddingDisplay(Display):
             )
         return cls(points=_reduce(table, reducer), labels=texts).plot(ax, **kwargs)
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: Axes | None = None, **kwargs: Any) -> Self:
         """Draw the stored values.
 
         Parameters
@@ -183,7 +190,7 @@ class EmbeddingDisplay(Display):
         return self
 
 
-def _reduce(vectors: Floats, reducer: Any) -> Floats:
+def _reduce(vectors: Floats, reducer: BaseEstimator | None) -> Floats:
     if reducer is not None:
         points = np.asarray(clone(reducer).fit_transform(vectors))
         if points.shape != (len(vectors), 2):
@@ -199,13 +206,13 @@ def _reduce(vectors: Floats, reducer: Any) -> Floats:
     return points
 
 
-def _arrange(texts: Sequence[Any], pixels: Floats) -> None:
+def _arrange(texts: Sequence[Annotation], pixels: Floats) -> None:
     """Move each label to the place by its point where it covers the least."""
     from matplotlib.transforms import Bbox
 
     taken = [Bbox([point - 1, point + 1]) for point in pixels]
 
-    def overlaps_at(text: Any, place: Any) -> int:
+    def overlaps_at(text: Annotation, place: tuple[tuple[int, int], str, str]) -> int:
         text.set(position=place[0], ha=place[1], va=place[2])
         return text.get_window_extent().count_overlaps(taken)
 

@@ -2,7 +2,7 @@
 
 import io
 from functools import partial
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,7 @@ _CHUNK_BYTES = 2**18
 
 
 def encode(
-    X: Any,
+    X: object,
     *,
     tokenizer: TokenizerParam = None,
     cache_dir: PathLike | None = None,
@@ -42,14 +42,16 @@ def encode(
     return corpus
 
 
-def _write_ids(X: Any, tokenizer: Splitter | None, stream: IO[bytes]) -> _cache.Index:
+def _write_ids(
+    X: object, tokenizer: Splitter | None, stream: IO[bytes]
+) -> _cache.Index:
     """Write the ids to an empty stream, and return the rest of the corpus."""
     max_length, max_distinct = TOKEN_LENGTH.get(), DISTINCT_TOKENS.get()
     kernel = Tokenizer(stream.write, max_length, max_distinct)
-    from_file = isinstance(X, LineCorpus) and tokenizer is None
+    file = X if isinstance(X, LineCorpus) and tokenizer is None else None
     try:
-        if from_file:
-            for block in X._blocks():
+        if file is not None:
+            for block in file._blocks():
                 kernel.add_lines(block)
         else:
             _add_documents(kernel, X, tokenizer)
@@ -57,7 +59,7 @@ def _write_ids(X: Any, tokenizer: Splitter | None, stream: IO[bytes]) -> _cache.
         raise not_a_token(error.args[0], len(kernel.offsets) - 1) from None
     except TokenTooLong:
         position = len(kernel.offsets) - 1
-        where = X._name_line(position) if from_file else f"document {position}"
+        where = f"document {position}" if file is None else file._name_line(position)
         raise TOKEN_LENGTH.exceeded(
             f"A token in {where} is longer than", max_length, keyword=False
         ) from None
@@ -68,7 +70,7 @@ def _write_ids(X: Any, tokenizer: Splitter | None, stream: IO[bytes]) -> _cache.
     kernel.flush()
 
     offsets = np.frombuffer(kernel.offsets, dtype=np.int64)
-    if from_file and X.skip_blank:
+    if file is not None and file.skip_blank:
         offsets = offsets[np.diff(offsets, prepend=-1) > 0]
     if len(offsets) == 1:
         raise ValueError(
@@ -81,7 +83,7 @@ def _write_ids(X: Any, tokenizer: Splitter | None, stream: IO[bytes]) -> _cache.
     return offsets, kernel.tokens()[order], counts[order]
 
 
-def _add_documents(kernel: Tokenizer, X: Any, tokenizer: Splitter | None) -> None:
+def _add_documents(kernel: Tokenizer, X: object, tokenizer: Splitter | None) -> None:
     for position, document in enumerate(iter_documents(X)):
         if tokenizer is None and isinstance(document, str):
             kernel.add_text(document)

@@ -4,6 +4,7 @@ import os
 import reprlib
 from collections.abc import Iterable, KeysView, Set
 from itertools import repeat
+from typing import TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,28 +19,23 @@ Tokens = NDArray[np.object_]
 Counts = NDArray[np.int64]
 
 
+class VocabularyRules(TypedDict):
+    """The parameters by which an estimator chooses its tokens."""
+
+    min_count: int
+    max_vocab_size: int | None
+    vocabulary: Iterable[Token] | None
+
+
 def select_vocabulary(
-    tokens: Tokens,
-    counts: Counts,
-    *,
-    min_count: int,
-    max_vocab_size: int | None,
-    vocabulary: Iterable[Token] | None,
+    tokens: Tokens, counts: Counts, **rules: Unpack[VocabularyRules]
 ) -> tuple[Tokens, Counts]:
     """Return the tokens to model and their counts, by falling count.
 
     ``tokens`` is in that order already. A ``vocabulary`` is taken whole, whatever
     ``min_count`` and ``max_vocab_size`` are; its unseen tokens come last, with count 0.
     """
-    chosen = extend_vocabulary(
-        tokens[:0],
-        counts[:0],
-        tokens,
-        counts,
-        min_count=min_count,
-        max_vocab_size=max_vocab_size,
-        vocabulary=vocabulary,
-    )
+    chosen = extend_vocabulary(tokens[:0], counts[:0], tokens, counts, **rules)
     if not counts.any():
         raise ValueError(
             "The vocabulary is empty, because the documents hold no tokens. Pass "
@@ -47,9 +43,9 @@ def select_vocabulary(
         )
     if not len(chosen[0]):
         raise ValueError(
-            f"The vocabulary is empty: no token occurs min_count={min_count} times. "
-            f"The commonest occurs {counts.max()} times; lower min_count or pass more "
-            "text."
+            f"The vocabulary is empty: no token occurs min_count={rules['min_count']} "
+            f"times. The commonest occurs {counts.max()} times; lower min_count or "
+            "pass more text."
         )
     if not chosen[1].any():
         raise ValueError(
