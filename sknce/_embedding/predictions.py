@@ -1,7 +1,7 @@
 """The embedder's probabilities: scores and recommendations."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from sknce._embedding.base import BaseEmbedder
 from sknce._embedding.model import Vectors
-from sknce._embedding.ranking import rank
 from sknce._embedding.scoring import Conditional
 from sknce._kernels.documents import Sieve
 from sknce._training import Workers, blocks
 from sknce._utils.memory import check_memory
 from sknce._utils.typing import Mask
-from sknce._utils.validation import check_flag, check_int
 from sknce.noise.discrete import at_least_once
 from sknce.text.encoding import Corpus, encode
-from sknce.text.vocabulary import Tokens
+from sknce.text.ranking import Top, top_tokens
+from sknce.text.vocabulary import Token, Tokens
 
 _DOCUMENTS_AT_ONCE = 64
 
@@ -41,9 +40,17 @@ class Predictions(BaseEmbedder):
             The token of highest probability, as :meth:`score` defines it. It may be
             one of the document's own.
         """
-        return self.predict_top(X, 1)[:, 0]
+        return cast(Tokens, self.predict_top(X, 1))[:, 0]
 
-    def predict_top(self, X: Any, n: int = 10, *, exclude_seen: bool = False) -> Tokens:
+    def predict_top(
+        self,
+        X: Any,
+        n: int = 10,
+        *,
+        exclude_seen: bool = False,
+        candidates: Iterable[Token] | None = None,
+        return_scores: bool = False,
+    ) -> Top:
         """Return the likeliest tokens, given each document's mean vector as context.
 
         This recommends items for a basket. It works in blocks, and never holds the
@@ -58,32 +65,34 @@ class Predictions(BaseEmbedder):
         exclude_seen : bool, default=False
             Whether to leave out a document's own tokens. If fewer than `n` tokens
             remain, None fills the row.
+        candidates : collection of tokens, default=None
+            Choose only among these, such as the items in stock. Those that the model
+            does not know cannot be ranked, and are passed over.
+        return_scores : bool, default=False
+            Whether to return the probabilities too.
 
         Returns
         -------
-        tokens : ndarray of shape (n_documents, min(n, n_tokens)), dtype=object
-            The tokens in the order of :meth:`predict_proba`, likeliest first.
+        tokens : ndarray of shape (n_documents, n), dtype=object
+            The likeliest first, and never ``"<unk>"`` or ``"</s>"``. There are fewer
+            than `n` columns if there are fewer tokens to choose from.
+        scores : ndarray of shape (n_documents, n)
+            Only with `return_scores`: each token's value in :meth:`predict_proba`, or 0
+            for None. Leaving other tokens out does not raise it.
         """
-        check_int("n", n)
-        check_flag("exclude_seen", exclude_seen)
         corpus, find_logits = self._read_contexts(X)
-        rows = corpus.lookup(self.vocabulary_)
-        shape = corpus.n_documents, len(self.tokens_)
-
-        def score(part: slice) -> Vectors:
-            logits = find_logits(part)
-            if exclude_seen:
-                offsets = corpus.offsets[part.start : part.stop + 1]
-                seen = rows[corpus.ids[offsets[0] : offsets[-1]]]
-                documents = np.repeat(np.arange(len(logits)), np.diff(offsets))
-                logits[documents[seen >= 0], seen[seen >= 0]] = -np.inf
-            return logits
-
         with Workers(self.n_jobs) as workers:
-            logits, best = rank(score, shape, min(n, shape[1]), workers)
-        tokens = self.tokens_[best]
-        tokens[logits == -np.inf] = None
-        return tokens
+            return top_tokens(
+                lambda documents: softmax(find_logits(documents), axis=1),
+                corpus,
+                self.tokens_,
+                self.vocabulary_,
+                workers,
+                n=n,
+                exclude_seen=exclude_seen,
+                candidates=candidates,
+                return_scores=return_scores,
+            )
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return each token's probability, given a document's mean vector as context.

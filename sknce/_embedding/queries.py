@@ -9,12 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 from sknce._embedding.base import BaseEmbedder
 from sknce._embedding.model import Vectors
 from sknce._embedding.neighbours import is_one_token, lengths, read_terms, unit
-from sknce._embedding.ranking import rank
 from sknce._embedding.word2vec import read_word2vec, write_word2vec
 from sknce._training import Workers
 from sknce._utils.files import PathLike
 from sknce._utils.typing import Auto, Floats, Indices, Mask
 from sknce._utils.validation import check_int
+from sknce.text.ranking import rank
 from sknce.text.vocabulary import Token, Tokens
 
 
@@ -102,7 +102,7 @@ class Queries(BaseEmbedder):
         n_others = allowed.sum() - allowed[own_rows[own_rows >= 0]].any()
         n = min(check_int("n_neighbors", n_neighbors), n_others)
         cosines, rows = self._nearest(queries, allowed, n, own_rows)
-        return cosines, self.tokens_[rows]
+        return cosines.astype(np.float32), self.tokens_[rows]
 
     def similarity(self, a: Any, b: Any) -> float:
         """Return the cosine between two tokens, or between two groups of tokens.

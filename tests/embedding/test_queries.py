@@ -11,8 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
 from sknce import NegativeSamplingEmbedder
-from sknce._embedding import pooling, ranking, scoring
+from sknce._embedding import pooling, scoring
 from sknce._kernels.documents import Sieve
+from sknce.text import ranking
 
 
 @pytest.fixture
