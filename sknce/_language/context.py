@@ -68,10 +68,10 @@ class Context(Protocol):
         """
 
     def extend(
-        self, vectors: Parameter, state: Floats | None, words: Words, end: int
+        self, vectors: Parameter, text: Text, positions: Positions, state: Floats | None
     ) -> tuple[Floats, Floats]:
-        """Add a row of `words` to each document; return context vectors and state.
+        """Read each row of consecutive `positions`; return context vectors and state.
 
-        `state` has a row for each document, or is None to begin them. `end` is the
-        index of the end token.
+        The vectors are those of the last column. `state` is None to begin documents,
+        or has the row that the last call returned for each.
         """

@@ -7,7 +7,7 @@ from sknce._language.text import Text, Words
 from sknce._training import blocks
 from sknce._utils.typing import Floats, Rng
 
-_PROBABILITIES_AT_ONCE = 2**22
+_AT_ONCE = 2**22  # The most probabilities and prompt tokens of a block of samples.
 
 
 def generate(
@@ -21,27 +21,32 @@ def generate(
 ) -> list[list[int]]:
     """Return continuations of the one document of `prompt`, as token indices."""
     vectors, end = network.output.weights, prompt.lookup[-1]
-    n_tokens, size = network.output.n_outcomes, network.ngrams.size
-    words = prompt.lookup[prompt.ids][None]
-    start = *network.context.extend(vectors, None, words, end), words[:, -size:]
+    n_tokens, words = network.output.n_outcomes, prompt.lookup[prompt.ids]
+    start = network.context.extend(
+        vectors, prompt, np.arange(len(words) + 1)[None], None
+    )
     samples: list[list[int]] = [[] for _ in range(n_samples)]
-    for rows in blocks(n_samples, min(512, -(-_PROBABILITIES_AT_ONCE // n_tokens))):
-        unfinished = np.arange(rows.start, rows.stop)
-        hidden, state, recent = (each.repeat(len(unfinished), axis=0) for each in start)
-        for _ in range(max_tokens):
-            text = Text.of_words(recent, n_tokens, end)
-            hidden = network.ngrams.forward(text, text.ends, hidden)[0]
+    for rows in blocks(n_samples, min(512, -(-_AT_ONCE // (n_tokens + len(words))))):
+        unfinished = np.arange(rows.stop - rows.start)
+        hidden, state = (each.repeat(len(unfinished), axis=0) for each in start)
+        # Drawn tokens are written into `drafts`, of which `text` is a view.
+        drafts = np.tile(words, (len(unfinished), 1))
+        for length in range(len(words), len(words) + max_tokens):
+            if length == drafts.shape[1]:
+                drafts = np.pad(drafts, [(0, 0), (0, length + 100)])
+                text = Text.of_words(drafts, n_tokens, end)
+            positions = text.starts[unfinished] + length
+            hidden = network.ngrams.forward(text, positions, hidden)[0]
             drawn = _draw(network.output.log_proba(hidden), temperature, rng)
-            goes_on = drawn != end
-            unfinished, drawn = unfinished[goes_on], drawn[goes_on]
+            drafts[unfinished, length] = drawn
+            unfinished = unfinished[goes_on := drawn != end]
             if not len(unfinished):
                 break
-            for row, token in zip(unfinished, drawn.tolist(), strict=True):
-                samples[row].append(token)
+            for row, token in zip(unfinished, drawn[goes_on].tolist(), strict=True):
+                samples[rows.start + row].append(token)
             hidden, state = network.context.extend(
-                vectors, state[goes_on], drawn[:, None], end
+                vectors, text, positions[goes_on, None] + 1, state[goes_on]
             )
-            recent = np.column_stack([recent[goes_on], drawn])[:, -size:]
     return samples
 
 

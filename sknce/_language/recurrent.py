@@ -118,14 +118,13 @@ class Recurrent(Stored):
         return [job(spans.starts[each], spans.lengths[each]) for each in groups]
 
     def extend(
-        self, vectors: Parameter, state: Floats | None, words: Words, end: int
+        self, vectors: Parameter, text: Text, positions: Positions, state: Floats | None
     ) -> tuple[Floats, Floats]:
-        if state is None:
-            state, words = self._blank(len(words)), np.insert(words, 0, end, axis=1)
+        state = self._blank(len(positions)) if state is None else state
         strips = self._strips()
-        for steps in blocks(words.shape[1], _ROWS_AT_ONCE):
-            packing = Packing(np.full(len(words), steps.stop - steps.start))
-            inputs = words[:, steps].T.ravel()
+        for steps in blocks(positions.shape[1], _ROWS_AT_ONCE):
+            packing = Packing(np.full(len(positions), steps.stop - steps.start))
+            inputs = text.batch(positions[:, steps].T.ravel(), 1).recent[:, 0]
             hidden, state, _ = self._run(vectors, inputs, packing, state, strips)
         return hidden[packing.last], state
 

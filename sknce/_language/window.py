@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sknce._kernels import recurrent, sentence
 from sknce._language.context import Backward, Reading
 from sknce._language.spans import Spans
-from sknce._language.text import Batch, Positions, Text, Words
+from sknce._language.text import Batch, Positions, Text
 from sknce._nn import (
     MLP,
     Gradients,
@@ -86,12 +86,10 @@ class Window(Stored):
         return [job(rows) for rows in blocks(len(positions), _ROWS_AT_ONCE)]
 
     def extend(
-        self, vectors: Parameter, state: Floats | None, words: Words, end: int
+        self, vectors: Parameter, text: Text, positions: Positions, state: Floats | None
     ) -> tuple[Floats, Floats]:
-        recent = words if state is None else np.hstack([state, words])
-        recent = recent[:, -max(self.context_size, len(self.history)) :]
-        text = Text.of_words(recent, len(vectors.value), end)
-        return self.layers.predict(self.features(vectors, text, text.ends)[1]), recent
+        features = self.features(vectors, text, positions[:, -1].copy())[1]
+        return self.layers.predict(features), np.empty((len(positions), 0))
 
     def features(
         self, vectors: Parameter, text: Text, positions: Positions
