@@ -4,9 +4,6 @@ The parts named `pytorch` need PyTorch. All parts take about three hours on two 
 """
 
 import lzma
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -206,7 +203,7 @@ def long_document(data: Path) -> None:
 
 
 def sentence(data: Path) -> None:
-    """Time one sentence. OTHER_SKNCE may name a built checkout to time as well."""
+    """Time one sentence, alone and in a batch."""
     lines = read(data, "ptb.valid")
     words = sorted({word for line in lines for word in line})
     model, _ = fit(lines[:60], vocabulary=words, n_jobs=1, **ONE_EPOCH)
@@ -216,9 +213,6 @@ def sentence(data: Path) -> None:
         for X in calls:
             model.score_samples(X, self_normalized=True)
         report(f"{label}, microseconds", 1e3 * (time.thread_time() - start))
-    if other := os.environ.pop("OTHER_SKNCE", None):
-        command = [sys.executable, __file__, "--data", str(data), "sentence"]
-        subprocess.run(command, env={**os.environ, "PYTHONPATH": other}, check=True)
 
 
 def vocabulary(data: Path) -> None:

@@ -1,27 +1,22 @@
 """The shape of the network, with the sizes that "auto" chooses."""
 
-from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from sknce._language.context import Context
-from sknce._language.ngrams import MAX_SIZE, NGrams
+from sknce._language.ngrams import NGrams, choose_size
 from sknce._language.recurrent import Recurrent
+from sknce._language.text import Text
 from sknce._language.window import Window
 from sknce._nn import MLP, OutputLoss
 from sknce._training import Rule
 from sknce._utils.typing import Rng
-from sknce._utils.validation import (
-    ParameterError,
-    check_int,
-    check_layer_sizes,
-    check_option,
-    check_real,
-    is_auto,
-)
-from sknce.text.vocabulary import Counts
+from sknce._utils.validation import check_layer_sizes, is_auto
+
+if TYPE_CHECKING:
+    from sknce._language.estimator import NCELanguageModel
 
 # By the size of the vocabulary: a few tokens need only short vectors.
 _WIDTH = {
@@ -43,35 +38,21 @@ class Architecture(NamedTuple):
 
     @classmethod
     def resolve(
-        cls, params: Mapping[str, Any], counts: Counts, fitted: Mapping[str, Any]
+        cls, model: "NCELanguageModel", text: Text, kept: tuple[int, int] | None
     ) -> Self:
-        """Check `params`, and choose any "auto" size as `fitted` has it, or by rule."""
-        name = check_option("architecture", params["architecture"], _WIDTH)
-        automatic = {
-            "n_components": round(_WIDTH[name].at(len(counts))),
-            "ngram_size": 1,
-            **fitted,
-        }
-        n_components, ngram_size = (
-            automatic[key] if is_auto(params[key]) else check_int(key, params[key])
-            for key in ("n_components", "ngram_size")
-        )
-        if ngram_size > MAX_SIZE:
-            raise ParameterError(
-                f"ngram_size must be at most {MAX_SIZE}, got {ngram_size}. Longer runs "
-                "seldom recur; try ngram_size=8."
-            )
-        context_size = check_int("context_size", params["context_size"])
-        sizes = check_layer_sizes("hidden_layer_sizes", params["hidden_layer_sizes"])
-        if name == "lstm" and not sizes:
-            raise ParameterError(
-                "hidden_layer_sizes must hold at least one width with "
-                "architecture='lstm', got (). Use hidden_layer_sizes=(384,)."
-            )
-        history_size = check_int("history_size", params["history_size"])
-        decay = check_real("history_decay", params["history_decay"], 0, 1)
+        """Choose each "auto" by rule, or as the `kept` width and n-gram size."""
+        name, n_tokens, size = model.architecture, len(model.tokens_), model.ngram_size
+        if is_auto(size):
+            size = kept[1] if kept else choose_size(text, n_tokens)
+        width = kept[0] if kept and is_auto(model.n_components) else model.n_components
         return cls(
-            name, n_components, context_size, ngram_size, history_size, decay, sizes
+            name,
+            _WIDTH[name].count(width, n_tokens),
+            int(model.context_size),
+            int(size),
+            int(model.history_size),
+            float(model.history_decay),
+            check_layer_sizes("hidden_layer_sizes", model.hidden_layer_sizes),
         )
 
     def context(self, rng: Rng) -> Context:

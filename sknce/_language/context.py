@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 from sknce._language.spans import Spans
-from sknce._language.text import Batch, Positions, Text, Words
+from sknce._language.text import Batch, Positions, Text
 from sknce._nn import Gradients, Parameter
 from sknce._utils.typing import Floats, Rng
 

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from sknce._base import atomic_fit
 from sknce._language.architecture import Architecture
 from sknce._language.network import Network
-from sknce._language.ngrams import choose_size
+from sknce._language.ngrams import MAX_SIZE
 from sknce._language.normalizer import Normalizer
 from sknce._language.plan import Plan, make_plan
 from sknce._language.predicting import PredictingMixin
@@ -36,7 +36,11 @@ from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Auto, Floats, Rng, Seed
 from sknce._utils.validation import (
+    ParameterError,
+    check_int,
+    check_layer_sizes,
     check_option,
+    check_real,
     check_shared_params,
     is_auto,
     make_rng,
@@ -385,8 +389,22 @@ class NCELanguageModel(
         check_shared_params(self, auto=_AUTOMATIC)
         check_option("normalizer", self.normalizer, ("global", "fixed", "per_context"))
         self._shares_unknown()
-        # Refuse a bad shape before the corpus is read, with made-up counts for "auto".
-        Architecture.resolve(self.get_params(deep=False), np.ones(1, np.int64), {})
+        check_option("architecture", self.architecture, ("feedforward", "lstm"))
+        check_int("context_size", self.context_size)
+        check_int("history_size", self.history_size)
+        check_real("history_decay", self.history_decay, 0, 1)
+        size = self.ngram_size
+        if not is_auto(size) and check_int("ngram_size", size) > MAX_SIZE:
+            raise ParameterError(
+                f"ngram_size must be at most {MAX_SIZE}, got {size}. Longer runs "
+                "seldom recur; try ngram_size=8."
+            )
+        sizes = check_layer_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
+        if self.architecture == "lstm" and not sizes:
+            raise ParameterError(
+                "hidden_layer_sizes must hold at least one width with "
+                "architecture='lstm', got (). Use hidden_layer_sizes=(384,)."
+            )
 
     def _fit(self, X: Any, is_partial: bool) -> Text:
         self._check_params()
@@ -405,14 +423,9 @@ class NCELanguageModel(
         text = self._fit_vocabulary(corpus, resumes, adds_counts=is_partial)
         self.noise_ = fit_discrete_noise(self.noise, self.token_counts_, self.tokens_)
 
-        params = self.get_params(deep=False)
-        if is_partial:
-            params.update(max_iter=1, early_stopping=False)
-        if not resumes and is_auto(self.ngram_size):
-            params["ngram_size"] = choose_size(text, len(self.tokens_))
-        fitted = self._network.settings if resumes else {}
-        architecture = Architecture.resolve(params, self.token_counts_, fitted)
-        plan = make_plan(params, architecture, self.token_counts_, text.n_positions)
+        kept = (self._n_features_out, self._network.ngrams.size) if resumes else None
+        architecture = Architecture.resolve(self, text, kept)
+        plan = make_plan(self, architecture, text.n_positions, is_partial)
         check_memory(
             architecture.n_bytes(len(self.tokens_), plan.k, plan.batch_size),
             f"Training with n_components={architecture.n_components} and k={plan.k} on "
@@ -427,13 +440,9 @@ class NCELanguageModel(
         return text
 
     def _fit_vocabulary(self, corpus: Corpus, resumes: bool, adds_counts: bool) -> Text:
-        old: Any = (self.tokens_, self.token_counts_ * adds_counts) if resumes else None
+        old = (self.tokens_, self.token_counts_ * adds_counts) if resumes else None
         self.tokens_, self.token_counts_ = choose_tokens(
-            corpus,
-            old,
-            min_count=self.min_count,
-            max_vocab_size=self.max_vocab_size,
-            vocabulary=self.vocabulary,
+            corpus, old, self.min_count, self.max_vocab_size, self.vocabulary
         )
         self.vocabulary_ = {token: index for index, token in enumerate(self.tokens_)}
         text = self._as_text(corpus)

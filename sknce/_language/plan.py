@@ -1,12 +1,13 @@
 """The training settings that "auto" chooses from the sizes of corpus and network."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sknce._language.architecture import Architecture
 from sknce._training import Rule, or_auto
 from sknce._utils.validation import is_auto
-from sknce.text.vocabulary import Counts
+
+if TYPE_CHECKING:
+    from sknce._language.estimator import NCELanguageModel
 
 
 class _Recipe(NamedTuple):
@@ -72,37 +73,33 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    params: Mapping[str, Any],
-    architecture: Architecture,
-    counts: Counts,
-    n_positions: int,
+    model: "NCELanguageModel", shape: Architecture, n_positions: int, is_partial: bool
 ) -> Plan:
-    """Resolve the estimator's `params` for a corpus of `n_positions` predictions.
+    """Resolve the `model`'s parameters for a corpus of `n_positions` predictions.
 
-    Regularization follows `counts`, which include earlier calls of `partial_fit`.
+    Regularization follows its counts, which include earlier calls of `partial_fit`.
     """
-    recipe = _RECIPES[architecture.name]
-    batch_size = round(or_auto(params["batch_size"], recipe.batch_size.at(n_positions)))
-    max_iter = or_auto(params["max_iter"], recipe.max_iter.at(n_positions))
+    recipe, counts = _RECIPES[shape.name], model.token_counts_
+    batch_size = recipe.batch_size.count(model.batch_size, n_positions)
     batch_size = min(batch_size, n_positions)
     n_seen = int(counts.sum())
-    per_weight = n_seen / architecture.n_weights(min(len(counts), _WORDS_THAT_COUNT))
+    per_weight = n_seen / shape.n_weights(min(len(counts), _WORDS_THAT_COUNT))
     alpha = recipe.alpha_times_steps.at(per_weight) * batch_size / n_seen
 
-    n_held_out = max(1, round(params["validation_fraction"] * n_positions))
+    n_held_out = max(1, round(model.validation_fraction * n_positions))
     n_held_out = min(n_held_out, n_positions - 1)
-    if is_auto(params["early_stopping"]):
+    if is_auto(model.early_stopping):
         n_held_out = min(n_held_out, _MOST_HELD_OUT)
-    watches = or_auto(params["early_stopping"], n_positions >= _TOO_SMALL_TO_WATCH)
+    watches = or_auto(model.early_stopping, n_positions >= _TOO_SMALL_TO_WATCH)
     # Pooling pays where many draws repeat, and a few draws would be too noisy to share.
-    k = recipe.k if is_auto(params["k"]) else int(params["k"])
-    repeats = architecture.name == "lstm" or k >= len(counts)
+    k = recipe.k if is_auto(model.k) else int(model.k)
+    repeats = shape.name == "lstm" or k >= len(counts)
     return Plan(
         batch_size,
-        round(max_iter),
-        or_auto(params["alpha"], min(alpha, recipe.highest_alpha)),
-        or_auto(params["dropout"], recipe.dropout.at(per_weight)),
-        n_held_out if watches else 0,
+        1 if is_partial else recipe.max_iter.count(model.max_iter, n_positions),
+        or_auto(model.alpha, min(alpha, recipe.highest_alpha)),
+        or_auto(model.dropout, recipe.dropout.at(per_weight)),
+        n_held_out if watches and not is_partial else 0,
         k,
         repeats and k >= _FEWEST_POOLED_DRAWS,
         recipe.beta2,

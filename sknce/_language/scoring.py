@@ -1,6 +1,6 @@
 """The language model's methods that score given text."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, repeat
 from numbers import Integral
 from typing import Any
@@ -17,7 +17,7 @@ from sknce._training import Workers
 from sknce._utils.typing import Floats
 from sknce._utils.validation import ParameterError, check_flag, check_option
 from sknce.text.encoding import Corpus, iter_documents
-from sknce.text.vocabulary import check_same_kind
+from sknce.text.vocabulary import Token, check_same_kind
 
 _SHORT = 256  # The most tokens for the shortcut. BLAS is faster for more.
 
@@ -62,10 +62,6 @@ class ScoringMixin(BaseLanguageModel):
             For each document, one value for each token and, with `end`, one for its
             end.
         """
-        if (
-            scores := self._score_sentence(X, self_normalized, prefix, end)
-        ) is not None:
-            return [scores]
         scores, lengths = self._score(X, self_normalized, prefix, end)
         return np.split(scores, np.cumsum(lengths[:-1]))
 
@@ -101,10 +97,6 @@ class ScoringMixin(BaseLanguageModel):
             Log-probabilities in nats.
         """
         check_flag("per_token", per_token)
-        if (
-            scores := self._score_sentence(X, self_normalized, prefix, end)
-        ) is not None:
-            return np.array([sum(scores.tolist()) / (len(scores) if per_token else 1)])
         scores, lengths = self._score(X, self_normalized, prefix, end)
         owners = np.arange(len(lengths)).repeat(lengths)
         sums = np.bincount(owners, scores, len(lengths)).astype(np.float64, copy=False)
@@ -180,6 +172,11 @@ class ScoringMixin(BaseLanguageModel):
         """Return the scores of all documents in one array, and how many each has."""
         check_flag("self_normalized", self_normalized)
         check_flag("end", end)
+        if (
+            self_normalized
+            and (few := self._score_sentence(X, prefix, end)) is not None
+        ):
+            return few, np.array([len(few)])
         corpus, text, n_unscored = (
             (*self._read(X), 0) if prefix is None else self._read_after(prefix, X)
         )
@@ -198,19 +195,15 @@ class ScoringMixin(BaseLanguageModel):
         with Workers(self.n_jobs) as workers:
             return network.evaluate(score, text, positions, workers), lengths
 
-    def _score_sentence(
-        self, X: Any, self_normalized: bool, prefix: Any, end: bool
-    ) -> Floats | None:
-        """Return `score_tokens` of one short document by a shortcut, if it applies.
+    def _score_sentence(self, X: Any, prefix: Any, end: bool) -> Floats | None:
+        """Return the fast scores of one short document by a shortcut, if it applies.
 
         Decoders and filters score one sentence at a time, and the general path takes
         several times longer to set up than such a sentence takes to compute.
         """
         network = getattr(self, "_network", None)
         if (
-            self_normalized is not True
-            or type(end) is not bool
-            or type(X) is not list
+            type(X) is not list
             or len(X) != 1
             or network is None
             or not isinstance(network.context, Window)
@@ -240,7 +233,7 @@ class ScoringMixin(BaseLanguageModel):
             )
         return scores[len(before) : len(tokens) + end]
 
-    def _short_tokens(self, document: object) -> list[Any] | None:
+    def _short_tokens(self, document: object) -> Sequence[Token] | None:
         """Return the tokens of a short list, or of a short string split at spaces."""
         if type(document) is str and self.tokenizer is None:
             tokens = document.split() if len(document) <= 20 * _SHORT else None
@@ -261,7 +254,7 @@ class ScoringMixin(BaseLanguageModel):
         return corpus, joined, np.diff(text.offsets)[::2]
 
 
-def _one_for_each(prefix: Any, documents: list[Any]) -> list[Any]:
+def _one_for_each(prefix: Any, documents: list[object]) -> list[object]:
     """Return the prefix of each document."""
     if isinstance(prefix, str | bytes) or not isinstance(prefix, Iterable):
         return [prefix] * len(documents)

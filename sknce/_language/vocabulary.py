@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from typing import Any
+from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,13 @@ from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Mask
 from sknce.text.encoding import Corpus
-from sknce.text.vocabulary import Counts, Tokens, extend_vocabulary, select_vocabulary
+from sknce.text.vocabulary import (
+    Counts,
+    Token,
+    Tokens,
+    extend_vocabulary,
+    select_vocabulary,
+)
 
 UNKNOWN = "<unk>"
 END = "</s>"
@@ -65,37 +72,40 @@ class UnknownWords(Stored):
 
 
 def choose_tokens(
-    corpus: Corpus, old: tuple[Tokens, Counts] | None, **rules: Any
+    corpus: Corpus,
+    old: tuple[Tokens, Counts] | None,
+    min_count: int,
+    max_vocab_size: int | None,
+    vocabulary: Iterable[Token] | None,
 ) -> tuple[Tokens, Counts]:
     """Return the model's tokens and their counts, added to the `old` ones if any.
 
-    `rules` choose among the words; "<unk>" and "</s>" come on top of them.
+    The other arguments choose among the words; "<unk>" and "</s>" come on top of them.
     """
     is_word = _is_word(corpus.tokens)
-    found = corpus.tokens[is_word], corpus.counts[is_word]
-    if old is None and not is_word.any() and corpus.counts.any():
-        words, counts = found
-    elif old is None:
-        words, counts = select_vocabulary(*found, **rules)
-    else:
-        was_word = _is_word(old[0])
-        words, counts = extend_vocabulary(
-            old[0][was_word], old[1][was_word], *found, **rules
+    words, counts = corpus.tokens[is_word], corpus.counts[is_word]
+    known, n_known = old or (np.array([END, UNKNOWN], object), np.zeros(2, np.int64))
+    was_word = _is_word(known)
+    extend = partial(extend_vocabulary, known[was_word], n_known[was_word])
+    if old or is_word.any() or not corpus.counts.any():
+        words, counts = (extend if old else select_vocabulary)(
+            words,
+            counts,
+            min_count=min_count,
+            max_vocab_size=max_vocab_size,
+            vocabulary=vocabulary,
         )
     words, counts = words[keep := _is_word(words)], counts[keep]
 
+    n_old, n_words = was_word.sum(), counts.sum() - n_known[was_word].sum()
     n_end = corpus.n_documents + corpus.counts[corpus.tokens == END].sum()
-    n_known = counts.sum() - (0 if old is None else old[1][was_word].sum())
-    n_unknown = corpus.n_documents + len(corpus.ids) - n_end - n_known
-    if old is None:
-        tokens = np.concatenate([words, np.array([END, UNKNOWN], dtype=object)])
-        counts = np.append(counts, [n_end, n_unknown])
-        order = np.argsort(-counts, kind="stable")
-        return tokens[order], counts[order]
-    n_old = was_word.sum()
-    updated = old[1] + n_end * (old[0] == END) + n_unknown * (old[0] == UNKNOWN)
+    n_unknown = corpus.n_documents + len(corpus.ids) - n_end - n_words
+    updated = n_known + n_end * (known == END) + n_unknown * (known == UNKNOWN)
     updated[was_word] = counts[:n_old]
-    return np.concatenate([old[0], words[n_old:]]), np.append(updated, counts[n_old:])
+    if old:
+        return np.append(known, words[n_old:]), np.append(updated, counts[n_old:])
+    order = np.argsort(-np.append(counts, updated), kind="stable")
+    return np.append(words, known)[order], np.append(counts, updated)[order]
 
 
 def _is_word(tokens: Tokens) -> Mask:

@@ -114,9 +114,10 @@ def test_the_whole_gradient_by_finite_differences(rng, name, hidden, pooled):
     ],
 )
 def test_the_documented_defaults_for_words_and_characters(name, n_tokens, expected):
-    params = NCELanguageModel(architecture=name).get_params()
-    counts = np.full(n_tokens, 10**6 // n_tokens)
-    shape = Architecture.resolve(params, counts, {})
-    plan = make_plan(params, shape, counts, 10**6)
+    model = NCELanguageModel(architecture=name, ngram_size=1)
+    model.tokens_ = np.arange(n_tokens)
+    model.token_counts_ = np.full(n_tokens, 10**6 // n_tokens)
+    shape = Architecture.resolve(model, as_text([[0]]), None)
+    plan = make_plan(model, shape, 10**6, is_partial=False)
     found = shape.n_components, plan.batch_size, plan.max_iter
     assert found == expected
