@@ -33,7 +33,7 @@ def warn_if_unnormalized(
 
 def warn_if_disagreeing(learned: float, partition: Partition, n_rows: int) -> None:
     """Warn if the learned log Z is further from the estimate than chance explains."""
-    estimate, error, _ = partition
+    estimate, error, *_ = partition
     if abs(learned - estimate) > 0.1 + 4 * error + 2 / math.sqrt(n_rows):
         warnings.warn(
             f"The learned log Z, {learned:.3f}, disagrees with the "

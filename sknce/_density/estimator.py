@@ -1,29 +1,30 @@
 """The density estimator."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Hashable, Mapping
+from typing import Any, Self, cast
 
 import numpy as np
+from joblib import Memory
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import DensityMixin, OutlierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE, atomic_fit, clear_fitted
 from sknce._density.diagnostics import warn_if_disagreeing, warn_if_unnormalized
+from sknce._density.energies import Normalized, train_frozen
 from sknce._density.parametric import ParametricMixin
-from sknce._density.rows import split_rows, threshold, training_rows, without_wild
-from sknce._tables.columns import ColumnTypes, TableSpace
-from sknce._tables.spaces import Box
+from sknce._density.rows import split_rows, threshold, training_rows
+from sknce._table_model import TableModel
+from sknce._tables.box import Bounds
+from sknce._tables.checking import check_columns, check_weights
+from sknce._tables.inference import ColumnTypes
+from sknce._tables.reading import RawTable
 from sknce._tables.writing import fill_gaps, to_table
-from sknce._training import (
-    Streams,
-    Workers,
-    describe_params,
-    require_same_params,
-)
+from sknce._training import Streams, Workers, describe_params, require_same_params
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
@@ -36,10 +37,21 @@ from sknce._utils.validation import (
     is_auto,
     make_rng,
 )
-from sknce.energy import BaseEnergy, Fit, Partition, Plan, Problem, Sampling
-from sknce.energy.choosing import make_energy, takes_any_table
-from sknce.energy.spaces import check_n_columns
+from sknce.energy import AutoregressiveEnergy, BaseEnergy, Fit, Plan, Problem
+from sknce.energy.choosing import FittedEnergy, is_table_model, make_energy
+from sknce.energy.monte_carlo.target import score_rows
+from sknce.energy.spaces import choose_space
 from sknce.noise.base import BaseRowNoise, weighted_rows
+
+
+def _has_conditionals(estimator: "NCEDensityEstimator") -> bool:
+    energy = getattr(estimator, "energy_", estimator.energy)
+    if not is_table_model(energy, estimator.noise):
+        raise AttributeError(
+            f"This needs a model of each cell given the others, which {energy!r} is "
+            "not. Fit with energy='autoregressive'."
+        )
+    return True
 
 
 class NCEDensityEstimator(ParametricMixin, OutlierMixin, DensityMixin, BaseNCE):
@@ -80,7 +92,8 @@ default="auto"
         autoregressive energy, ``"auto"`` makes text, categories and booleans
         categorical, and whole numbers or up to 16 evenly spaced levels integers. For
         the other energies it is continuous, or integer if the noise is discrete.
-        Scores compare only between models with the same types.
+        Scores compare only between models with the same types. ``"mlp"`` jitters whole
+        numbers by one step for the fit, unless they are declared ``"continuous"``.
     point_masses : bool, default=True
         Whether the autoregressive energy gives a probability, in place of a density,
         to a value that very many rows of a continuous column share, such as zero.
@@ -90,11 +103,6 @@ default="auto"
         If False, `contamination` is a share of the training rows. A model knows those
         better than new rows, of which it flags more. If True, it is the rate of false
         alarms on new rows, and up to 30% of the rows are kept out of the fit for that.
-    dequantize : "auto" or bool, default="auto"
-        Whether to treat a column of integers or of up to 16 evenly spaced levels as
-        steps, on which a density cannot grow spikes. ``"auto"`` does so for the two
-        networks. False makes every numeric column plainly continuous. Energies other
-        than the autoregressive one fit such columns with a jitter of one step.
     max_iter : int or "auto", default="auto"
         For a network, epochs: ``"auto"`` is 40, falling to 2 on long tables. For
         other energies, iterations of the solver: ``"auto"`` is 500.
@@ -208,7 +216,6 @@ default="auto"
         energy_=fields.part(BaseEnergy, d="d"),
         cover=fields.part(
             "StudentCover",
-            "BinaryCover",
             "SphereCover",
             "WarpedCover",
             "ChainNoise",
@@ -232,17 +239,16 @@ default="auto"
 
     def __init__(
         self,
-        energy: Any = "auto",
+        energy: object = "auto",
         *,
         noise: Any = "auto",
         k: int = 4,
         objective: str = "binary",
-        bounds: Any = None,
+        bounds: Bounds = None,
         column_types: ColumnTypes = "auto",
         point_masses: bool = True,
         contamination: float = 0.1,
         novelty: bool = False,
-        dequantize: bool | str = "auto",
         max_iter: int | str = "auto",
         alpha: float | str = "auto",
         learning_rate: float | str = "auto",
@@ -253,7 +259,7 @@ default="auto"
         tol: float = 1e-5,
         max_partition_samples: int = 200_000,
         partition_tol: float | str = "auto",
-        memory: Any = None,
+        memory: Memory | str | None = None,
         warm_start: bool = False,
         random_state: Seed = None,
         n_jobs: int | None = None,
@@ -268,7 +274,6 @@ default="auto"
         self.point_masses = point_masses
         self.contamination = contamination
         self.novelty = novelty
-        self.dequantize = dequantize
         self.max_iter = max_iter
         self.alpha = alpha
         self.learning_rate = learning_rate
@@ -287,7 +292,7 @@ default="auto"
 
     @atomic_fit
     def fit(
-        self, X: ArrayLike, y: Any = None, *, sample_weight: ArrayLike | None = None
+        self, X: ArrayLike, y: object = None, *, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Fit the noise and the energy, and estimate log Z independently.
 
@@ -307,38 +312,29 @@ default="auto"
             The fitted estimator.
         """
         self._check_params()
-        last = getattr(self, "energy_", None) if self.warm_start else None
-        plan, energy = Plan.of(self), make_energy(self.energy, self.noise, last)
-        is_frozen = isinstance(self.energy, FrozenEstimator)
-        previous = self._previous_energy(energy, X)
+        previous = getattr(self, "energy_", None) if self.warm_start else None
+        plan, energy = Plan.of(self), make_energy(self.energy, self.noise, previous)
+        self._check_continues(energy, previous, X)
         clear_fitted(self)
-        fitted = energy if is_frozen else previous
-        table = energy.read_training(self, X, plan, fitted, sample_weight)
-        self._share_columns(energy)
+        table = self._read_training(energy, previous, X, plan, sample_weight)
         rows = training_rows(table, sample_weight)
-        names = getattr(self, "feature_names_in_", None)
         streams = Streams.from_seed(self.random_state)
         rows, calibration = split_rows(
             rows, self.contamination, self.novelty, streams.hold_out
         )
-        if energy._has_light_tails and isinstance(energy.space_, Box):
-            rows = without_wild(rows, names)
-
         with Workers(self.n_jobs) as workers:
-            problem = Problem(*rows, names, energy.space_, plan, streams, workers)
-            problem.X = energy.jitter(problem, plan)
-            if is_frozen:
-                fit = energy.train_frozen(problem, plan)
-            else:
+            problem = Problem(*rows, energy.space_, plan, streams, workers)
+            if not isinstance(self.energy, FrozenEstimator):
                 fit = energy.train(problem, plan, previous)
-            self._record(energy, problem, fit)
-            self._normalize(problem, plan, fit)
-            scores = energy.outlier_scores(
-                calibration.X, self.log_partition_estimate_, workers
-            )
-            self.offset_ = threshold(
-                scores, calibration.weights, self.contamination, self.novelty
-            )
+            elif isinstance(energy, AutoregressiveEnergy):
+                fit = energy.train_frozen(problem)
+            else:
+                fit = train_frozen(energy, problem)
+            self._record(energy, fit.problem or problem, fit)
+            scores = self._density().outlier_scores(calibration.X, workers)
+        self.offset_ = threshold(
+            scores, calibration.weights, self.contamination, self.novelty
+        )
         return self
 
     def _check_params(self) -> None:
@@ -350,67 +346,103 @@ default="auto"
         check_int("max_partition_samples", self.max_partition_samples)
         if not is_auto(self.partition_tol):
             check_real("partition_tol", self.partition_tol, 0)
-        if not is_auto(self.dequantize) and not isinstance(
-            self.dequantize, bool | np.bool_
+
+    def _check_continues(self, energy: object, previous: object, X: ArrayLike) -> None:
+        """Raise if this fit is to go on from `previous`, and cannot."""
+        if previous is None:
+            kept = getattr(energy, "kept_by_warm_start", ())
+            self._started_with = describe_params(self, kept)
+            return
+        is_like = type(energy) is type(previous)
+        if not (
+            energy.can_continue(previous) if isinstance(energy, BaseEnergy) else is_like
         ):
             raise ValueError(
-                f"dequantize must be 'auto', True or False, got {self.dequantize!r}."
-            )
-
-    def _previous_energy(self, energy: BaseEnergy, X: ArrayLike) -> BaseEnergy | None:
-        """Return the fitted energy if this fit goes on from it."""
-        if not self.warm_start or not hasattr(self, "energy_"):
-            self._started_with = describe_params(self, energy.kept_by_warm_start)
-            return None
-        if not energy.can_continue(self.energy_):
-            raise ValueError(
-                f"warm_start=True cannot go on from {self.energy_!r} to {energy!r}. "
+                f"warm_start=True cannot go on from {previous!r} to {energy!r}. "
                 "Use warm_start=False after changing the energy."
             )
-        self._table(X)  # Raises unless X has the columns of the last fit.
+        check_columns(self, X)
         require_same_params(self, self._started_with)
-        return self.energy_
 
-    def _share_columns(self, energy: BaseEnergy) -> None:
-        """Give the energy the number and the names of the columns."""
-        n_fitted: Any = getattr(energy, "n_features_in_", self.n_features_in_)
-        check_n_columns(n_fitted, self.n_features_in_)
-        energy.n_features_in_ = self.n_features_in_
-        if hasattr(self, "feature_names_in_"):
-            energy.feature_names_in_ = self.feature_names_in_
+    def _read_training(
+        self,
+        energy: FittedEnergy,
+        previous: FittedEnergy | None,
+        X: ArrayLike,
+        plan: Plan,
+        sample_weight: ArrayLike | None,
+    ) -> Floats:
+        """Return the table as a matrix, and give the energy its sample space."""
+        raw = RawTable.of(check_columns(self, X, reset=True))
+        weights = check_weights(sample_weight, len(raw.columns[0].numbers))
+        used = slice(None) if weights is None else np.flatnonzero(weights)
+        is_frozen = isinstance(self.energy, FrozenEstimator)
+        if previous is not None and not previous.space_.is_strict:
+            energy.space_ = previous.space_
+        elif not is_frozen or (
+            energy.space_.is_strict and not energy.space_.is_discrete.any()
+        ):
+            if is_frozen:
+                energy.space_.read(raw)  # Raises unless X has the energy's columns.
+            choose = getattr(energy, "choose_space", choose_space)
+            energy.space_ = choose(raw.take(used), plan)
+        table = energy.space_.read(raw)
+        if weights is not None:  # A row of weight zero may lie outside the space.
+            table[weights == 0] = table[weights.argmax()]
+        energy.space_.check(table)
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(self, name):
+                setattr(energy, name, getattr(self, name))
+        if energy.space_.is_strict and not is_frozen:
+            is_constant = (table == table[0]).all(axis=0)
+            vars(energy)["_constants"] = np.where(is_constant, table[0], np.nan)
+        return table
 
-    def _record(self, energy: BaseEnergy, problem: Problem, fit: Fit) -> None:
+    def _record(self, energy: FittedEnergy, problem: Problem, fit: Fit) -> None:
+        """Set the attributes, with both values of log Z; warn if one is in doubt."""
         self.energy_, self.noise_ = energy, problem.noise
         self.loss_curve_, self.n_iter_ = fit.loss_curve, len(fit.loss_curve)
         self.validation_scores_ = fit.validation_scores
-        attributes = getattr(problem.space, "attributes", {}) | fit.attributes
-        for name, value in attributes.items():
-            setattr(self, name, value)
+        space = energy.space_
+        if space.is_discrete.any() or not space.is_strict:
+            self.column_types_ = {x.name: x.type for x in space.columns}
+            self.point_masses_ = {
+                x.name: x.values.copy()
+                for x in space.columns
+                if x.type == "continuous" and len(x.values)
+            }
+        self.__dict__.update(fit.attributes)
 
-    def _normalize(self, problem: Problem, plan: Plan, fit: Fit) -> None:
-        """Set the two values of log Z, and warn if either is in doubt."""
-        partition = Partition(*map(float, self.energy_.log_partition(problem, plan)))
-        self.log_partition_estimate_ = partition.log_value
-        self.log_partition_se_ = partition.standard_error
-        self.effective_sample_size_ = partition.effective_size
-        self._cover = problem.cover if self.energy_.needs_cover else None
+        partition = energy.log_partition(problem, problem.plan)
+        self.log_partition_estimate_ = estimate = float(partition.log_value)
+        self.log_partition_se_ = float(partition.standard_error)
+        self.effective_sample_size_ = float(partition.effective_size)
         is_learned = problem.objective.learns_log_partition
-        self.log_partition_ = float(fit.log_partition if is_learned else partition[0])
-        is_exact = self.energy_._is_normalized_by_row
-        if not is_exact and not self._warn_if_unnormalized(stacklevel=6):
+        self.log_partition_ = float(fit.log_partition) if is_learned else estimate
+        self._cover = None
+        if isinstance(energy, BaseEnergy) and space.is_strict:
+            self._cover = problem.cover if partition.cover is None else partition.cover
+        if space.is_strict and not self._warn_if_unnormalized(stacklevel=6):
             warn_if_disagreeing(self.log_partition_, partition, len(problem.X))
 
     def _warn_if_unnormalized(self, stacklevel: int = 4) -> bool:
         estimate, size = self.log_partition_estimate_, self.effective_sample_size_
         return warn_if_unnormalized(estimate, size, stacklevel)
 
-    def _table(self, X: ArrayLike) -> Floats:
+    def _read(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        return self.energy_.read(self, X)
+        return self.energy_.space_.read(RawTable.of(check_columns(self, X)))
 
-    def _log_score(self, table: Floats) -> Floats:
-        with Workers(self.n_jobs) as workers:
-            return self.energy_.score_rows(table, workers)
+    def _density(self, n_steps: int = 0) -> TableModel | Normalized:
+        """Return the fitted model, which works on the rows that `_read` gives."""
+        if isinstance(energy := self.energy_, AutoregressiveEnergy):
+            return energy._model
+        constants = getattr(energy, "_constants", np.array(np.nan))
+        log_z = self.log_partition_estimate_
+        return Normalized(energy, self.noise_, self._cover, log_z, constants, n_steps)
+
+    def _table_model(self) -> TableModel:
+        return cast(TableModel, self._density())
 
     def score_samples(self, X: ArrayLike, *, self_normalized: bool = False) -> Floats:
         """Return the log-density of each row.
@@ -428,14 +460,15 @@ default="auto"
         log_density : ndarray of shape (n_samples,)
             In nats; ``-inf`` outside the sample space.
         """
-        scores = self._log_score(self._table(X))
-        if check_flag("self_normalized", self_normalized):
-            return scores - self.log_partition_
-        self._warn_if_unnormalized()
-        return scores - self.log_partition_estimate_
+        table = self._read(X)
+        with Workers(self.n_jobs) as workers:
+            if check_flag("self_normalized", self_normalized):
+                return score_rows(self.energy_, table, workers) - self.log_partition_
+            self._warn_if_unnormalized()
+            return self._density().score(table, workers)
 
     def score(
-        self, X: ArrayLike, y: Any = None, *, sample_weight: ArrayLike | None = None
+        self, X: ArrayLike, y: object = None, *, sample_weight: ArrayLike | None = None
     ) -> float:
         """Return the mean log-likelihood, normalized by the independent log Z.
 
@@ -454,11 +487,12 @@ default="auto"
             In nats for each row. NaN, with a warning, if the energy cannot be
             normalized or `effective_sample_size_` is under 100.
         """
-        table, weights, _ = weighted_rows(self._table(X), sample_weight)
+        table, weights, _ = weighted_rows(self._read(X), sample_weight)
         if self._warn_if_unnormalized():
             return math.nan
-        mean = np.average(self._log_score(table), weights=weights)
-        return float(mean - self.log_partition_estimate_)
+        with Workers(self.n_jobs) as workers:
+            scores = self._density().score(table, workers)
+        return float(np.average(scores, weights=weights))
 
     def log_density_ratio(self, X: ArrayLike) -> Floats:
         """Return ``log p - log q``: how much likelier the model finds a row than noise.
@@ -473,12 +507,13 @@ default="auto"
         log_ratio : ndarray of shape (n_samples,)
             In nats; ``-inf`` wherever the model's density is zero.
         """
-        table = self._table(X)
+        table, density = self._read(X), self._density()
         self._warn_if_unnormalized()
         with Workers(self.n_jobs) as workers:
-            return self.energy_.log_density_ratio(
-                table, self.log_partition_estimate_, self.noise_, workers
-            )
+            ratios = density.score(table, workers)
+            if (is_possible := ratios > -np.inf).any():
+                ratios[is_possible] -= density.noise_score(table[is_possible], workers)
+        return ratios
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return each row's log-density less `offset_`: negative for an outlier.
@@ -496,10 +531,9 @@ default="auto"
         decision : ndarray of shape (n_samples,)
             In nats.
         """
-        table, log_partition = self._table(X), self.log_partition_estimate_
+        table = self._read(X)
         with Workers(self.n_jobs) as workers:
-            scores = self.energy_.outlier_scores(table, log_partition, workers)
-        return scores - self.offset_
+            return self._density().outlier_scores(table, workers) - self.offset_
 
     def predict(self, X: ArrayLike) -> NDArray[np.int_]:
         """Return +1 for each ordinary row and -1 for each outlier.
@@ -522,7 +556,7 @@ default="auto"
         random_state: Seed = None,
         *,
         n_steps: int = 100,
-        given: Mapping[Any, Any] | None = None,
+        given: Mapping[Hashable, object] | None = None,
         as_frame: bool | None = None,
     ) -> Any:
         """Draw rows from the fitted density. They carry no guarantee of privacy.
@@ -567,17 +601,21 @@ default="auto"
                 "direction."
             )
         self._warn_if_unnormalized()
-        rng, energy = make_rng(random_state), self.energy_
+        rng, space = make_rng(random_state), self.energy_.space_
         with Workers(self.n_jobs) as workers:
             if given is None:
-                log_z = self.log_partition_estimate_
-                sampling = Sampling(self.noise_, self._cover, log_z, n_steps, workers)
-                X = energy.sample(n_samples, rng, sampling)
+                X = self._density(n_steps).sample(n_samples, rng, workers)
+            elif space.is_strict:
+                raise ValueError(
+                    "given needs a model of each cell given the others, which "
+                    f"{self.energy_!r} is not. Fit with energy='autoregressive'."
+                )
             else:
-                X = energy._sample_given(given, n_samples, rng, workers)
-        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        return to_table(X, energy.space_, names, as_frame)
+                row = space.read_given(given)
+                X = self._table_model().sample(n_samples, rng, workers, row)
+        return to_table(X, space, as_frame)
 
+    @available_if(_has_conditionals)
     def impute(
         self, X: ArrayLike, *, draw: bool = False, random_state: Seed = None
     ) -> Any:
@@ -602,13 +640,13 @@ default="auto"
         X_filled : ndarray or data frame of shape (n_samples, n_features)
             A copy of `X`, in the same kind of container, with no cell missing.
         """
-        table = self._table(X)
+        table = self._read(X)
         rng = make_rng(random_state) if check_flag("draw", draw) else None
         with Workers(self.n_jobs) as workers:
-            filled = self.energy_._impute(table, rng, workers)
-        assert isinstance(self.energy_.space_, TableSpace)
+            filled = self._table_model().impute(table, rng, workers)
         return fill_gaps(X, self.energy_.space_, table, filled)
 
+    @available_if(_has_conditionals)
     def cell_pvalues(self, X: ArrayLike) -> Floats:
         """Tell how odd each cell is, given the rest of its row.
 
@@ -627,21 +665,17 @@ default="auto"
             as the cell's. Numbers are compared by their density after the warp that
             makes the column about normal. NaN where the cell is missing.
         """
-        table = self._table(X)
+        table = self._read(X)
         with Workers(self.n_jobs) as workers:
-            return self.energy_._cell_pvalues(table, workers)
+            return self._table_model().cell_pvalues(table, workers)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = takes_any_table(self.energy, self.noise)
+        tags.input_tags.allow_nan = is_table_model(self.energy, self.noise)
         return tags
 
     def _check_state(self, check: fields.Check) -> None:
-        if hasattr(self.energy_, "noise_"):
-            check.require(
-                self.noise_ is not None or self.energy_.noise_ is None,
-                "noise_",
-                "present",
-            )
-        else:
+        if self.energy_.space_.is_strict:
             check.part("noise_", self.noise_, object, d="d")
+        else:
+            check.type("energy_", self.energy_, AutoregressiveEnergy)

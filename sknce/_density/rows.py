@@ -1,19 +1,17 @@
 """The rows that a density is trained on, and those that set its outlier threshold."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sknce._tables.statistics import pull_in_wild, weighted_quantile
+from sknce._tables.statistics import weighted_quantile
 from sknce._training import group_copies, hold_out, some_rows
 from sknce._utils.typing import Floats, Indices, Mask, Rng
 from sknce.noise.base import weighted_rows
 
 _MIN_ROWS = 5
-# Among fewer rows, a sound value is too often far from the rest by chance.
-_MIN_ROWS_TO_TELL_WILD = 20
 _MAX_ROWS_FOR_THRESHOLD = 20_000
 # Each pattern of missing cells makes outlier scores slow, so fewer rows are used then.
 _MANY_PATTERNS, _ROWS_IF_MANY_PATTERNS = 500, 1000
@@ -65,24 +63,6 @@ def split_rows(
     if len(patterns) > _MANY_PATTERNS:
         judges = judges.take(some_rows(len(judges.X), _ROWS_IF_MANY_PATTERNS, rng))
     return rows, judges
-
-
-def without_wild(rows: Rows, names: Any) -> Rows:
-    """Return the rows that have no wild cell, and warn about any others."""
-    is_wild = pull_in_wild(rows.X) != rows.X
-    is_tame = ~is_wild.any(axis=1)
-    if is_tame.all() or is_tame.sum() < _MIN_ROWS_TO_TELL_WILD:
-        return rows
-    i, j = divmod(int(is_wild.argmax()), is_wild.shape[1])
-    warnings.warn(
-        f"{np.count_nonzero(~is_tame)} of the {len(is_tame)} rows of X are left out of "
-        "training, because they hold wild values that would outweigh all other rows. "
-        f"The first is {rows.X[i, j]:g}, at row {rows.numbers[i]}, column "
-        f"{j if names is None else names[j]!r}. Correct or drop such rows. If the "
-        "values are real, use energy='auto', which can fit heavy tails.",
-        stacklevel=4,
-    )
-    return rows.take(is_tame)
 
 
 def threshold(

@@ -77,7 +77,7 @@ def check_weights(sample_weight: Any, n_samples: int) -> NDArray[np.float64] | N
     return weights
 
 
-def check_columns(estimator: BaseEstimator, X: Any, *, reset: bool = False) -> Any:
+def check_columns(estimator: object, X: Any, *, reset: bool = False) -> Any:
     """Return a table of any contents, as a data frame or a matrix, if it has cells.
 
     Its columns are recorded on `estimator` if `reset`, and otherwise compared with
@@ -87,7 +87,9 @@ def check_columns(estimator: BaseEstimator, X: Any, *, reset: bool = False) -> A
         X = as_array(X)
     elif 0 in frame.shape:
         raise ValueError(f"X has the shape {frame.shape}, so it has no cells.")
-    validate_data(estimator, with_visible_names(X), reset=reset, skip_check_array=True)
+    if isinstance(estimator, BaseEstimator):
+        named = with_visible_names(X)
+        validate_data(estimator, named, reset=reset, skip_check_array=True)
     return X
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array
 
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Indices
 from sknce._utils.validation import is_missing
 
 #: How a table keeps a column's values.
@@ -22,7 +22,7 @@ class RawColumn(NamedTuple):
     """One column of a user's table."""
 
     #: The column's name, or its position in an array.
-    name: Any
+    name: Hashable
     storage: str
     #: The cells, with NaN where one is missing. Text is given as indices of `labels`.
     numbers: Floats
@@ -52,6 +52,36 @@ class RawColumn(NamedTuple):
                 f"Column {self.name!r} of {table} holds text, such as {word!r}. {fix}"
             )
         return self.replace_labels([float(label) for label in self.labels])
+
+
+class RawTable(NamedTuple):
+    """A user's table, column by column."""
+
+    columns: list[RawColumn]
+    #: The library in whose data frames to answer.
+    library: str
+
+    @classmethod
+    def of(cls, X: object) -> "RawTable":
+        """Read a data frame or an array."""
+        return cls(list(read_columns(X)), library_of(X))
+
+    @property
+    def names(self) -> list[Hashable]:
+        """The columns' names, or their positions in an array."""
+        return [column.name for column in self.columns]
+
+    def take(self, rows: Indices | slice) -> "RawTable":
+        """Return some of the rows."""
+        columns = [raw._replace(numbers=raw.numbers[rows]) for raw in self.columns]
+        return self._replace(columns=columns)
+
+
+def library_of(X: object) -> str:
+    """Return the library in whose data frames to answer someone who gave `X`."""
+    frame = as_frame(X)
+    name = "" if frame is None else frame.implementation.name.lower()
+    return name if name in ("polars", "pyarrow") else "pandas"
 
 
 def as_frame(X: object) -> nw.DataFrame[Any] | None:

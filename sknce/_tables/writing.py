@@ -1,6 +1,5 @@
 """From an encoded matrix back to the kind of table that the user has."""
 
-from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import Any
 
@@ -8,16 +7,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._tables.columns import Column, TableSpace
+from sknce._tables.columns import Column
 from sknce._tables.reading import as_array, as_frame
+from sknce._tables.space import TableSpace
 from sknce._utils.typing import Floats, Indices
-
-
-def library_of(X: object) -> str:
-    """Return the library in whose data frames to answer someone who gave `X`."""
-    frame = as_frame(X)
-    name = "" if frame is None else frame.implementation.name.lower()
-    return name if name in ("polars", "pyarrow") else "pandas"
 
 
 def make_frame(
@@ -32,16 +25,8 @@ def make_frame(
     return nw.from_dict(cells, backend=library)  # type: ignore[arg-type]
 
 
-def to_table(
-    X: Floats, space: object, names: Iterable[Any], as_frame: bool | None
-) -> Any:
+def to_table(X: Floats, space: TableSpace, as_frame: bool | None) -> Any:
     """Return complete rows as a data frame or an array. None means a frame for text."""
-    if not isinstance(space, TableSpace):
-        return (
-            make_frame(dict(zip(names, X.T, strict=True))).to_native()
-            if as_frame
-            else X
-        )
     has_text = any(column.is_text for column in space.columns)
     if not (has_text or as_frame):
         return X
@@ -50,10 +35,10 @@ def to_table(
         return np.column_stack([x.astype(object) for x in columns.values()])
     frame = make_frame(columns, space.library)
     for column in space.columns:
-        is_castable = column.labels is not None or space.library == "pandas"
+        is_castable = getattr(column, "labels", None) or space.library == "pandas"
         if column.storage == "category" and is_castable:
             frame = frame.with_columns(
-                frame.get_column(column.name).cast(nw.Categorical)
+                frame.get_column(column.name).cast(nw.Categorical)  # type: ignore[arg-type]
             )
     return frame.to_native()
 
@@ -101,7 +86,7 @@ def _fill_pandas(series: Any, rows: Indices, column: Column, x: Floats) -> Any:
         cells = [known.get(each, each) for each in cells]
         new = [each for each in dict.fromkeys(cells) if each not in known.values()]
         series = series.cat.add_categories(new)
-    elif series.dtype.kind == "f" and column.labels is None:
+    elif series.dtype.kind == "f" and not getattr(column, "labels", None):
         cells = np.array(x, dtype=getattr(series.dtype, "numpy_dtype", series.dtype))
     try:
         series.iloc[rows] = cells
@@ -117,7 +102,7 @@ def _fill_series(
     cells = np.array(series.to_list(), dtype=object)
     cells[rows] = _cells(column, x, series.dtype.is_integer())
     dtype = series.dtype
-    if column.labels is not None or dtype == nw.String:
+    if getattr(column, "labels", None) or dtype == nw.String:
         cells = np.array([str(each) for each in cells], dtype=object)
         keeps = dtype == nw.Categorical or (
             isinstance(dtype, nw.Enum) and set(cells) <= set(dtype.categories)

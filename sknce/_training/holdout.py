@@ -25,6 +25,12 @@ def hold_out(groups: Indices, count: int, rng: Rng) -> Mask:
     return held_out if held_out.any() else order == order.min()
 
 
+def hold_out_share(groups: Indices, share: float, most: int, rng: Rng) -> Mask:
+    """Mark a `share` of the rows as `hold_out` does: at least two, and at `most`."""
+    count = np.clip(min(round(share * len(groups)), most), 2, len(groups) - 2)
+    return hold_out(groups, int(count), rng)
+
+
 def some_rows(n_rows: int, limit: int, rng: Rng) -> Indices:
     """Return the sorted indices of all rows, or of `limit` random ones."""
     if n_rows <= limit:

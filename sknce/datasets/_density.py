@@ -7,7 +7,6 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import ortho_group
 from sklearn.utils import Bunch
 
-from sknce._tables.spaces import Binary
 from sknce._utils.typing import Seed
 from sknce._utils.validation import check_int, check_real, make_rng
 
@@ -95,7 +94,7 @@ def make_ising(
             "enumerated."
         )
     rng = make_rng(random_state)
-    states = Binary.states(np.arange(2**n_spins), n_spins)
+    states = (np.arange(2**n_spins)[:, None] >> np.arange(n_spins) & 1).astype(float)
     i, j = np.triu_indices(n_spins, 1)
     statistics = np.hstack([states, states[:, i] * states[:, j]])
     coef = rng.normal(0, check_real("strength", strength, 0), statistics.shape[1])

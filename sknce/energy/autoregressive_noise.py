@@ -1,21 +1,20 @@
 """The table model, serving as the noise of another energy."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import clone
 
-from sknce._tables.columns import TableSpace
-from sknce._tables.lattice import Lattice
-from sknce._tables.reading import read_columns
-from sknce._tables.spaces import Box
+from sknce._tables.inference import strict_space
+from sknce._tables.reading import RawTable
+from sknce._tables.space import TableSpace
 from sknce._training import Streams, Workers
 from sknce._utils import fields
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats, Indices, Rng, Seed
 from sknce._utils.validation import check_shared_params, make_rng
-from sknce.energy.autoregressive.energy import AutoregressiveEnergy
+from sknce.energy.autoregressive import AutoregressiveEnergy
 from sknce.energy.problem import NoiseSample, Plan, Problem
 from sknce.noise.base import BaseRowNoise
 from sknce.noise.rows import name_noise
@@ -74,7 +73,7 @@ class AutoregressiveNoise(BaseRowNoise):
         energy: AutoregressiveEnergy | None = None,
         *,
         max_iter: int | str = "auto",
-        space: Box | Lattice | None = None,
+        space: TableSpace | None = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -84,7 +83,7 @@ class AutoregressiveNoise(BaseRowNoise):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _on_space(self, space: Any) -> Self:
+    def _on_space(self, space: TableSpace) -> Self:
         """Return a copy that draws from `space`."""
         return clone(self).set_params(space=space)
 
@@ -104,7 +103,6 @@ class AutoregressiveNoise(BaseRowNoise):
         space, rng = self._table_space(X), make_rng(self.random_state)
         plan = Plan(
             noise="gaussian",  # A mixture would cost more time than it gains here.
-            bounds=(space.box.low, space.box.high),
             max_iter=self.max_iter,
             n_jobs=self.n_jobs,
         )
@@ -114,18 +112,13 @@ class AutoregressiveNoise(BaseRowNoise):
                 energy, streams = clone(form), Streams.from_seed(rng)
                 energy.space_, energy.n_features_in_ = space, X.shape[1]
                 data = X[rows], weights[rows] / weights[rows].mean(), rows
-                energy.train(
-                    Problem(*data, None, space, plan, streams, workers), plan, None
-                )
+                energy.train(Problem(*data, space, plan, streams, workers), plan, None)
                 self.energies_.append(energy)
 
     def _table_space(self, X: Floats) -> TableSpace:
-        space = self.space
-        if not isinstance(space, Lattice):
-            bounds = None if space is None else (space.low, space.high)
-            kinds = ["continuous"] * X.shape[1]
-            space = Lattice.of(list(read_columns(X)), kinds, bounds)
-        return TableSpace(space.columns, space.box, space.library)
+        kinds = ["continuous"] * X.shape[1]
+        space = self.space or strict_space(RawTable.of(X), kinds, None)
+        return TableSpace(space.columns, space.box, space.library, is_strict=False)
 
     def _sample(self, n_samples: int, rng: Rng) -> Floats:
         X, choices = (
@@ -134,11 +127,11 @@ class AutoregressiveNoise(BaseRowNoise):
         )
         for i, energy in enumerate(self.energies_):
             if (rows := np.flatnonzero(choices == i)).size:
-                X[rows] = _draw(energy, len(rows), rng, Workers())
+                X[rows] = energy._model.sample(len(rows), rng, Workers())
         return X
 
     def _log_density(self, X: Floats) -> Floats:
-        first, second = (_log_q(each, X, Workers()) for each in self.energies_)
+        first, second = (each._model.score(X, Workers()) for each in self.energies_)
         log_q = np.logaddexp(first, second) - math.log(2)
         return (
             log_q
@@ -154,10 +147,10 @@ class AutoregressiveNoise(BaseRowNoise):
         for energy, rows in zip(
             self.energies_, self._halves(n_rows)[::-1], strict=True
         ):
-            drawn = _draw(energy, len(rows) * k, problem.streams.draws, workers)
-            log_q[rows] = _log_q(energy, problem.X[rows], workers)
+            drawn = energy._model.sample(len(rows) * k, problem.streams.draws, workers)
+            log_q[rows] = energy._model.score(problem.X[rows], workers)
             draws[rows] = drawn.reshape(-1, k, d)
-            draws_log_q[rows] = _log_q(energy, drawn, workers).reshape(-1, k)
+            draws_log_q[rows] = energy._model.score(drawn, workers).reshape(-1, k)
         flat = draws.reshape(-1, d)
         inside = problem.space.contains(flat)
         return NoiseSample.of(problem.X, log_q, flat, draws_log_q.ravel(), inside)
@@ -165,17 +158,7 @@ class AutoregressiveNoise(BaseRowNoise):
     def _check_state(self, check: fields.Check) -> None:
         check.shape("energies_", (len(self.energies_),), "2")
         if self.space is not None:
-            check.part("space", self.space, Box, Lattice, d="d")
-
-
-def _draw(
-    energy: AutoregressiveEnergy, n_samples: int, rng: Rng, workers: Workers
-) -> Floats:
-    return energy._sample_given({}, n_samples, rng, workers)
-
-
-def _log_q(energy: AutoregressiveEnergy, X: Floats, workers: Workers) -> Floats:
-    return energy.score_rows(X, workers) - energy._log_partition
+            check.part("space", self.space, TableSpace, d="d")
 
 
 name_noise("autoregressive", AutoregressiveNoise())

@@ -1,23 +1,22 @@
 """From the estimator's `energy` parameter to an energy that is ready to train."""
 
+from contextlib import suppress
 from copy import deepcopy
-from typing import Any, Self
+from functools import partial
+from typing import Any, Protocol
 
-import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats, Rng
+from sknce._table_model.noise import has_conditionals
 from sknce._utils.validation import check_option
 from sknce.energy.autoregressive import AutoregressiveEnergy
-from sknce.energy.autoregressive.noise import has_conditionals
 from sknce.energy.base import BaseEnergy
 from sknce.energy.mlp import MLPEnergy
+from sknce.energy.monte_carlo.target import Scored
 from sknce.energy.parametric.gaussian import GaussianEnergy
 from sknce.energy.parametric.ica import ICAEnergy
-from sknce.energy.problem import Plan, Problem
-from sknce.energy.protocol import Energy, Fit, Partition, Sampling
+from sknce.energy.protocol import Energy
 from sknce.noise.rows import resolve_noise
 
 _BY_NAME = {
@@ -28,43 +27,18 @@ _BY_NAME = {
 }
 
 
-class WrappedEnergy(BaseEnergy):
-    """A user's object with the methods of `Energy`, whose attributes it shows."""
-
-    _schema = Schema("WrappedEnergy", pickle_only=True)
-
-    needs_cover = False
-
-    def __init__(self, wrapped: Any) -> None:
-        self.wrapped = wrapped
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "wrapped":
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
-        return getattr(self.wrapped, name)
-
-    def can_continue(self, previous: BaseEnergy) -> bool:
-        """Tell whether `previous` wraps an object of the same class."""
-        return type(getattr(previous, "wrapped", None)) is type(self.wrapped)
-
-    def train(self, problem: Problem, plan: Plan, previous: Self | None) -> Fit:
-        """Train the wrapped object."""
-        return self.wrapped.train(problem, plan, previous and previous.wrapped)
-
-    def log_score(self, X: Floats) -> Floats:
-        """Return the wrapped object's log-scores."""
-        return self.wrapped.log_score(X)
-
-    def log_partition(self, problem: Problem, plan: Plan) -> Partition:
-        """Return the wrapped object's log Z."""
-        return self.wrapped.log_partition(problem, plan)
-
-    def sample(self, n_samples: int, rng: Rng, sampling: Sampling) -> Floats:
-        """Return the wrapped object's draws."""
-        return np.asarray(self.wrapped.sample(n_samples, rng, sampling))
+class FittedEnergy(Energy, Scored, Protocol):
+    """An energy to which the estimator has given its sample space."""
 
 
-def make_energy(energy: Any, noise: Any, previous: object = None) -> BaseEnergy:
+def adopt(energy: Any) -> FittedEnergy:
+    """Give a user's own object the method `energy`, which every ``energy_`` has."""
+    if not hasattr(energy, "energy"):
+        energy.energy = partial(BaseEnergy.energy, energy)
+    return energy
+
+
+def make_energy(energy: Any, noise: Any, previous: object = None) -> FittedEnergy:
     """Return a copy of `energy`, which is unfitted unless `energy` is frozen.
 
     `previous` is the energy that a warm start goes on from. A network keeps its noise
@@ -79,12 +53,12 @@ def make_energy(energy: Any, noise: Any, previous: object = None) -> BaseEnergy:
         return _BY_NAME[energy]()
     if isinstance(energy, FrozenEstimator):
         frozen = energy.estimator
-        if not isinstance(frozen, BaseEnergy) or not hasattr(frozen, "space_"):
+        if not isinstance(frozen, Energy) or not hasattr(frozen, "space_"):
             raise ValueError(
                 f"The frozen energy {frozen!r} is not fitted. Freeze the energy_ of a "
                 "fitted NCEDensityEstimator."
             )
-        return deepcopy(frozen)
+        return adopt(deepcopy(frozen))
     if isinstance(energy, type) or not isinstance(energy, Energy):
         raise TypeError(
             f"energy={energy!r} is not an energy. Use one of "
@@ -92,13 +66,14 @@ def make_energy(energy: Any, noise: Any, previous: object = None) -> BaseEnergy:
             "object with the methods train, log_score, log_partition and sample. "
             "CustomEnergy takes a function."
         )
-    energy = clone(energy, safe=False)
-    return energy if isinstance(energy, BaseEnergy) else WrappedEnergy(energy)
+    return adopt(clone(energy, safe=False))
 
 
-def takes_any_table(energy: Any, noise: Any) -> bool:
-    """Tell whether the two parameters, which may be invalid, allow missing cells."""
-    try:
-        return isinstance(make_energy(energy, noise), AutoregressiveEnergy)
-    except (TypeError, ValueError):
-        return False
+def is_table_model(energy: object, noise: object) -> bool:
+    """Tell whether the two parameters, which may be invalid, choose the table model."""
+    if isinstance(energy, str) and energy == "auto":
+        with suppress(TypeError, ValueError):
+            return has_conditionals(resolve_noise(noise))
+    if isinstance(energy, str):
+        return energy == "autoregressive"
+    return isinstance(getattr(energy, "estimator", energy), AutoregressiveEnergy)

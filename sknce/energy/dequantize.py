@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from sknce._tables.box import Box
 from sknce._tables.grids import integer_step
-from sknce._tables.spaces import Box
 from sknce._tables.statistics import VARIANCE_FLOOR, location_scale
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Mask
 
 
-def dequantize(X: Floats, box: Box, rng: np.random.Generator) -> Floats:
-    """Return `X` with each value on a grid drawn anew from its cell within `box`."""
-    steps = np.array([integer_step(np.unique(column), len(X)) for column in X.T])
+def dequantize(X: Floats, may_move: Mask, box: Box, rng: np.random.Generator) -> Floats:
+    """Draw each value on a grid anew from its cell, in the columns that `may_move`."""
+    steps = may_move * [integer_step(np.unique(column), len(X)) for column in X.T]
     if steps.any():
         X = X.copy()
     for j in np.flatnonzero(steps):

@@ -1,11 +1,11 @@
 """What the density estimator asks of an energy, and what it gets back."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 from sknce._training import Workers
 from sknce._utils.typing import Floats, Rng
-from sknce.energy.monte_carlo.cover import Cover
+from sknce.energy.covers.fitting import Cover
 from sknce.energy.problem import Plan, Problem
 from sknce.noise import RowNoise
 
@@ -21,7 +21,10 @@ class Fit:
     #: A held-out score for each of them, or None if no rows were held out.
     validation_scores: list[float] | None = None
     #: More fitted attributes for the estimator, by name, such as ``standard_errors_``.
-    attributes: dict[str, Any] = field(default_factory=dict)
+    attributes: dict[str, object] = field(default_factory=dict)
+    #: The problem as it was solved, if the energy used other rows or another noise.
+    #: See :meth:`Problem.using`.
+    problem: Problem | None = None
 
 
 class Partition(NamedTuple):
@@ -33,6 +36,8 @@ class Partition(NamedTuple):
     standard_error: float = 0.0
     #: The effective number of draws behind it. Under 100, ``score`` is NaN.
     effective_size: float = float("inf")
+    #: A proposal that was refitted to the energy on the way, for sampling to use.
+    cover: Cover | None = None
 
 
 class Sampling(NamedTuple):
@@ -40,7 +45,7 @@ class Sampling(NamedTuple):
 
     #: The fitted noise.
     noise: RowNoise
-    #: A heavy-tailed fit to the data, or None if the energy asked for none.
+    #: A heavy-tailed fit to the data, or None if the energy is no `BaseEnergy`.
     cover: Cover | None
     #: The independent value of log Z.
     log_partition: float

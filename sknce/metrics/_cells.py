@@ -41,8 +41,9 @@ def scored_cells(density: Any, X: Any) -> Cells:
     for j, (name, kind) in enumerate(getattr(density, "column_types_", {}).items()):
         is_mass = np.isin(values[:, j], masses.get(name, ()))
         cells[:, j] = np.where(is_mass, UNITLESS, _BY_TYPE[kind])
-    if not hasattr(density, "column_types_"):
-        noise = getattr(density, "noise_", None) or density
-        cells[:] = _BY_SPACE.get(getattr(noise, "sample_space", "real"), DENSITY)
+    noise = getattr(density, "noise_", None) or density
+    space = getattr(noise, "sample_space", "real")
+    if space == "binary" or not hasattr(density, "column_types_"):
+        cells[:] = _BY_SPACE.get(space, DENSITY)
     cells[np.isnan(values)] = UNITLESS
     return cells

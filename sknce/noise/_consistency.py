@@ -15,7 +15,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit
 
-from sknce._tables.spaces import Binary, Box, Sphere
+from sknce._tables import sphere
+from sknce._tables.box import Box, are_bits
 from sknce._utils.typing import Floats, Rng
 from sknce.noise._tail import HeavyTail
 from sknce.noise.adapters import ScipyNoise
@@ -30,8 +31,8 @@ _N_ERRORS, _TOLERANCE, _N_MISSED = 5.5, 0.01, 10
 
 _IS_IN_SPACE: dict[str, Callable[[Floats], Floats]] = {
     "integer": lambda X: X % 1 == 0,
-    "binary": Binary().contains,
-    "sphere": Sphere().contains,
+    "binary": are_bits,
+    "sphere": sphere.contains,
 }
 
 

@@ -1,14 +1,17 @@
 """From a density estimator's `noise` parameter to a fitted noise, used with checks."""
 
+from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
+import joblib
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, check_memory, has_fit_parameter
 
-from sknce._tables.spaces import Box
+from sknce._tables.box import Bounds, Box
+from sknce._utils.release import __version__
 from sknce._utils.stored import Stored
 from sknce._utils.typing import Floats, Indices, Rng
 from sknce._utils.validation import check_option
@@ -82,17 +85,43 @@ def fit_noise(
     rng: Rng,
     *,
     groups: Indices | None = None,
-    feature_names: NDArray[np.object_] | None = None,
-    bounds: Any = None,
+    names: Sequence[Hashable] = (),
+    bounds: Bounds = None,
     n_jobs: int | None = None,
+    memory: joblib.Memory | str | None = None,
 ) -> RowNoise:
     """Return a fitted copy of the parameter `noise`, or the noise itself if frozen.
 
     Copies of a row share a number in `groups`, which must be computed before any
-    jitter is added to `X`. The noises of this package record `feature_names`, and take
-    `bounds` and `n_jobs` where their own are None.
+    jitter is added to `X`. The noises of this package record the columns' `names`, and
+    take `bounds` and `n_jobs` where their own are None.
     """
-    seed = int(rng.integers(2**31))
+    seed = int(np.random.default_rng(rng.integers(2**63)).integers(2**31))
+    given = noise, np.ascontiguousarray(X), weights, seed, groups, names, bounds
+    # Only a noise that is really fitted is worth a place in the cache.
+    is_fixed = isinstance(noise, FrozenEstimator) or is_scipy_distribution(noise)
+    cache = check_memory(memory)
+    if is_fixed or memory is None:
+        return _fit_noise(*given, n_jobs)
+    # joblib writes the arguments that it knows into a file, so it gets only their hash.
+    fit = partial(_fit_noise, *given, n_jobs)
+    return cache.cache(_call, ignore=["fit"])(joblib.hash((__version__, given)), fit)
+
+
+def _call(key: str, fit: partial[RowNoise]) -> RowNoise:
+    return fit()
+
+
+def _fit_noise(
+    noise: Any,
+    X: Floats,
+    weights: Floats,
+    seed: int,
+    groups: Indices | None,
+    names: Sequence[Hashable],
+    bounds: Bounds,
+    n_jobs: int | None,
+) -> RowNoise:
     is_frozen, noise = isinstance(noise, FrozenEstimator), resolve_noise(noise)
     is_ours = isinstance(noise, BaseRowNoise)
     if is_frozen and not isinstance(noise, ScipyNoise):
@@ -103,10 +132,10 @@ def fit_noise(
         inherited = {"bounds": bounds, "n_jobs": n_jobs} if is_ours else {}
         _fill_in(noise, random_state=seed, **inherited)
         # Another library's fit may change its input.
-        _fit_weighted(noise, X if is_ours else X.copy(), weights, groups, rng)
+        _fit_weighted(noise, X if is_ours else X.copy(), weights, groups, seed)
         noise = adapt_fitted(noise, X)
-        if isinstance(noise, BaseRowNoise) and feature_names is not None:
-            noise.feature_names_in_ = feature_names
+        if isinstance(noise, BaseRowNoise) and set(map(type, names)) == {str}:
+            noise.feature_names_in_ = np.array(names, dtype=object)
     if isinstance(noise, ScipyNoise | EstimatorNoise) or not isinstance(noise, Stored):
         _check_outside_noise(noise, Box.from_bounds(bounds, X.shape[1]), seed)
     return noise
@@ -153,7 +182,7 @@ def _fill_in(noise: RowNoise, **values: object) -> None:
 
 
 def _fit_weighted(
-    noise: RowNoise, X: Floats, weights: Floats, groups: Indices | None, rng: Rng
+    noise: RowNoise, X: Floats, weights: Floats, groups: Indices | None, seed: int
 ) -> None:
     """Call `fit` with what it takes. Resample the rows if it takes no weights."""
     extras = {}
@@ -162,6 +191,7 @@ def _fit_weighted(
         if has_fit_parameter(noise, "sample_weight"):
             extras["sample_weight"] = weights
         else:
+            rng = np.random.default_rng([seed, 2])
             rows = rng.choice(len(X), len(X), p=weights / weights.sum())
     if groups is not None and has_fit_parameter(noise, "groups"):
         extras["groups"] = groups[rows]

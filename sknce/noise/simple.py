@@ -1,12 +1,12 @@
 """Noises over rows whose fit is a closed form."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sknce._tables.spaces import Binary, Box, Sphere
+from sknce._tables import sphere
+from sknce._tables.box import Bounds, Box, are_bits, check_bits
 from sknce._tables.statistics import Whitener, location_scale, pull_in_wild
 from sknce._utils import fields
 from sknce._utils.stored import Schema
@@ -111,7 +111,7 @@ class UniformNoise(BaseRowNoise):
         tail_=fields.part(HeavyTail, d="d").or_none(),
     )
 
-    def __init__(self, bounds: Any = None, *, padding: float = 0.1) -> None:
+    def __init__(self, bounds: Bounds = None, *, padding: float = 0.1) -> None:
         self.bounds = bounds
         self.padding = padding
 
@@ -174,7 +174,7 @@ class BernoulliNoise(BaseRowNoise):
         self.p = p
 
     def _fit(self, X: Floats, weights: Floats) -> None:
-        Binary().check(X)
+        check_bits(X)
         if self.p is None:
             self.probabilities_ = (weights @ X + 1) / (weights.sum() + 2)
             return
@@ -198,7 +198,7 @@ class BernoulliNoise(BaseRowNoise):
     def _log_density(self, X: Floats) -> Floats:
         p = self.probabilities_
         log_mass = np.where(X == 1, np.log(p), np.log1p(-p)).sum(axis=1)
-        return np.where(Binary().contains(X), log_mass, -np.inf)
+        return np.where(are_bits(X).all(axis=1), log_mass, -np.inf)
 
 
 class SphereNoise(BaseRowNoise):
@@ -224,11 +224,11 @@ class SphereNoise(BaseRowNoise):
     _schema = Schema("SphereNoise", log_area_=fields.NUMBER)
 
     def _fit(self, X: Floats, weights: Floats) -> None:
-        Sphere().check(X)
-        self.log_area_ = Sphere.log_area(X.shape[1])
+        sphere.check(X)
+        self.log_area_ = sphere.log_area(X.shape[1])
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
-        return Sphere.project(rng.standard_normal((n_samples, self.n_features_in_)))
+        return sphere.project(rng.standard_normal((n_samples, self.n_features_in_)))
 
     def _log_density(self, X: Floats) -> Floats:
-        return np.where(Sphere().contains(X), -self.log_area_, -np.inf)
+        return np.where(sphere.contains(X), -self.log_area_, -np.inf)

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
-from sknce._tables.columns import TableSpace
-from sknce._tables.spaces import Box
+from sknce._tables.space import TableSpace
 from sknce._training import Workers, some_rows
 from sknce._utils.typing import Floats, Seed
 from sknce._utils.validation import check_int, make_rng
@@ -124,8 +123,8 @@ class DensityDisplay(Display):
         pyplot()
         model, X = fitted_model(estimator, X)
         energy = require(model, "energy_", "Pass an NCEDensityEstimator.")
-        table = energy.read(model, X).astype(np.float64, copy=False)
-        numeric, is_continuous = _describe_space(energy.space_, table.shape[1])
+        table = model._read(X)
+        numeric, is_continuous = _describe_space(energy.space_)
         columns, names = _find_columns(model, features, numeric)
         data = table[:, columns]
         data = data[~np.isnan(data).any(axis=1)]
@@ -141,8 +140,7 @@ class DensityDisplay(Display):
             mesh = np.stack(np.meshgrid(*grid, indexing="ij"), axis=-1)
             points = mesh.reshape(-1, len(columns))[:, np.argsort(columns)]
             with Workers() as workers:
-                scores = energy.score_rows(points, workers)
-            log_density = scores - model.log_partition_estimate_
+                log_density = model._density().score(points, workers)
             density = np.exp(log_density).reshape(mesh.shape[:-1])
         else:
             draws = model.sample(_DRAWS_FOR_MARGINAL, rng, as_frame=False)
@@ -213,12 +211,10 @@ class DensityDisplay(Display):
         ax.set_ylabel(self.feature_names[1], **AS_TYPED)
 
 
-def _describe_space(space: object, n_features: int) -> tuple[list[int], bool]:
+def _describe_space(space: TableSpace) -> tuple[list[int], bool]:
     """Return the numeric columns, and whether rows have a density with no spikes."""
-    if not isinstance(space, TableSpace):
-        return list(range(n_features)), isinstance(space, Box)
     numeric = [j for j, column in enumerate(space.columns) if not column.is_text]
-    return numeric, all(
+    return numeric, not space.on_sphere and all(
         x.type == "continuous" and not len(x.values) for x in space.columns
     )
 

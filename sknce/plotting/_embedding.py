@@ -176,7 +176,8 @@ class EmbeddingDisplay(Display):
             This display.
         """
         ax = self._use_axes(ax)
-        self.scatter_ = ax.scatter(*self.points.T, **{"s": 12} | kwargs)
+        kwargs.setdefault("s", 12)
+        self.scatter_ = ax.scatter(*self.points.T, **kwargs)
         ax.margins(0.2, 0.1)
         ax.set(xticks=[], yticks=[])
         style = {"textcoords": "offset points", "fontsize": "small", **AS_TYPED}

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from sknce._tables.reading import RawColumn, as_frame, read_columns
-from sknce._tables.writing import library_of, make_frame
+from sknce._tables.reading import RawColumn, as_frame, library_of, read_columns
+from sknce._tables.writing import make_frame
 from sknce._utils.typing import Floats
 from sknce._utils.validation import check_int, check_real
 from sknce.plotting._canvas import AS_TYPED, Display, pyplot, shorten
@@ -98,8 +98,9 @@ class OddCellsDisplay(Display):
         """
         pyplot()
         model, X = fitted_model(estimator, X)
-        fix = "Pass an NCEDensityEstimator."
-        n_rows = len(require(model, "energy_", fix).read(model, X))
+        fix = "Pass an NCEDensityEstimator with energy='autoregressive'."
+        require(model, "cell_pvalues", fix)
+        n_rows = len(model._read(X))
         check_real("threshold", threshold, _SMALLEST, 1)
         if row is None:
             row = int(np.argmin(model.decision_function(X)))

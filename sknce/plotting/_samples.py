@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from sknce._tables.columns import position
 from sknce._tables.reading import as_frame, read_columns
+from sknce._tables.space import position
 from sknce._utils.typing import Seed
 from sknce._utils.validation import check_int
 from sknce.plotting._canvas import AS_TYPED, add_legend, pyplot, shorten
@@ -93,7 +93,7 @@ class SamplesDisplay:
         """
         pyplot()
         model, X = fitted_model(estimator, X)
-        require(model, "energy_", "Pass an NCEDensityEstimator.").read(model, X)
+        require(model, "_read", "Pass an NCEDensityEstimator.")(X)
         n_samples = check_int("n_samples", n_samples)
         is_frame = as_frame(X) is not None and hasattr(model, "feature_names_in_")
         sampled = model.sample(n_samples, random_state, as_frame=is_frame)

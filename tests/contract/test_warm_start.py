@@ -69,7 +69,7 @@ OWN = {
         "bounds": reported((-50, 50)),
         "contamination": to(0.3),
         "novelty": to(True),
-        "dequantize": reported(False),
+        "column_types": reported("continuous"),
         "energy": reported("gaussian"),
         "max_partition_samples": to(
             1000, max_partition_samples=20_000, learning_rate=0.1, max_iter=5
@@ -125,13 +125,12 @@ OWN = {
     },
 }
 OWN["autoregressive"] = OWN["density"] | {
-    "column_types": reported("continuous"),
     "point_masses": reported(False),
 }
 #: Parameters that only the energy of the other density case reads.
 UNUSED = {
     "autoregressive": {"max_partition_samples", "partition_tol"},
-    "density": {"column_types", "point_masses"},
+    "density": {"point_masses"},
 }
 
 

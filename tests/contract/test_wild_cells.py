@@ -91,13 +91,3 @@ def density_score(energy, noise, wild):
 def test_a_network_with_gaussian_noise(energy, wild):
     clean = density_score(energy, "gaussian", None)
     assert density_score(energy, "gaussian", wild) > clean - 0.1 > -3.1
-
-
-@pytest.mark.parametrize(
-    ("energy", "noise"),
-    [("gaussian", "auto"), ("gaussian", "gaussian"), ("ica", "auto")],
-)
-def test_an_energy_with_light_tails_leaves_the_row_out(energy, noise, wild):
-    clean = density_score(energy, noise, None)
-    with pytest.warns(UserWarning, match="1 of the 300 rows .* at row 0, column 0"):
-        assert density_score(energy, noise, wild) > clean - 0.1 > -3.2

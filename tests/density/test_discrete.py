@@ -11,10 +11,10 @@ from sklearn.preprocessing import OneHotEncoder
 
 import sknce
 from sknce import NCEDensityEstimator
-from sknce._tables.lattice import Lattice
-from sknce._tables.reading import read_columns
+from sknce._tables.inference import strict_space
+from sknce._tables.reading import RawTable
 from sknce.energy import AutoregressiveEnergy, AutoregressiveNoise, ExponentialFamily
-from sknce.energy.monte_carlo.chain import ChainNoise
+from sknce.energy.covers.chain import ChainNoise
 from sknce.noise import BernoulliNoise
 from tests.density.common import family, ising_chain, small
 
@@ -169,7 +169,7 @@ def test_the_network_takes_integer_columns_too(rng):
 def test_the_chain_noise_is_normalized_and_draws_follow_it(kind, bounds, mean, rng):
     bit = rng.integers(2, size=400)
     X = np.column_stack([bit, rng.poisson(mean * (1 + bit))]).astype(float)
-    space = Lattice.of(list(read_columns(X)), ["categorical", kind], bounds)
+    space = strict_space(RawTable.of(X), ["categorical", kind], bounds)
     noise = ChainNoise(space).fit(X)
     step = 0.05 if kind == "continuous" else 1
     values = np.arange(-1000, 1000, step) + step % 1 / 2

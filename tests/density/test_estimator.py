@@ -45,7 +45,6 @@ def test_scikit_learn_checks(estimator, check):
         ({"energy": MLPEnergy((0,))}, "hidden_layer_sizes"),
         ({"objective": "softmax"}, "objective='softmax'.*'ranking'"),
         ({"contamination": 0.7}, "contamination"),
-        ({"dequantize": "yes"}, "dequantize"),
         ({"max_iter": "many"}, "max_iter"),
         ({"bounds": (0, 0.9)}, "at row 2, column 'b', outside the bounds"),
         ({"bounds": (1, 0)}, "low below high"),

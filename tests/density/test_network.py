@@ -6,8 +6,10 @@ from scipy import stats
 from sklearn.datasets import make_moons
 from sklearn.model_selection import GridSearchCV
 
+from sknce._tables.box import Box
 from sknce._tables.grids import integer_step
-from sknce._tables.spaces import Box
+from sknce._tables.inference import strict_space
+from sknce._tables.reading import RawTable
 from sknce._training import Streams, Workers
 from sknce.datasets import make_ising
 from sknce.energy import MLPEnergy
@@ -62,11 +64,11 @@ def test_the_networks_gradient(objective, rng):
     noise, energy = GaussianNoise().fit(X), MLPEnergy((5,))
     energy._initialize(X, weights, noise, rng)
     energy.network_.weights[-1].value += 1
-    box = Box.from_bounds((-0.8, 1.8), 2)
+    space = strict_space(RawTable.of(X), ["continuous"] * 2, (-0.8, 1.8))
     plan = Plan.of(small(k=3, objective=objective))
     streams = Streams.from_seed(0)
-    problem = Problem(X, weights, np.arange(20), None, box, plan, streams, Workers())
-    problem.noise = noise
+    problem = Problem(X, weights, np.arange(20), space, plan, streams, Workers())
+    problem = problem.using(noise=noise)
     task = _TiltTask(energy, problem, np.arange(20), 0.3, 20, 0.0)
     batch = next(task.batches())
     assert not task.inside.all()
@@ -103,7 +105,7 @@ def test_a_noise_that_overfits_does_not_mislead_the_network(rng):
 
 
 def test_units_only_shift_the_log_density():
-    params = {"dequantize": False, "noise": MixtureNoise(2, warp=True), "max_iter": 3}
+    params = {"noise": MixtureNoise(2, warp=True), "max_iter": 3}
     one, thousand = (
         small(early_stopping=False, **params).fit(factor * TRAIN[:300])
         for factor in (1, 1000)
@@ -148,7 +150,10 @@ def test_integers_get_a_density_without_spikes(rng):
     model = small(noise=MixtureNoise(6), max_iter=2, early_stopping=False)
     scores = model.fit(X).score_samples(values)
     assert_allclose(scores, stats.poisson(3).logpmf(values[:, 0]), atol=0.25)
-    assert model.set_params(dequantize=False).fit(X).score(values) > scores.mean() + 1
+    assert (
+        model.set_params(column_types="continuous").fit(X).score(values)
+        > scores.mean() + 1
+    )
 
 
 @pytest.mark.parametrize(
@@ -166,7 +171,7 @@ def test_which_columns_are_jittered(values, step, rng):
     column = np.tile(np.array(values, dtype=float), 50)
     assert integer_step(np.unique(column), len(column)) == pytest.approx(step)
     box = Box.from_bounds((column.min(), np.inf), 1)
-    jittered = dequantize(column[:, None], box, rng)[:, 0]
+    jittered = dequantize(column[:, None], np.ones(1, bool), box, rng)[:, 0]
     assert jittered.min() >= column.min()
     assert abs(jittered - column).max() == pytest.approx(step / 2, rel=0.1)
 

@@ -9,6 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures
 
+from sknce._tables.inference import strict_space
+from sknce._tables.reading import RawTable
 from sknce.datasets import make_ica, make_ising
 from sknce.energy import CustomEnergy, ExponentialFamily, GaussianEnergy, ICAEnergy
 from sknce.energy.monte_carlo import enumeration
@@ -212,7 +214,8 @@ def test_an_energy_may_overflow_far_from_the_data(rng):
 @pytest.mark.parametrize("energy", [GaussianEnergy(), GaussianEnergy(0.1), ICAEnergy()])
 def test_a_models_derivatives_and_report(energy, rng):
     X = rng.laplace(size=(40, 3)) @ rng.normal(size=(3, 3)) + 4
-    model = energy._make_model(Training(X, np.ones(40), None, None, None, False, rng))
+    space = strict_space(RawTable.of(X), ["continuous"] * 3, None)
+    model = energy._make_model(Training(X, np.ones(40), space, None, None, False, rng))
     theta, U = model.start + rng.normal(0, 0.1, model.start.shape), model.encode(X)
     numeric = finite_differences(lambda theta: model.log_score(theta, U), theta).T
     assert_allclose(model.jacobian(theta, U), numeric, atol=1e-6)

@@ -73,6 +73,6 @@ def test_jittered_copies_reach_the_noise_as_groups(rng):
 
     X = np.column_stack([rng.normal(size=50), rng.poisson(3, 50)]).repeat(4, axis=0)
     groups = (
-        parametric("gaussian", noise=Grouped(), dequantize=True).fit(X).noise_.groups_
+        small(noise=Grouped(), max_iter=1, early_stopping=False).fit(X).noise_.groups_
     )
     assert_array_equal(np.unique(groups, return_counts=True)[1], np.full(50, 4))

@@ -136,7 +136,7 @@ def test_odd_cells_name_what_is_wrong(model):
     with pytest.raises(ValueError, match="row=500 is past the end"):
         OddCellsDisplay.from_estimator(model, TABLE, row=500)
     gaussian = NCEDensityEstimator("gaussian", noise="gaussian").fit(TABLE[["x"]])
-    with pytest.raises(ValueError, match="energy='autoregressive'"):
+    with pytest.raises(TypeError, match="energy='autoregressive'"):
         OddCellsDisplay.from_estimator(gaussian, TABLE[["x"]])
 
 

@@ -4,6 +4,8 @@ import importlib
 import inspect
 
 MODULES = ["", ".datasets", ".energy", ".noise", ".objectives", ".plotting", ".text"]
+#: Parameters that were removed, each with its upgrade step in CHANGELOG.md.
+DROPPED = {"dequantize", "unknown"}
 
 
 def describe(function):

@@ -120,7 +120,8 @@ def generator(position):
     [
         ({"class": "os.system"}, "unknown class 'os.system'"),
         ({"class": "Pipeline"}, "unknown class"),
-        ({"class": "SphereSpace"}, "holds no estimator"),
+        ({"class": "Reals"}, "Reals.name should be present"),
+        ({"items": []}, "holds no estimator"),
         ({"class": "UnigramNoise", "params": {"power": 1}}, "power"),
         ({"class": "UnigramNoise", "params": []}, "malformed"),
         ({"class": "CustomEnergy"}, "unknown class"),
@@ -171,6 +172,7 @@ def test_no_array_of_another_shape_is_accepted(path, name):
     )
     states = [entry.get("state", {}) for entry in document["objects"]]
     free = str([state.get(key) for state in states for key in any_length])
+    free += str([entry.get("params") for entry in document["objects"]])
     for key, array in arrays.items():
         if array.size and key not in free:
             shorter = {**arrays, key: array[:-1]}

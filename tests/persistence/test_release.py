@@ -21,6 +21,7 @@ from tests.persistence.release import (
     results,
     training_set,
 )
+from tests.persistence.signatures import DROPPED
 
 RECORDS = read_json("records.json")
 FITTED = [name for name, record in RECORDS.items() if record["data"]]
@@ -46,7 +47,8 @@ def opened(name):
 @pytest.mark.parametrize("name", RECORDS)
 def test_parameters_and_fitted_attributes_are_kept(name):
     model, record = opened(name), RECORDS[name]
-    assert model.get_params().items() >= record.get("params", {}).items()
+    params = {k: x for k, x in record.get("params", {}).items() if k not in DROPPED}
+    assert model.get_params().items() >= params.items()
     for attribute, value in record.get("attributes", {}).items():
         assert hasattr(model, attribute), attribute
         assert value is None or getattr(model, attribute) == value, attribute

@@ -3,12 +3,12 @@
 import pytest
 
 from tests.persistence.release import read_json
-from tests.persistence.signatures import public_signatures
+from tests.persistence.signatures import DROPPED, public_signatures
 
 
 def split(signature):
     """Return the positional parameters and the keyword-only ones."""
-    words = signature.split()
+    words = [word for word in signature.split() if word.rstrip("=") not in DROPPED]
     star = words.index("*") if "*" in words else len(words)
     positional = [word for word in words[:star] if not word.startswith("**")]
     return positional, [word for word in words if word not in [*positional, "*"]]

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import stats
 
 from sknce import NCEClassifier
+from sknce.energy import BaseEnergy, Fit, Partition
 
 
 def quartic(theta, X):
@@ -44,3 +45,32 @@ class SmallClassifier(NCEClassifier):
             random_state=random_state,
         )
         self.network = network
+
+
+class Independent:
+    """An energy that inherits nothing: independent Laplace columns."""
+
+    def train(self, problem, plan, previous):
+        self.scale_ = np.average(abs(problem.X), axis=0, weights=problem.weights)
+        return Fit(np.log(2 * self.scale_).sum(), [0.0])
+
+    def log_score(self, X):
+        return -abs(X) @ (1 / self.scale_)
+
+    def log_partition(self, problem, plan):
+        return Partition(np.log(2 * self.scale_).sum())
+
+    def sample(self, n_samples, rng, sampling):
+        return rng.laplace(0, self.scale_, (n_samples, len(self.scale_)))
+
+
+class Logits(BaseEnergy):
+    """Independent bits."""
+
+    def train(self, problem, plan, previous):
+        mean = problem.X.mean(axis=0)
+        self.coef_ = np.log(mean / (1 - mean))
+        return Fit(-np.log1p(-mean).sum(), [0.0])
+
+    def log_score(self, X):
+        return X @ self.coef_

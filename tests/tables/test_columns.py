@@ -8,17 +8,17 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sknce._tables.columns import TableSpace
-from sknce._tables.reading import read_columns
+from sknce._tables.inference import infer_space
+from sknce._tables.reading import RawTable
 from tests.tables.common import quick, shop, shop_model
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.normal(size=1000)
 
 
-def infer(values, **options):
-    table = list(read_columns(pd.DataFrame({"x": values})))
-    return TableSpace.infer(table, **options).columns[0]
+def infer(values):
+    table = RawTable.of(pd.DataFrame({"x": values}))
+    return infer_space(table, "auto", None, True).columns[0]
 
 
 @pytest.mark.parametrize(
@@ -46,11 +46,10 @@ def test_auto_finds_the_type_the_step_and_the_point_masses(values, kind, step, m
     assert_array_equal(column.values, masses)
 
 
-def test_without_dequantize_numbers_are_plainly_continuous():
-    model = quick(dequantize=False, max_iter=1).fit(shop(100))
-    assert list(model.column_types_.values()) == 2 * ["categorical"] + 2 * [
-        "continuous"
-    ]
+def test_declared_reals_without_point_masses_are_plainly_continuous():
+    table = shop(100)[["visits", "amount"]]
+    model = quick(column_types="continuous", point_masses=False, max_iter=1).fit(table)
+    assert set(model.column_types_.values()) == {"continuous"}
     assert model.point_masses_ == {}
 
 

@@ -11,8 +11,8 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from sknce._kernels.cells import Heads, regress
-from sknce.energy.autoregressive.margin import encode
-from sknce.energy.autoregressive.warp import ColumnWarp
+from sknce._table_model.margin import encode
+from sknce._table_model.warp import ColumnWarp
 from sknce.objectives import make_objective
 from tests.density.common import finite_differences
 from tests.tables.common import shop, shop_model
@@ -181,8 +181,8 @@ def test_regression_conditions_on_the_known_values_alone(rng):
 
 def test_the_networks_gradient_matches_finite_differences(rng):
     energy = shop_model().energy_
-    network = deepcopy(energy._ensemble.networks[1])
-    cells = encode(energy._ensemble.margins, energy.read(energy, shop(N))).cells
+    network = deepcopy(energy._model.networks[1])
+    cells = encode(energy._model.margins, shop_model()._read(shop(N))).cells
     cells = network.arrange(cells)
     network.inputs.hide(cells, rng.random(cells.shape[1:]) < 0.2)
     factors = rng.normal(size=(network.heads.n_outputs, N)).astype(np.float32)

@@ -74,7 +74,7 @@ def test_the_model_and_its_noise_are_normalized_on_steps_and_bounds(noise, bound
 def test_the_noise_draws_what_it_scores(noise, rng):
     X = rng.poisson(rng.gamma(3, size=(500, 1)), (500, 2))
     model = quick(noise=noise, bounds=(0, np.inf), max_iter=1).fit(X)
-    model.energy_._ensemble.noise_weight = 1 - 1e-9
+    model.energy_._model.weigh(1 - 1e-9)
     rows = np.array(list(itertools.product(range(7), range(7))))
     expected = np.exp(noise_scores(model, rows))
     for given, chosen in [(None, slice(None)), ({1: 3}, rows[:, 1] == 3)]:
@@ -160,7 +160,6 @@ def test_both_identities_of_the_energy_hold():
     )
     own = model.score_samples(rows, self_normalized=True)
     assert_allclose(own, log_score - model.log_partition_)
-    assert model.energy_.noise_ is model.noise_
     assert list(model.noise_.feature_names_in_) == ["member", "visits", "amount"]
 
 

@@ -116,9 +116,10 @@ def test_a_bad_given_is_named(given, message):
 def test_other_energies_say_what_conditionals_need():
     X = gaussian(100, 0)
     model = NCEDensityEstimator("gaussian", noise="gaussian", random_state=0).fit(X)
-    for call in (model.impute, model.cell_pvalues, lambda _: model.sample(given={})):
-        with pytest.raises(ValueError, match="energy='autoregressive'"):
-            call(X)
+    assert not hasattr(model, "impute")
+    assert not hasattr(NCEDensityEstimator("mlp"), "cell_pvalues")
+    with pytest.raises(ValueError, match="energy='autoregressive'"):
+        model.sample(given={})
     assert model.sample(3, as_frame=True).shape == (3, 3)
 
 

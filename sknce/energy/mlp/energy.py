@@ -4,23 +4,27 @@ import math
 from collections.abc import Sequence
 from copy import deepcopy
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.special import expit
 
 from sknce._nn import MLP
-from sknce._tables.statistics import Whitener, normal_knots
+from sknce._tables.inference import declared_types
 from sknce._training import Workers, blocks, some_rows
 from sknce._utils import fields
-from sknce._utils.stored import Schema, Stored
+from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats, Mask
 from sknce._utils.validation import check_layer_sizes
-from sknce.energy.base import BaseEnergy, RejectionSampler
+from sknce.energy.base import BaseEnergy
+from sknce.energy.dequantize import dequantize
+from sknce.energy.mlp.inputs import NetworkInputs
 from sknce.energy.mlp.training import batch_size, fit_network, learn_offset
+from sknce.energy.monte_carlo.partition import estimate_partition
+from sknce.energy.monte_carlo.target import RejectionSampler
 from sknce.energy.problem import Plan, Problem
-from sknce.energy.protocol import Fit
+from sknce.energy.protocol import Fit, Partition
 from sknce.noise import RowNoise
 from sknce.noise.base import BaseRowNoise
 from sknce.noise.rows import draw, log_density, noise_traits
@@ -60,24 +64,22 @@ class MLPEnergy(BaseEnergy):
     _schema = Schema(
         "MLPEnergy",
         noise_=fields.part(BaseRowNoise, "NCEDensityEstimator", d="d"),
-        inputs_=fields.part("NetworkInputs", d="d"),
+        inputs_=fields.part(NetworkInputs, d="d"),
         network_=MLP.field(n_outputs="1"),
         ceiling=fields.NUMBER.at("_ceiling"),
     )
 
     noise_: RowNoise
-    inputs_: "NetworkInputs"
+    inputs_: NetworkInputs
     network_: MLP
     _ceiling: float
 
-    kept_by_warm_start = ("noise", "bounds", "dequantize")
-    _dequantizes = True
-    _is_bounded_by_noise = True
+    kept_by_warm_start = ("noise", "bounds", "column_types")
 
     def __init__(self, hidden_layer_sizes: Sequence[int] = (128, 128, 128)) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
 
-    def can_continue(self, previous: BaseEnergy) -> bool:
+    def can_continue(self, previous: object) -> bool:
         """Tell whether `previous` is a network with the same layers."""
         if not isinstance(previous, MLPEnergy):
             return False
@@ -85,25 +87,34 @@ class MLPEnergy(BaseEnergy):
 
     def train(self, problem: Problem, plan: Plan, previous: Self | None) -> Fit:
         """Train the network by minibatches, on fresh noise in every epoch."""
-        n_rows, n_features = problem.X.shape
+        space, (n_rows, n_features) = problem.space, problem.X.shape
+        if space.is_box:
+            may_move = np.equal(declared_types(plan.column_types, space.names), "auto")
+            X = dequantize(problem.X, may_move, space.box, problem.streams.jitter)
+            problem = problem.using(X=X)
         n_bytes = MLP.n_bytes(self._layer_sizes(n_features), max(1024, problem.k + 1))
         fix = "Use a smaller k or network."
         problem.check_memory(self, batch_size(plan, n_rows), n_bytes, fix)
         held_out = problem.hold_out() if plan.early_stopping else np.zeros(n_rows, bool)
         is_small = n_rows < 200 + 50 * n_features
         if previous is not None:
-            problem.noise = previous.noise_
+            problem = problem.using(noise=previous.noise_)
         elif plan.early_stopping and is_small and noise_traits(plan.noise).may_overfit:
             # A mixture knows the rows of a small table too well, so sharpening it
             # would look like a gain on them and be a loss on new rows. A trial with a
             # noise that has not seen the held-out rows tells whether a network helps.
-            final_noise, problem.noise = problem.noise, problem.fit_noise(~held_out)
-            trial = self._train_network(problem, plan, held_out, None)
-            self.noise_ = problem.noise = final_noise
+            final_noise = problem.noise
+            blind = problem.using(noise=problem.fit_noise(~held_out))
+            trial = self._train_network(blind, plan, held_out, None)
+            self.noise_, trial.problem = final_noise, problem
             if self._constant_tilt() is not None:
                 trial.log_partition = learn_offset(self, problem)
                 return trial
         return self._train_network(problem, plan, held_out, previous)
+
+    def log_partition(self, problem: Problem, plan: Plan) -> Partition:
+        """Return an estimate of log Z, which the bounded tilt keeps finite."""
+        return estimate_partition(self, problem, plan, is_bounded=True)
 
     def _train_network(
         self, problem: Problem, plan: Plan, held_out: Mask, previous: Self | None
@@ -136,7 +147,7 @@ class MLPEnergy(BaseEnergy):
             # He's scale. From smaller weights the network is slow to find fine detail.
             weights_of_layer.value *= math.sqrt(6)
 
-    def _bounded(self, outputs: Any) -> tuple[Any, Any]:
+    def _bounded(self, outputs: Floats) -> tuple[Floats, Floats]:
         """Return the tilt that a network's outputs stand for, and its derivative."""
         gap = self._ceiling - outputs
         return self._ceiling - np.logaddexp(0, gap), expit(gap)
@@ -145,7 +156,7 @@ class MLPEnergy(BaseEnergy):
         """Return the tilt if training found nothing to add to the noise."""
         if self.network_.weights[-1].value.any():
             return None
-        return float(self._bounded(float(self.network_.biases[-1].value[0]))[0])
+        return float(self._bounded(self.network_.biases[-1].value.astype(float))[0][0])
 
     def _tilt(self, X: Floats, dtype: DTypeLike = np.float64) -> Floats:
         if (constant := self._constant_tilt()) is not None:
@@ -175,42 +186,3 @@ class MLPEnergy(BaseEnergy):
             return X[rng.standard_exponential(n) >= top - self._tilt(X, np.float32)]
 
         return sampler, top
-
-
-class NetworkInputs(Stored):
-    """Three bounded views of each row, whatever the columns' units and tails.
-
-    Normal scores spread out crowded values. Their whitened form magnifies directions
-    in which the data is thin. A compressed linear view keeps gaps, and the far field.
-    """
-
-    _schema = Schema(
-        "NetworkInputs",
-        knots="d n_knots",
-        scores="n_knots",
-        middle="d",
-        spread="d",
-        whitener=fields.part(Whitener, d="d"),
-        linear_clip=fields.NUMBER,
-        white_clip=fields.NUMBER,
-    )
-
-    def __init__(self, X: Floats, weights: Floats) -> None:
-        self.linear_clip, self.white_clip = 1e3, 8.0
-        self.knots, self.scores = normal_knots(X.T, 17)
-        self.whitener = Whitener(self._normal_scores(X), weights)
-        low, self.middle, high = self.knots[:, [5, 8, 11]].T
-        self.spread = 2 * (high - low) / (self.scores[11] - self.scores[5])
-
-    def _normal_scores(self, X: Floats) -> Floats:
-        pairs = zip(X.T, self.knots, strict=True)
-        return np.column_stack([np.interp(x, knots, self.scores) for x, knots in pairs])
-
-    def transform(self, X: Floats) -> Floats:
-        """Return the network's inputs for rows of the table."""
-        scores = self._normal_scores(X)
-        with np.errstate(over="ignore"):
-            linear = (X - self.middle) / self.spread
-        linear = np.clip(linear, -self.linear_clip, self.linear_clip)
-        white = np.clip(self.whitener.whiten(scores), -self.white_clip, self.white_clip)
-        return np.hstack([scores, white, 2 * np.arcsinh(linear)])

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp, stdtrit
 
-from sknce._nn import Gradients, GradientTask, Parameter
+from sknce._nn import MLP, Gradients, GradientTask, Parameter
 from sknce._training import (
     DivergenceError,
     EarlyStopping,
@@ -20,11 +20,9 @@ from sknce._training import (
 from sknce._utils.typing import Floats, Mask
 from sknce._utils.validation import is_auto
 from sknce.energy.contrast import best_offset, contrast
+from sknce.energy.mlp.inputs import NetworkInputs
 from sknce.energy.problem import Plan, Problem
 from sknce.energy.protocol import Fit
-
-if TYPE_CHECKING:
-    from sknce.energy.mlp.energy import MLPEnergy
 
 # Noise is drawn for several batches at once, about this many rows at a time.
 _POOL_SIZE = 16_384
@@ -38,6 +36,17 @@ _BATCH_SIZE = Rule({1280: 32, 10_240: 256})
 _EPOCHS = Rule({3750: 40, 75_000: 2})
 
 
+class Tilt(Protocol):
+    """The bounded network that is added to the noise's log-density."""
+
+    inputs_: NetworkInputs
+    network_: MLP
+
+    def _bounded(self, outputs: Floats) -> tuple[Floats, Floats]: ...
+
+    def _constant_tilt(self) -> float | None: ...
+
+
 def batch_size(plan: Plan, n_rows: int) -> int:
     """Return the number of observations in each step."""
     return min(_BATCH_SIZE.count(plan.batch_size, n_rows), n_rows)
@@ -48,7 +57,7 @@ class _TiltTask(GradientTask):
 
     def __init__(
         self,
-        energy: "MLPEnergy",
+        energy: Tilt,
         problem: Problem,
         rows: NDArray[np.intp],
         offset: float,
@@ -136,7 +145,7 @@ class _Check:
 
     def __init__(
         self,
-        energy: "MLPEnergy",
+        energy: Tilt,
         problem: Problem,
         rows: NDArray[np.intp],
         weights: Floats,
@@ -190,7 +199,7 @@ class _Check:
         return float(stdtrit(degrees, 0.98) * error * math.sqrt(1 + 1 / degrees))
 
 
-def learn_offset(energy: "MLPEnergy", problem: Problem) -> float:
+def learn_offset(energy: Tilt, problem: Problem) -> float:
     """Return the log Z that the binary objective learns for the network as it stands.
 
     With so many draws for each row, overfitting the rows hardly moves it.
@@ -202,7 +211,7 @@ def learn_offset(energy: "MLPEnergy", problem: Problem) -> float:
 
 
 def fit_network(
-    energy: "MLPEnergy",
+    energy: Tilt,
     problem: Problem,
     plan: Plan,
     held_out: Mask,
@@ -239,7 +248,9 @@ def fit_network(
     # kept only if its gain is larger than luck explains.
     if stopping is not None and not stopping.best_score >= start_gain + check.luck():
         task.restore(start)
-    scores = None if stopping is None else history.validation_scores
-    attributes = {} if stopping is None else {"noise_gain_": check.gain()}
+    attributes: dict[str, object] = (
+        {} if stopping is None else {"noise_gain_": check.gain()}
+    )
     # The last steps leave log Z a little off its optimum for the final network.
-    return Fit(learn_offset(energy, problem), history.loss_curve, scores, attributes)
+    curves = history.loss_curve, history.validation_scores
+    return Fit(learn_offset(energy, problem), *curves, attributes, problem)

@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from sknce._tables.lattice import Lattice
-from sknce._tables.spaces import Binary
+from sknce._tables.space import TableSpace
 from sknce._training import blocks
 from sknce._utils.typing import Floats, Indices, Rng
-from sknce.energy.monte_carlo.chain import ChainNoise
+from sknce.energy.covers.chain import ChainNoise
 from sknce.energy.monte_carlo.importance import Importance
 
 #: A space of up to this many states is enumerated.
@@ -43,10 +41,8 @@ class States(NamedTuple):
 
 def enumerate_states(sampler: Importance) -> States | None:
     """Return the states of the sampler's energy, if they are few enough."""
-    space, d = sampler.energy.space_, sampler.energy.n_features_in_
-    if isinstance(space, Binary):
-        return _score(sampler, partial(Binary.states, n_features=d), 2**d)
-    if not isinstance(space, Lattice) or not space.is_discrete.all():
+    space = sampler.energy.space_
+    if not space.is_discrete.all():
         return None
     low, high = space.index_bounds()
     if (states := _score_window(sampler, space, low, high)) is not None:
@@ -64,7 +60,7 @@ def enumerate_states(sampler: Importance) -> States | None:
 
 
 def _score_window(
-    sampler: Importance, space: Lattice, first: Floats, last: Floats
+    sampler: Importance, space: TableSpace, first: Floats, last: Floats
 ) -> States | None:
     """Score the states from `first` to `last` in each column, in index form."""
     sizes = last - first + 1
@@ -73,13 +69,7 @@ def _score_window(
         strides = np.cumprod(sizes) / sizes
         return space.from_index(first + codes[:, None] // strides % sizes)
 
-    return _score(sampler, rows, math.prod(sizes.tolist()))
-
-
-def _score(
-    sampler: Importance, rows: Callable[[Indices], Floats], n_states: float
-) -> States | None:
-    if n_states > MAX_STATES:
+    if (n_states := math.prod(sizes.tolist())) > MAX_STATES:
         return None
     codes = np.arange(int(n_states))
     parts = [sampler.log_score(rows(codes[span])) for span in blocks(len(codes), 2**14)]

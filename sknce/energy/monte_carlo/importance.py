@@ -2,22 +2,18 @@
 
 import math
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
 
-from sknce._tables.lattice import Lattice
-from sknce._tables.spaces import Box
 from sknce._training import Workers
 from sknce._utils.typing import Floats, Mask, Rng
-from sknce.energy.monte_carlo.chain import ChainNoise
-from sknce.energy.monte_carlo.cover import Cover, StudentCover, fit_close_cover
+from sknce.energy.covers.chain import ChainNoise
+from sknce.energy.covers.fitting import Cover, StudentCover, fit_close_cover
+from sknce.energy.monte_carlo.target import Target, unchecked_scores
 from sknce.noise import RowNoise
-from sknce.noise.rows import draw, log_density
-
-if TYPE_CHECKING:
-    from sknce.energy.base import BaseEnergy
+from sknce.noise.rows import draw, log_density, noise_traits
 
 #: The number of draws that are made at once.
 ROUND_SIZE = 4096
@@ -49,18 +45,19 @@ class Importance(NamedTuple):
     The proposal is equal parts of the noise and a cover, or the cover alone.
     """
 
-    energy: "BaseEnergy"
+    energy: Target
     noise: RowNoise | None
     cover: Cover
     workers: Workers
 
     @classmethod
     def of(
-        cls, energy: "BaseEnergy", noise: RowNoise, cover: Cover, workers: Workers
+        cls, energy: Target, noise: RowNoise, cover: Cover, workers: Workers
     ) -> Self:
-        """Return the sampler. A lattice's omits the noise, which may be continuous."""
-        is_lattice = isinstance(energy.space_, Lattice)
-        return cls(energy, None if is_lattice else noise, cover, workers)
+        """Return the sampler. A discrete space's omits a noise that may miss it."""
+        is_bits = noise_traits(noise).sample_space == "binary"
+        is_usable = is_bits or not energy.space_.is_discrete.any()
+        return cls(energy, noise if is_usable else None, cover, workers)
 
     def is_far(self, X: Floats) -> Mask:
         """Tell which rows are so far from the data that an energy may overflow."""
@@ -70,7 +67,7 @@ class Importance(NamedTuple):
 
     def log_score(self, X: Floats) -> Floats:
         """Return ``-E`` at points of our own choosing, which may be very far out."""
-        scores = self.energy._unchecked_scores(X, self.workers)
+        scores = unchecked_scores(self.energy, X, self.workers)
         broken = ~(scores < np.inf)
         if broken.any():
             scores[broken & self.is_far(X)] = -np.inf
@@ -86,7 +83,7 @@ class Importance(NamedTuple):
         """Return an even number of draws of the proposal, those of the noise first."""
         if self.noise is None:
             return self.cover.sample(size, rng)
-        shape = (size // 2, self.energy.n_features_in_)
+        shape = (size // 2, len(self.energy.space_.columns))
         return np.vstack(
             [draw(self.noise, shape, rng), self.cover.sample(shape[0], rng)]
         )
@@ -175,12 +172,9 @@ class Importance(NamedTuple):
         The rays lead from the training rows `X` to far beyond what any draw reaches.
         """
         space, cover = self.energy.space_, self.cover
-        box = space.box if isinstance(space, Lattice) else space
-        if not isinstance(box, Box) or not isinstance(cover, StudentCover | ChainNoise):
+        if not isinstance(cover, StudentCover | ChainNoise):
             return False
-        low, high = (
-            space.index_bounds() if isinstance(space, Lattice) else (box.low, box.high)
-        )
+        low, high = space.index_bounds()
         d, whitener = X.shape[1], cover.whitener
         X = X[rng.integers(len(X), size=2 * d + 512)]
         random = rng.standard_normal((512, d)) @ whitener.factor
@@ -192,8 +186,7 @@ class Importance(NamedTuple):
             return False
         peak = self.log_score(X).max()
         for radius in (1e3, 1e6):
-            far = X + radius * rays * whitener.scale
-            far = space.snap(far) if isinstance(space, Lattice) else far
+            far = space.snap(X + radius * rays * whitener.scale)
             if self.log_score(far).max() + math.log(radius) > peak + 1:
                 return True
         return False

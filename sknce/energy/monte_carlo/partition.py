@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,11 +11,9 @@ from sknce._utils.typing import Floats, Rng
 from sknce._utils.validation import is_auto
 from sknce.energy.monte_carlo.enumeration import enumerate_states
 from sknce.energy.monte_carlo.importance import ROUND_SIZE, Importance, effective_size
+from sknce.energy.monte_carlo.target import Target
 from sknce.energy.problem import Plan, Problem
 from sknce.energy.protocol import Partition
-
-if TYPE_CHECKING:
-    from sknce.energy.base import BaseEnergy
 
 #: Under this effective sample size an estimate of log Z is not to be trusted.
 MIN_EFFECTIVE_SIZE = 100
@@ -45,15 +42,18 @@ def summarize(log_weights: Floats) -> Partition:
     return Partition(top + math.log(mean), error, effective_size(log_weights))
 
 
-def estimate_partition(energy: "BaseEnergy", problem: Problem, plan: Plan) -> Partition:
+def estimate_partition(
+    energy: Target, problem: Problem, plan: Plan, is_bounded: bool = False
+) -> Partition:
     """Return log Z: exactly if that is possible, and NaN if Z is infinite.
 
-    A cover that had to be refitted to the energy replaces ``problem.cover``.
+    An energy `is_bounded` if its density is at most a fixed multiple of the noise's. Z
+    is then finite, and importance sampling needs no better proposal than the noise.
     """
     sampler = Importance.of(energy, problem.noise, problem.cover, problem.workers)
     X, rng = problem.X, problem.streams.partition
     exact = energy._exact_log_partition()
-    if exact is None and not energy._is_bounded_by_noise and sampler.escapes(X, rng):
+    if exact is None and not is_bounded and sampler.escapes(X, rng):
         return _DIVERGENT
     if exact is None and (states := enumerate_states(sampler)) is not None:
         exact = states.log_partition
@@ -66,12 +66,11 @@ def estimate_partition(energy: "BaseEnergy", problem: Problem, plan: Plan) -> Pa
     log_weights = sampler.round(rng, min(ROUND_SIZE, cap) // 2 * 2)[1].reshape(2, -1)
     efficiency, n_left, n_steps = effective_size(log_weights) / ROUND_SIZE, cap, 0
     is_enough = efficiency >= min(_REFIT_BELOW, 1 / (cap * tol**2 + 1e-300))
-    if not (is_enough or energy._is_bounded_by_noise or cap < 8 * ROUND_SIZE):
+    if not (is_enough or is_bounded or cap < 8 * ROUND_SIZE):
         sampler, efficiency, n_spent = sampler.improved(
             X, efficiency, _REFIT_BELOW, rng
         )
-        problem.cover, n_left = sampler.cover, cap - n_spent - ROUND_SIZE
-        log_weights = np.empty((2, 0))
+        n_left, log_weights = cap - n_spent - ROUND_SIZE, np.empty((2, 0))
         if efficiency < _ANNEAL_BELOW:
             n_steps = _annealing_steps(sampler, _STEPS_PER_DRAW * cap, rng)
         if n_steps:
@@ -95,7 +94,7 @@ def estimate_partition(energy: "BaseEnergy", problem: Problem, plan: Plan) -> Pa
             ConvergenceWarning,
             stacklevel=6,
         )
-    return result
+    return result._replace(cover=sampler.cover)
 
 
 def _is_settled(result: Partition, tol: float) -> bool:

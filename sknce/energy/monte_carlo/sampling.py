@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
+from sknce._tables.space import TableSpace
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Rng
 from sknce.energy.monte_carlo.enumeration import enumerate_states
 from sknce.energy.monte_carlo.importance import ROUND_SIZE, Importance
-from sknce.energy.problem import Space
 
 # Rejection sampling that would keep a smaller share of its draws is given up.
 _LEAST_ACCEPTANCE = 1e-4
@@ -47,7 +47,7 @@ def sample(
 
 def reject(
     propose: Callable[[int, Rng], Floats],
-    space: Space,
+    space: TableSpace,
     acceptance: float,
     n_samples: int,
     rng: Rng,

@@ -2,17 +2,16 @@
 
 import warnings
 from functools import cache, partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from sknce._tables.lattice import Lattice
-from sknce._tables.spaces import Box
 from sknce._training import or_auto
 from sknce._utils.typing import Floats
 from sknce._utils.validation import is_auto
 from sknce.energy.base import BaseEnergy
+from sknce.energy.dequantize import thicken
 from sknce.energy.monte_carlo.importance import Importance
 from sknce.energy.parametric.inference import MAX_PARAMETERS, estimate_covariance
 from sknce.energy.parametric.loss import FixedNoiseLoss
@@ -36,6 +35,10 @@ class ParametricEnergy(BaseEnergy):
 
     def _make_model(self, training: Training) -> Model:
         raise NotImplementedError
+
+    def _prepare(self, problem: Problem) -> Problem:
+        """Return the problem with the rows that the solver gets."""
+        return problem
 
     def _parameter_names(self) -> list[str]:
         """Return a name for each number that `_flatten` takes from the parameters."""
@@ -86,13 +89,13 @@ class ParametricEnergy(BaseEnergy):
     def train(self, problem: Problem, plan: Plan, previous: Self | None) -> Fit:
         """Minimize the loss by L-BFGS, starting from `previous` if it is given."""
         problem.check_memory(self, len(problem.X))
-        is_undeclared = is_auto(plan.column_types) and is_auto(plan.dequantize)
-        if is_undeclared and isinstance(problem.space, Box):
-            warn_if_whole(problem.observed, problem.feature_names)
+        if is_auto(plan.column_types) and problem.space.is_box:
+            warn_if_whole(problem.X, problem.space.names)
+        problem = self._prepare(problem)
         alpha, max_iter = or_auto(plan.alpha, 0), int(or_auto(plan.max_iter, 500))
         settings = Settings(alpha, max_iter, plan.tol, plan.verbose)
         with np.errstate(all="ignore"):
-            solution = self._solve(problem, settings, previous, is_auto(plan.noise))
+            solution, problem = self._solve(problem, settings, previous)
             loss, x, curve, _ = solution
             if not problem.objective.learns_log_partition:
                 x = loss.with_offset(x[:-1])
@@ -100,14 +103,14 @@ class ParametricEnergy(BaseEnergy):
             log_partition = self._set_parameters(loss.model, x)
             has_errors = problem.objective.learns_log_partition and not alpha
             attributes = self._inference(loss, x, has_errors and loss.model.l1 is None)
-        return Fit(log_partition, curve, attributes=attributes)
+        return Fit(log_partition, curve, attributes=attributes, problem=problem)
 
     def _solve(
-        self, problem: Problem, settings: Settings, previous: Self | None, refit: bool
-    ) -> Solution:
-        """Return the fit against the noise or, if `refit`, against the model itself."""
+        self, problem: Problem, settings: Settings, previous: Self | None
+    ) -> tuple[Solution, Problem]:
+        """Return the fit against the noise or, for "auto", against the model itself."""
         make_sample = problem.noise_sample
-        if refit:
+        if refit := is_auto(problem.plan.noise):
             sampler = Importance.of(self, problem.noise, problem.cover, problem.workers)
             make_sample = partial(
                 covering_sample, sampler, problem, draws_per_row(problem)
@@ -133,20 +136,21 @@ class ParametricEnergy(BaseEnergy):
                 )
             model.start = start
         if refit:
-            return Refitting(self, model, sampler, problem, settings).run(sample)
+            rounds = Refitting(self._set_parameters, model, sampler, problem, settings)
+            return rounds.run(sample), problem.using(cover=rounds.draws.sampler.cover)
         loss = FixedNoiseLoss(model, problem, sample())
         sample.cache_clear()
-        return solve(loss, loss.with_offset(model.start), settings)
+        return solve(loss, loss.with_offset(model.start), settings), problem
 
     def _inference(
         self, loss: FixedNoiseLoss, x: Floats, has_errors: bool
-    ) -> dict[str, Any]:
+    ) -> dict[str, object]:
         """Return the estimator's attributes that count and judge the parameters."""
         model = loss.model
         n_dropped = (
             0 if model.l1 is None else int(((x[:-1] == 0) & (model.l1 > 0)).sum())
         )
-        attributes: dict[str, Any] = {
+        attributes: dict[str, object] = {
             "n_parameters_": len(x) - 1 - n_dropped - model.n_confounded
         }
         if has_errors and len(x) > MAX_PARAMETERS:
@@ -184,10 +188,17 @@ def _warn_about(solution: Solution, settings: Settings) -> None:
         )
 
 
+def with_volume(problem: Problem) -> Problem:
+    """Thicken rows that lie in a plane, where a density would grow without limit."""
+    X, space = problem.X, problem.space
+    if not space.is_box or len(X) <= X.shape[1]:
+        return problem
+    return problem.using(X=thicken(X, space.box, problem.streams.jitter))
+
+
 def check_numeric(energy: BaseEnergy, training: Training) -> None:
     """Raise if a column has several texts as levels, whose numbers mean nothing."""
-    columns = training.space.columns if isinstance(training.space, Lattice) else []
-    for column in columns:
+    for column in training.space.columns:
         if column.is_text and len(column.values) > 2:
             raise ValueError(
                 f"{type(energy).__name__} needs numbers, and column {column.name!r} of "

@@ -1,13 +1,13 @@
 """Energies that are linear in features of the user's choice."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
 
-from sknce._tables.lattice import Lattice
 from sknce._tables.statistics import column_moments
 from sknce._training import blocks, some_rows
 from sknce._utils import fields
@@ -86,16 +86,18 @@ class ExponentialFamily(ParametricEnergy):
                 f"transformer={self.transformer!r} lacks fit or transform. Wrap a "
                 "plain function in sklearn.preprocessing.FunctionTransformer."
             )
+        names = None if training.feature_names is None else training.space.names
+        is_named = _selects_by_name(self.transformer)
         try:
-            self._fit_transformer(training.X, None)
-        except (ValueError, LookupError, AttributeError, TypeError):
-            if training.feature_names is None:
+            self._fit_transformer(training.X, names if is_named else None)
+        except (IndexError, AttributeError):  # An array was asked for X["a"], or X.a.
+            if is_named or names is None:
                 raise
-            self._fit_transformer(training.X, list(training.feature_names))
+            self._fit_transformer(training.X, names)
         return _Linear(self._statistics, training, check_real("l1", self.l1, 0))
 
-    def _fit_transformer(self, X: Floats, column_names: list[str] | None) -> None:
-        self.column_names_ = column_names
+    def _fit_transformer(self, X: Floats, names: list[Hashable] | None) -> None:
+        self.column_names_ = names
         self.transformer_ = clone(self.transformer, safe=False)
         with np.errstate(all="ignore"):
             self.transformer_.fit(self._as_input(X))
@@ -112,7 +114,7 @@ class ExponentialFamily(ParametricEnergy):
 
     def _as_input(self, X: Floats) -> Any:
         """Return a copy of the rows for the transformer, with levels as their texts."""
-        columns = self.space_.columns if isinstance(self.space_, Lattice) else []
+        columns = self.space_.columns
         texts = {
             j: each.decode(X[:, j]) for j, each in enumerate(columns) if each.is_text
         }
@@ -144,6 +146,17 @@ class ExponentialFamily(ParametricEnergy):
 
     def log_score(self, X: Floats) -> Floats:
         return self._statistics(X) @ self.coef_
+
+
+def _selects_by_name(transformer: object) -> bool:
+    """Tell whether a ColumnTransformer within `transformer` needs a data frame."""
+    parts = [transformer, *getattr(transformer, "get_params", dict)().values()]
+    return any(
+        np.asarray(columns).dtype.kind in "UO"
+        for part in parts
+        if isinstance(part, ColumnTransformer)
+        for *_, columns in part.transformers
+    )
 
 
 def _dense_blocks(T: Encoded) -> Iterator[Floats]:

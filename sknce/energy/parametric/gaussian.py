@@ -5,21 +5,21 @@ from functools import lru_cache
 
 import numpy as np
 
-from sknce._tables.spaces import Box
+from sknce._tables.space import TableSpace
 from sknce._tables.statistics import Whitener
 from sknce._training import blocks
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats, Indices, Mask
 from sknce._utils.validation import check_real
-from sknce.energy.base import RejectionSampler
+from sknce.energy.monte_carlo.target import RejectionSampler
 from sknce.energy.parametric.base import (
     ParametricEnergy,
     check_more_rows_than_columns,
     check_numeric,
     overflow_to_infinity,
+    with_volume,
 )
 from sknce.energy.parametric.model import Model, Report, Training
-from sknce.energy.problem import Space
 
 
 class GaussianEnergy(ParametricEnergy):
@@ -56,8 +56,7 @@ class GaussianEnergy(ParametricEnergy):
 
     mean_: Floats
     precision_: Floats
-    _needs_volume = True
-    _has_light_tails = True
+    _prepare = staticmethod(with_volume)
     _parameters = ("mean", "precision")
 
     def __init__(self, l1: float = 0.0) -> None:
@@ -104,16 +103,16 @@ class GaussianEnergy(ParametricEnergy):
         return len(factor) / 2 * math.log(math.tau) - np.log(np.diag(factor)).sum()
 
     def _exact_log_partition(self) -> float | None:
-        if not isinstance(self.space_, Box):
+        if not self.space_.is_box:
             return None
-        factor = self._factor(np.isinf(self.space_.low) & np.isinf(self.space_.high))
+        factor = self._factor(np.all(np.isinf(self.space_.box), axis=0))
         if factor is None:
             return math.inf
-        return self._log_mass(factor) if self.space_.is_unbounded else None
+        return self._log_mass(factor) if self.space_.is_all_reals else None
 
     def _exact_sampler(self) -> tuple[RejectionSampler, float] | None:
         factor = self._factor()
-        if factor is None or not isinstance(self.space_, Box):
+        if factor is None or not self.space_.is_box:
             return None
         root = np.linalg.inv(factor)
 
@@ -150,7 +149,7 @@ class _NaturalGaussian(Model):
         self.upper = i, j = np.triu_indices(d)
         self.multiplicity = np.where(i == j, -0.5, -1.0)
         self.start = np.concatenate([np.zeros(d), i == j])
-        self.starts_close = isinstance(training.space, Box)
+        self.starts_close = training.space.is_box
         if l1:
             self.l1 = np.concatenate([np.zeros(d), l1 * (i != j)])
 
@@ -174,8 +173,8 @@ class _NaturalGaussian(Model):
             np.ones(self.d), -self.multiplicity
         )
 
-    def can_match_draws(self, space: Space) -> bool:
-        return isinstance(space, Box) and space.is_unbounded
+    def can_match_draws(self, space: TableSpace) -> bool:
+        return space.is_all_reals
 
     def match_draws(self, theta: Floats, X: Floats, weights: Floats) -> Floats:
         # The Jacobian holds first and second moments, which an affine map makes exact.

@@ -6,18 +6,18 @@ import numpy as np
 from scipy.special import k1
 from scipy.stats import geninvgauss
 
-from sknce._tables.spaces import Box
 from sknce._tables.statistics import Whitener
 from sknce._training import some_rows
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats
 from sknce._utils.validation import check_real
-from sknce.energy.base import RejectionSampler
+from sknce.energy.monte_carlo.target import RejectionSampler
 from sknce.energy.parametric.base import (
     ParametricEnergy,
     check_more_rows_than_columns,
     check_numeric,
     overflow_to_infinity,
+    with_volume,
 )
 from sknce.energy.parametric.model import Model, Report, Training
 
@@ -62,8 +62,7 @@ class ICAEnergy(ParametricEnergy):
 
     components_: Floats
     mean_: Floats
-    _needs_volume = True
-    _has_light_tails = True
+    _prepare = staticmethod(with_volume)
     _parameters = ("components", "mean")
 
     def __init__(self, *, smoothing: float = 0.02) -> None:
@@ -91,11 +90,11 @@ class ICAEnergy(ParametricEnergy):
         return len(self.mean_) * math.log(one_source) - log_det
 
     def _exact_log_partition(self) -> float | None:
-        is_free = isinstance(self.space_, Box) and self.space_.is_unbounded
+        is_free = self.space_.is_all_reals
         return self._log_mass() if is_free else None
 
     def _exact_sampler(self) -> tuple[RejectionSampler, float] | None:
-        if not isinstance(self.space_, Box) or self._log_mass() == math.inf:
+        if not self.space_.is_box or self._log_mass() == math.inf:
             return None
         mixing = np.linalg.inv(self.components_)
 
@@ -130,7 +129,7 @@ class _Unmixing(Model):
     def __init__(self, training: Training, smoothing: float) -> None:
         X, weights = training.X, training.weights
         self.smoothing, self.d = smoothing, X.shape[1]
-        self.starts_close = isinstance(training.space, Box)
+        self.starts_close = training.space.is_box
         self.whitener = Whitener(X, weights)
         rows = some_rows(len(X), 5000, training.rng)
         rotation = _rotation(self.whitener.whiten(X[rows]), weights[rows], training.rng)

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from sknce._tables.space import TableSpace
 from sknce._utils.typing import Floats, Rng
-from sknce.energy.problem import NoiseSample, Space
+from sknce.energy.problem import NoiseSample
 
 #: A model's encoded rows: an array, or a CSR matrix.
 Encoded = Any
@@ -20,10 +22,10 @@ class Training(NamedTuple):
 
     X: Floats
     weights: Floats
-    space: Space
+    space: TableSpace
     #: Returns the noise's draws and log-densities, which are made on the first call.
     noise_sample: Callable[[], NoiseSample]
-    feature_names: Any
+    feature_names: NDArray[np.object_] | None
     is_penalized: bool
     rng: Rng
 
@@ -70,7 +72,7 @@ class Model(ABC):
         jacobian = np.nan_to_num(self.jacobian(theta, U), posinf=0.0, neginf=0.0)
         return np.einsum("i,ij,ij->j", factors, jacobian, jacobian)
 
-    def can_match_draws(self, space: Space) -> bool:
+    def can_match_draws(self, space: TableSpace) -> bool:
         """Tell whether `match_draws` works in this sample space."""
         return False
 

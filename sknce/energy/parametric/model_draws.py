@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from sknce._tables.spaces import Box
 from sknce._training import blocks
 from sknce._utils.typing import Floats, Rng
 from sknce.energy.monte_carlo.enumeration import enumerate_states
@@ -60,7 +59,7 @@ class ModelSampler:
             return None
         (propose, log_envelope), space = exact, energy.space_
         acceptance, error = 1.0, 0.0
-        if not (isinstance(space, Box) and space.is_unbounded):
+        if not space.is_all_reals:
             trials = (propose(ROUND_SIZE, self.rng) for _ in range(32))
             n_kept = sum(int(space.contains(X).sum()) for X in trials)
             acceptance = n_kept / (32 * ROUND_SIZE)

@@ -9,7 +9,6 @@ The fit is therefore repeated, each time against draws from the last, until it s
 import math
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import logsumexp
@@ -22,9 +21,6 @@ from sknce.energy.parametric.model import Model
 from sknce.energy.parametric.model_draws import ModelSampler
 from sknce.energy.parametric.solver import Settings, Solution, solve
 from sknce.energy.problem import NoiseSample, Problem
-
-if TYPE_CHECKING:
-    from sknce.energy.parametric.base import ParametricEnergy
 
 _MAX_ROUNDS = 20
 # A shorter table gets as many draws as one of this length, since they cost little.
@@ -53,17 +49,17 @@ def draws_per_row(problem: Problem, n_parameters: int = 0) -> int:
 
 
 class Refitting:
-    """One fit of an energy against its own draws."""
+    """A fit of the sampler's energy, which `set_parameters` moves, to its own draws."""
 
     def __init__(
         self,
-        energy: "ParametricEnergy",
+        set_parameters: Callable[[Model, Floats], float],
         model: Model,
         sampler: Importance,
         problem: Problem,
         settings: Settings,
     ) -> None:
-        self.energy, self.model = energy, model
+        self.set_parameters, self.model = set_parameters, model
         self.problem, self.settings = problem, settings
         self.draws = ModelSampler(sampler, problem.X, problem.streams.draws)
         self.is_penalized = bool(settings.alpha) or model.l1 is not None
@@ -116,11 +112,10 @@ class Refitting:
     def _against_model(self, theta: Floats) -> FixedNoiseLoss | None:
         """Return the loss whose noise is the model at `theta`, if it can be sampled."""
         problem, model = self.problem, self.model
-        shift = self.energy._set_parameters(model, np.append(theta, 0))
+        shift = self.set_parameters(model, np.append(theta, 0))
         if (drawn := self.draws.draw(self.k * len(problem.X))) is None:
             return None
-        problem.cover = self.draws.sampler.cover
-        X, (log_partition, error, _) = drawn
+        X, (log_partition, error, *_) = drawn
         is_matched = model.can_match_draws(problem.space) and len(X) > 2 * X.shape[1]
         if is_matched:
             X = model.match_draws(theta, X, np.repeat(problem.weights, self.k))
@@ -161,7 +156,7 @@ class Refitting:
         return (np.count_nonzero(x) + 5) * max(2 / self.k, 0.25) / len(self.problem.X)
 
     def _warn_unless_divergent(self, solution: Solution, what: str) -> None:
-        self.energy._set_parameters(self.model, solution.x)
+        self.set_parameters(self.model, solution.x)
         if not self.draws.diverges():  # The estimator has a warning for an infinite Z.
             warnings.warn(
                 f"With noise='auto' the model is fitted against its own draws, and it "

@@ -1,13 +1,13 @@
 """The mixture noise, which is the density estimator's default."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sknce._base import atomic_fit
+from sknce._tables.box import Bounds, Box
 from sknce._tables.checking import check_table
-from sknce._tables.spaces import Box
 from sknce._training import Streams, Workers, group_copies, some_rows
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
@@ -89,7 +89,7 @@ class MixtureNoise(BaseRowNoise):
         n_components: int | str = "auto",
         warp: bool = False,
         *,
-        bounds: Any = None,
+        bounds: Bounds = None,
         max_components: int = 256,
         max_samples: int = 100_000,
         random_state: Seed = None,

@@ -9,15 +9,15 @@ import math
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from sknce._tables.columns import TableSpace
-from sknce._tables.lattice import Lattice
-from sknce._tables.spaces import Binary, Box, Sphere
+from sknce._tables import sphere
+from sknce._tables.box import Box
+from sknce._tables.space import TableSpace
 from sknce._tables.statistics import Whitener, pull_in_wild
 from sknce._training import some_rows
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Rng
-from sknce.energy.monte_carlo.chain import ChainNoise
+from sknce.energy.covers.chain import ChainNoise
 from sknce.noise import MixtureNoise
 from sknce.noise.rows import log_density
 
@@ -80,37 +80,6 @@ class WarpedCover(StudentCover):
         return np.logaddexp(close, super().log_density(X) + math.log(self.wide_share))
 
 
-class BinaryCover(Stored):
-    """Training rows with bits flipped at one of several rates."""
-
-    _schema = Schema("BinaryCover", centres="n_centres d", rates="n_rates")
-
-    def __init__(self, X: Floats, weights: Floats, rng: Rng) -> None:
-        self.rates = np.array([0.02, 0.1, 0.25, 0.5])
-        self.centres = X[rng.choice(len(X), 128, p=weights / weights.sum())]
-
-    def sample(self, n_samples: int, rng: Rng) -> Floats:
-        """Return independent draws."""
-        X = rng.choice(self.centres, n_samples)
-        return np.abs(X - (rng.random(X.shape) < rng.choice(self.rates, (len(X), 1))))
-
-    def log_density(self, X: Floats) -> Floats:
-        """Return the normalized log-probability of each row."""
-        d, rates = X.shape[1], self.rates[:, None]
-        flips = np.arange(d + 1)
-        by_distance = np.logaddexp.reduce(
-            flips * np.log(rates) + (d - flips) * np.log1p(-rates), axis=0
-        )
-        distances = X @ (1 - 2 * self.centres.T) + self.centres.sum(axis=1)
-        terms = by_distance[distances.astype(np.intp)]
-        top = terms.max(axis=1, keepdims=True)
-        return top[:, 0] + np.log(np.exp(terms - top).mean(axis=1) / len(rates))
-
-    def move(self, X: Floats, rng: Rng) -> Floats:
-        """Return the rows with about one bit flipped."""
-        return np.abs(X - (rng.random(X.shape) < 1 / (X.shape[1] + 1)))
-
-
 class SphereCover(Stored):
     """Equal parts of a spherical Cauchy and an angular Gaussian.
 
@@ -122,8 +91,8 @@ class SphereCover(Stored):
 
     def __init__(self, X: Floats, weights: Floats) -> None:
         d, shares = X.shape[1], weights / weights.sum()
-        X = Sphere.project(X)
-        self.log_area = Sphere.log_area(d)
+        X = sphere.project(X)
+        self.log_area = sphere.log_area(d)
         self.factor = np.linalg.cholesky((X.T * shares) @ X + 1e-6 * np.eye(d))
         mean = shares @ X
         direction = mean / (np.linalg.norm(mean) or 1)
@@ -140,11 +109,11 @@ class SphereCover(Stored):
 
     def sample(self, n_samples: int, rng: Rng) -> Floats:
         """Return independent draws."""
-        Z = Sphere.project(rng.standard_normal((n_samples, len(self.pole))))
+        Z = sphere.project(rng.standard_normal((n_samples, len(self.pole))))
         shifted = Z + self.pole
         stretch = (1 - self.pole @ self.pole) / (shifted**2).sum(axis=1, keepdims=True)
         cauchy, angular = shifted * stretch + self.pole, Z @ self.factor.T
-        return Sphere.project(np.where(rng.random((len(Z), 1)) < 0.5, cauchy, angular))
+        return sphere.project(np.where(rng.random((len(Z), 1)) < 0.5, cauchy, angular))
 
     def log_density(self, X: Floats) -> Floats:
         """Return the normalized log-density of each row."""
@@ -155,10 +124,10 @@ class SphereCover(Stored):
     def move(self, X: Floats, rng: Rng) -> Floats:
         """Return the rows after one random step."""
         spread = (1 - np.linalg.norm(self.pole)) / math.sqrt(X.shape[1])
-        return Sphere.project(X + spread * _steps(X.shape, rng))
+        return sphere.project(X + spread * _steps(X.shape, rng))
 
 
-Cover = StudentCover | BinaryCover | SphereCover | ChainNoise
+Cover = StudentCover | SphereCover | ChainNoise
 
 
 def _steps(shape: tuple[int, ...], rng: Rng) -> Floats:
@@ -167,25 +136,16 @@ def _steps(shape: tuple[int, ...], rng: Rng) -> Floats:
     return lengths * rng.standard_normal(shape)
 
 
-def fit_cover(
-    space: Box | Binary | Sphere | TableSpace, X: Floats, weights: Floats, rng: Rng
-) -> Cover:
-    """Return the cover for a sample space."""
+def fit_cover(space: TableSpace, X: Floats, weights: Floats, rng: Rng) -> Cover:
+    """Return the cover for a strict sample space."""
     rows = some_rows(len(X), 50_000, rng)
-    if isinstance(space, Lattice):
+    if space.is_discrete.any():
         return ChainNoise(space).fit(X[rows], sample_weight=weights[rows])
-    if isinstance(space, Binary):
-        return BinaryCover(X[rows], weights[rows], rng)
-    kind = StudentCover if isinstance(space, Box) else SphereCover
-    return kind(X[rows], weights[rows])
+    return (SphereCover if space.on_sphere else StudentCover)(X[rows], weights[rows])
 
 
-def fit_close_cover(
-    space: Box | Binary | Sphere | TableSpace, X: Floats, rng: Rng
-) -> Cover:
+def fit_close_cover(space: TableSpace, X: Floats, rng: Rng) -> Cover:
     """Return a cover that follows the rows closely enough to serve without a noise."""
-    if isinstance(space, Box):
-        return WarpedCover(X, space, rng)
-    if isinstance(space, Binary):
-        space = Lattice.of_bits(X.shape[1])
+    if space.is_box:
+        return WarpedCover(X, space.box, rng)
     return fit_cover(space, X, np.ones(len(X)), rng)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sknce._table_model.ensemble import Ensemble
+from sknce._table_model.margin import Margin, encode
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Indices, Rng
-from sknce.energy.autoregressive.ensemble import Ensemble
-from sknce.energy.autoregressive.margin import Margin, encode
 
 _MOST_STEPS = 48
 _N_COARSE, _N_FINE = 16, 20
@@ -46,7 +46,7 @@ class CellDistribution:
     def __init__(self, ensemble: Ensemble, X: Floats, j: int) -> None:
         self.ensemble, self.X, self.j = ensemble, X, j
         self.margin = margin = ensemble.margins[j]
-        self.own = margin.snap(X[:, j])
+        self.own = margin.column.snap(X[:, j])
         parts = [self._specials()] if len(margin.specials) else []
         if margin.has_body:
             steps = _few_steps(margin)
@@ -107,9 +107,11 @@ class CellDistribution:
     def _log_density(self, u: Floats) -> Floats:
         """Return the members' log-likelihoods with the cell's density at warped `u`."""
         margin = self.margin
-        x = margin.snap(np.clip(margin.warp.inverse(u.ravel()), *margin.bounds))
+        x = margin.column.snap(
+            np.clip(margin.warp.inverse(u.ravel()), *margin.column.bounds)
+        )
         # The density beside a point mass is wanted, not the mass.
-        inward = np.where(x < margin.bounds[1], np.inf, -np.inf)
+        inward = np.where(x < margin.column.bounds[1], np.inf, -np.inf)
         x = np.where(np.isin(x, margin.specials), np.nextafter(x, inward), x)
         log_slope = margin.encode(x)[2]
         return self._score(x.reshape(u.shape)) - log_slope.reshape(u.shape)
@@ -117,10 +119,10 @@ class CellDistribution:
     def _expected(self) -> Floats:
         """Return nodes around the noise's peak, which the grid might miss."""
         ensemble, X = self.ensemble, self.X.copy()
-        if not ensemble.noise_weight:
+        if not ensemble.weights[-1]:
             return np.empty((len(X), 0))
         X[:, self.j] = np.nan
-        some = ensemble.noise.count_gaps(X) <= ensemble.max_gaps + 1
+        some = ensemble.noise.takes_part(X, n_spare=1)
         x = ensemble.noise.around_peak(X[some], self.j, _AROUND_PEAK)
         nodes = np.zeros((len(X), len(_AROUND_PEAK)))
         nodes[some] = self.margin.warp.forward(x.ravel())[0].reshape(x.shape)
@@ -180,7 +182,7 @@ class CellDistribution:
         x, reach = self.values[rows, chosen], self.reach[rows, chosen]
         if (is_part := reach > 0).any():
             u = margin.warp.forward(x)[0] + reach * rng.uniform(-1, 1, len(x))
-            x = np.where(is_part, margin.round(margin.warp.inverse(u)), x)
+            x = np.where(is_part, margin.column.round(margin.warp.inverse(u)), x)
         return x
 
     def pvalues(self) -> Floats:
@@ -204,12 +206,12 @@ def _few_steps(margin: Margin) -> Floats | None:
     """Return the integers in and just around a column's range, if they are few."""
     if not margin.is_integer:
         return None
-    column, bounds = margin.column, margin.column.span(*margin.bounds)
+    column, bounds = margin.column, margin.column.span
     outer = margin.warp.inverse(np.array([-4.5, 4.5]))
     first, last = np.clip(column.index(outer) + np.array([-1, 1]), *bounds)
     if last - first >= _MOST_STEPS:
         return None
-    return margin.round(column.point(np.arange(first, last + 1)))
+    return margin.column.round(column.point(np.arange(first, last + 1)))
 
 
 def _jobs(ensemble: Ensemble, wanted: Floats, j: int) -> Iterator[Indices]:

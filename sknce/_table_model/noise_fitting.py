@@ -5,63 +5,71 @@ from copy import deepcopy
 import numpy as np
 from scipy.special import logsumexp
 
+from sknce._table_model.margin import Margin
+from sknce._table_model.noise import TableNoise
+from sknce._table_model.settings import Settings
 from sknce._tables.grids import integer_step
-from sknce._utils.typing import Floats, Mask
+from sknce._training import Streams
+from sknce._utils.typing import Floats, Indices, Mask
 from sknce._utils.validation import is_auto
-from sknce.energy.autoregressive.margin import Margin
-from sknce.energy.problem import Plan, Problem
-from sknce.noise import MixtureNoise, RowNoise
-from sknce.noise.rows import noise_traits, resolve_noise
+from sknce.noise import MixtureNoise
+from sknce.noise.rows import fit_noise, noise_traits, resolve_noise
 
 # A member with a smaller weight would cost time, and add nothing but poor samples.
 _LEAST_WEIGHT = 0.02
 
 
-def fit_noise(
-    problem: Problem, plan: Plan, margins: list[Margin], rows: Mask
-) -> RowNoise | None:
-    """Return the noise fitted to the numeric columns of some rows, or None if none are.
+def fit_table_noise(
+    margins: list[Margin],
+    table: Floats,
+    weights: Floats,
+    groups: Indices,
+    rows: Mask,
+    settings: Settings,
+    streams: Streams,
+) -> TableNoise:
+    """Return the noise fitted to the numeric columns of some rows.
 
     Integers are spread over their steps first, as a density needs.
     """
-    columns = np.flatnonzero([not margin.column.is_text for margin in margins])
-    if not len(columns):
-        return None
-    rng = deepcopy(
-        problem.streams.jitter
-    )  # Each row gets the same jitter in every fit.
-    X = problem.X[:, columns]
+    numeric = [margin for margin in margins if not margin.column.is_text]
+    if not numeric:
+        return TableNoise(None, margins)
+    rng = deepcopy(streams.jitter)  # Each row gets the same jitter in every fit.
+    X = table[:, [not margin.column.is_text for margin in margins]]
     is_complete = ~np.isnan(X).any(axis=1)
     if (is_complete & rows).sum() >= max(20, rows.sum() / 4):
         rows = rows & is_complete
-    bounds = np.array([margins[j].bounds for j in columns])
-    noise = plan.noise
+    bounds, noise = np.array([x.column.bounds for x in numeric]), settings.noise
+    is_bounded = np.isfinite(bounds).any()
     is_bits = noise_traits(noise).sample_space == "binary"
     has_own_bounds = getattr(resolve_noise(noise), "bounds", None) is not None
-    for x, j, edges in zip(X.T, columns, bounds, strict=True):
+    for x, margin, edges in zip(X.T, numeric, bounds, strict=True):
         is_known = ~np.isnan(x)
         x[~is_known] = rng.choice(x[is_known], np.count_nonzero(~is_known))
-        if not is_bits and (step := _jitter_step(margins[j], x, plan)):
-            if margins[j].is_integer and not has_own_bounds:
-                edges[:] = margins[j].edges
-            x[:] = margins[j].snap(x)
+        if not is_bits and (step := _jitter_step(margin, x)):
+            if margin.is_integer and not has_own_bounds:
+                edges[:] = margin.edges
+            x[:] = margin.column.snap(x)
             x[:] = rng.uniform(*np.clip([x - step / 2, x + step / 2], *edges))
-    return problem.fit_noise(
-        rows,
-        columns,
-        values=X[rows],
-        noise=_automatic_noise(margins, rows.sum()) if is_auto(noise) else noise,
-        bounds=None if plan.bounds is None else tuple(bounds.T),
+    fitted = fit_noise(
+        _automatic_noise(margins, rows.sum()) if is_auto(noise) else noise,
+        X[rows],
+        weights[rows],
+        streams.noise_fit,
+        groups=groups[rows],
+        names=[margin.column.name for margin in numeric],
+        bounds=tuple(bounds.T) if is_bounded else None,
+        n_jobs=settings.n_jobs,
+        memory=settings.memory,
     )
+    return TableNoise(fitted, margins)
 
 
-def _jitter_step(margin: Margin, x: Floats, plan: Plan) -> float:
+def _jitter_step(margin: Margin, x: Floats) -> float:
     if margin.is_integer:
         return margin.column.step
-    is_plain = not is_auto(plan.dequantize) and not plan.dequantize
-    if margin.has_body or is_plain:
-        return 0.0
-    return integer_step(np.unique(x), len(x))
+    return 0.0 if margin.has_body else integer_step(np.unique(x), len(x))
 
 
 def _automatic_noise(margins: list[Margin], n_rows: int) -> MixtureNoise:

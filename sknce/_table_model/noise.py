@@ -6,19 +6,24 @@ on the same space as the networks, so it can be averaged and compared with them.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from sknce._kernels.losses import logsumexp
+from sknce._table_model.margin import POSITION, TERM, Encoded, Margin
 from sknce._training import blocks, checkpoint
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Indices, Mask, Rng
-from sknce.energy.autoregressive.margin import POSITION, TERM, Encoded, Margin
+from sknce.noise import RowNoise
+from sknce.noise.base import BaseRowNoise
 from sknce.noise.families import Family, log_normal_density, log_normal_mass
 
 _BLOCK_VALUES = 2**16
 _CHAINS_KEPT = 4
+_MOST_GAPS = 2
 # Stands for the log of zero, which would turn differences into NaN.
 _IMPOSSIBLE = -1e300
 
@@ -101,13 +106,31 @@ def has_conditionals(noise: object) -> bool:
     return hasattr(noise, "_families")
 
 
-class TableNoise:
+class TableNoise(Stored):
     """A noise over the numeric columns, as a distribution over whole rows."""
 
-    def __init__(self, noise: Any, margins: list[Margin]) -> None:
-        """`noise` is fitted and `has_conditionals`, or is None for a table of text."""
-        self.families: list[Family] = [] if noise is None else noise._families()
-        self.margins = margins
+    _schema = Schema(
+        "TableNoise",
+        derived=["families", "_recent", "bodies", "places", "frequencies"],
+        fitted=fields.part(BaseRowNoise, d="n_numeric").or_none(),
+        margins=fields.list_of(fields.part(Margin)),
+    )
+
+    def __init__(self, fitted: RowNoise | None, margins: list[Margin]) -> None:
+        """`fitted` `has_conditionals`, or is None for a table of text."""
+        self.fitted, self.margins = fitted, margins
+        self._derive()
+
+    def _check_state(self, check: fields.Check) -> None:
+        check.shape("margins", (len(self.margins),), "d")
+        n_numeric = sum(not margin.column.is_text for margin in self.margins)
+        is_matched = check.sizes.get("n_numeric", 0) == n_numeric
+        is_usable = self.fitted is None or has_conditionals(self.fitted)
+        check.require(is_matched and is_usable, "fitted", "one of the numbers")
+
+    def _derive(self) -> None:
+        noise, margins = self.fitted, self.margins
+        self.families: list[Family] = getattr(noise, "_families", list)()
         self._recent: dict[bytes, list[_Chain]] = {}
         self.bodies = np.flatnonzero([margin.has_body for margin in margins])
         #: Each column's number among those that the noise was fitted to.
@@ -137,9 +160,9 @@ class TableNoise:
         for number, pattern in enumerate(patterns):
             yield np.flatnonzero(numbers.ravel() == number), self.bodies[pattern]
 
-    def count_gaps(self, X: Floats) -> Indices:
-        """Return how many of each row's missing cells the noise must integrate out."""
-        return np.isnan(X[:, self.bodies]).sum(axis=1)
+    def takes_part(self, X: Floats, n_spare: int = 0) -> Mask:
+        """Tell which rows have few gaps. Each pattern needs its own factorization."""
+        return np.isnan(X[:, self.bodies]).sum(axis=1) <= _MOST_GAPS + n_spare
 
     def score(self, rows: Encoded) -> Floats:
         """Return each row's log-likelihood. Missing cells are integrated out."""
@@ -243,9 +266,9 @@ class TableNoise:
             inside = np.maximum(inside, _IMPOSSIBLE)
         is_body = ~np.isin(x, margin.specials)
         if rng is not None and np.isnan(x).any():
-            drawn = margin.round(conditional.draw(inside, edges, rng))
+            drawn = margin.column.round(conditional.draw(inside, edges, rng))
             np.copyto(x, drawn, where=np.isnan(x))
-        x = margin.snap(x)
+        x = margin.column.snap(x)
         z, log_slopes = conditional.map(x)
         log_cell = conditional.log_density(z, log_slopes)
         if margin.is_integer:

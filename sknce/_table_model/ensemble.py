@@ -1,24 +1,21 @@
-"""The final model: an average of the networks' and the noise's probabilities."""
+"""A weighted average of the probabilities that several members give."""
 
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Protocol, TypeVar, cast
 
 import numpy as np
 from scipy.special import logsumexp
 
+from sknce._table_model.margin import Encoded, Margin, encode
+from sknce._table_model.network import TableNetwork
+from sknce._table_model.noise import TableNoise
 from sknce._training import Workers, blocks
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats, Rng
-from sknce.energy.autoregressive.margin import Encoded, Margin, encode
-from sknce.energy.autoregressive.network import TableNetwork
-from sknce.energy.autoregressive.noise import TableNoise, has_conditionals
-from sknce.noise import RowNoise
-from sknce.noise.base import BaseRowNoise
+from sknce._utils.typing import Floats, Mask, Rng
 
 _Result = TypeVar("_Result")
-Member = TableNetwork | TableNoise
 
 _BLOCK_CELLS = 2**17
 # Conditional sampling stops when no more than this share of the probability belongs to
@@ -27,58 +24,54 @@ _CLIPPED_SHARE = 0.01
 _MOST_PROPOSALS_PER_SAMPLE = 200
 
 
-class Ensemble(Stored):
-    """Networks of equal weight, and the fitted noise with `noise_weight`.
+class Member(Protocol):
+    """A normalized distribution over the rows: a network, or the noise."""
 
-    The noise needs a new factorization for each pattern of gaps. So it takes no part in
-    rows in which more than `max_gaps` numbers are missing.
-    """
+    def takes_part(self, X: Floats) -> Mask:
+        """Tell which rows it can score. That may depend only on their gaps."""
+
+    def score(self, rows: Encoded) -> Floats:
+        """Return each row's log-likelihood."""
+
+    def fill(self, rows: Encoded, rng: Rng) -> Floats:
+        """Draw the missing cells in place; return the log-likelihood of the others."""
+
+
+class Ensemble(Stored):
+    """The `members`, of which the last is the noise, with their `weights`."""
 
     _schema = Schema(
-        "Ensemble",
-        derived=["noise"],
+        None,
         margins=fields.list_of(fields.part(Margin)),
-        networks=fields.list_of(fields.part(TableNetwork, d="d")),
-        fitted_noise=fields.part(BaseRowNoise, d="n_numeric").or_none(),
-        noise_weight=fields.NUMBER,
-        max_gaps=fields.count(),
+        members=fields.list_of(fields.part(TableNetwork, TableNoise, d="d")),
+        weights=fields.array(np.float64, "n_members", non_negative=True),
     )
 
-    def __init__(
-        self,
-        margins: list[Margin],
-        networks: list[TableNetwork],
-        fitted_noise: RowNoise | None,
-        noise_weight: float,
-    ) -> None:
-        self.margins, self.networks = margins, networks
-        self.fitted_noise, self.noise_weight = fitted_noise, noise_weight
-        self.max_gaps = 2
-        self._derive()
+    margins: list[Margin]
+    members: list[Member]
+    weights: Floats
 
-    def _derive(self) -> None:
-        self.noise = TableNoise(self.fitted_noise, self.margins)
+    @property
+    def networks(self) -> list[TableNetwork]:
+        """The members that are trained by NCE."""
+        return [each for each in self.members if isinstance(each, TableNetwork)]
+
+    @property
+    def noise(self) -> TableNoise:
+        """The noise, carried over to the sample space."""
+        return cast(TableNoise, self.members[-1])
+
+    def weigh(self, noise_weight: float) -> None:
+        """Give the noise this weight, and all other members equal shares."""
+        n = len(self.members) - 1
+        self.weights = np.array([(1 - noise_weight) / n] * n + [noise_weight])
 
     def _check_state(self, check: fields.Check) -> None:
         check.shape("margins", (len(self.margins),), "d")
-        check.require(self.networks, "networks", "non-empty")
-        check.require(0 <= self.noise_weight < 1, "noise_weight", "a share")
-        n_numeric = sum(not margin.column.is_text for margin in self.margins)
-        is_matched = check.sizes.get("n_numeric", 0) == n_numeric
-        is_usable = self.fitted_noise is None or has_conditionals(self.fitted_noise)
-        check.require(is_matched and is_usable, "fitted_noise", "one of the numbers")
-
-    @property
-    def members(self) -> list[Member]:
-        """The models that are averaged."""
-        return [*self.networks, *[self.noise] * (self.noise_weight > 0)]
-
-    @property
-    def weights(self) -> Floats:
-        """Their weights."""
-        n = len(self.networks)
-        weights = [(1 - self.noise_weight) / n] * n + [self.noise_weight]
-        return np.array(weights[: len(self.members)])
+        check.shape("members", (len(self.members),), "n_members")
+        check.type("members", self.members[-1], TableNoise)
+        is_whole = abs(self.weights.sum() - 1) < 1e-9 and self.weights[:-1].any()
+        check.require(is_whole, "weights", "shares, some of them the networks'")
 
     def map(
         self, function: Callable[[Encoded], _Result], X: Floats, workers: Workers
@@ -91,14 +84,12 @@ class Ensemble(Stored):
 
     def member_scores(self, rows: Encoded) -> tuple[Floats, Floats]:
         """Return each member's log-likelihoods of the rows, and its weight for each."""
-        scores = np.zeros((len(self.members), len(rows.X)))
-        scores[: len(self.networks)] = [each.score(rows) for each in self.networks]
-        weights = np.repeat(self.weights[:, None], len(rows.X), axis=1)
-        if self.noise_weight:
-            takes_part = self.noise.count_gaps(rows.X) <= self.max_gaps
-            some = Encoded(*(field[takes_part] for field in rows))
-            scores[-1, takes_part], weights[-1, ~takes_part] = self.noise.score(some), 0
-            scores[-1, ~takes_part] = -np.inf
+        used = np.flatnonzero(self.weights)
+        scores, weights = np.zeros((2, len(used), len(rows.X)))
+        for i, member in enumerate(self.members[j] for j in used):
+            some = member.takes_part(rows.X)
+            weights[i, some], scores[i, ~some] = self.weights[used[i]], -np.inf
+            scores[i, some] = member.score(Encoded(*(field[some] for field in rows)))
         return scores, weights / weights.sum(axis=0)
 
     def score_encoded(self, rows: Encoded) -> Floats:
@@ -112,7 +103,7 @@ class Ensemble(Stored):
         return np.concatenate(self.map(self.score_encoded, X, workers))
 
     def sample(
-        self, n_samples: int, given: Floats, rng: Rng, workers: Workers
+        self, n_samples: int, rng: Rng, workers: Workers, given: Floats | None = None
     ) -> Floats:
         """Draw rows that equal `given` wherever that is not NaN.
 
@@ -120,6 +111,7 @@ class Ensemble(Stored):
         were. Keeping the proposals with the highest weight over a uniform number is
         rejection sampling, but for the few weights that exceed its threshold.
         """
+        given = np.full(len(self.margins), np.nan) if given is None else given
         X, log_weights = self._propose(n_samples, given, rng, workers)
         if np.isnan(given).all():
             return X
@@ -153,11 +145,10 @@ class Ensemble(Stored):
     ) -> tuple[Floats, Floats]:
         """Return rows in random order, with the log-likelihoods of the given cells."""
         size = int(np.clip(_BLOCK_CELLS // len(given), 256, 1024))
+        counts = rng.multinomial(n_samples, np.trim_zeros(self.weights, "b"))
         jobs = [
             (member, rows.stop - rows.start, int(rng.integers(2**63)))
-            for member, count in zip(
-                self.members, rng.multinomial(n_samples, self.weights), strict=True
-            )
+            for member, count in zip(self.members, counts, strict=False)
             for rows in blocks(count, size)
         ]
         one = encode(self.margins, given[None])

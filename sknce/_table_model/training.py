@@ -7,6 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sknce._nn import Gradients, GradientTask
+from sknce._table_model.margin import LOW, WIDTH, Encoded
+from sknce._table_model.network import TableNetwork
+from sknce._table_model.settings import Settings
 from sknce._training import (
     EarlyStopping,
     History,
@@ -17,9 +20,6 @@ from sknce._training import (
 )
 from sknce._utils.typing import Floats, Indices, Rng
 from sknce._utils.validation import is_auto
-from sknce.energy.autoregressive.margin import LOW, WIDTH, Encoded
-from sknce.energy.autoregressive.network import TableNetwork
-from sknce.energy.problem import Plan
 
 #: Maps the numbers of some rows, their arranged cells and the regression's centres and
 #: spreads to the noise's conditionals, in the form of a network's outputs.
@@ -29,20 +29,6 @@ Proposal = Callable[[Indices, Floats, Floats], Floats]
 _FARTHEST_TARGET = 8.0
 # In a row with hidden inputs, at most about this many are hidden.
 _MOST_HIDDEN = 12
-
-
-class Schedule(NamedTuple):
-    """How each network is trained."""
-
-    max_iter: int
-    batch_size: int
-    learning_rate: float
-    alpha: float
-    dropout: float
-    #: The share of the rows in which some inputs are hidden.
-    hiding: float
-    #: The strength of the l1 penalty on the weights from inputs and to outputs.
-    sparsity: float
 
 
 class Examples(NamedTuple):
@@ -66,14 +52,14 @@ class CellTask(GradientTask):
         network: TableNetwork,
         examples: Examples,
         proposal: Proposal | None,
-        schedule: Schedule,
-        plan: Plan,
+        settings: Settings,
         streams: Streams,
         workers: Workers,
     ) -> None:
         self.network, self.proposal = network, proposal
-        self.schedule, self.plan = schedule, plan
         rows, self.weights = examples
+        self.settings = settings
+        self.schedule = schedule = settings.schedule(len(self.weights))
         self.cells, self.log_units = rows.cells, rows.log_fixed + rows.log_slope
         self.masks = network.layers.masks(network.ranks)
         super().__init__(
@@ -123,14 +109,16 @@ class CellTask(GradientTask):
         network.inputs.hide(cells, luck < rates * min(0.6, _MOST_HIDDEN / d))
 
         base, input_tape = network.inputs.forward(cells)
-        outputs, tape = network.layers.forward(input_tape.inputs, rng, schedule.dropout)
+        outputs, tape = network.layers.forward(
+            input_tape.inputs, rng, self.settings.dropout
+        )
         log_likelihood, d_outputs, d_log_partitions = network.heads.contrast(
             outputs,
             None if self.proposal is None else self.proposal(rows, cells, base),
             base,
             cells,
-            objective=self.plan.objective,
-            k=self.plan.k,
+            objective=self.settings.objective,
+            k=self.settings.k,
             log_partitions=network.log_partitions.value,
             weights=weights,
             uniforms=uniforms,
@@ -154,7 +142,7 @@ def train_network(task: CellTask, held_out: Examples | None) -> History:
         # This limits how much one wild row can count against an epoch.
         floor = network.score(rows) - 30 - len(network.order)
         stopping = EarlyStopping.watching(
-            task, score, task.plan, warn=not is_auto(task.plan.max_iter)
+            task, score, task.settings, warn=not is_auto(task.settings.max_iter)
         )
         stopping.include_start = True
     history = run_epochs(
@@ -162,7 +150,7 @@ def train_network(task: CellTask, held_out: Examples | None) -> History:
         max_iter=schedule.max_iter,
         learning_rate=schedule.learning_rate,
         stopping=stopping,
-        verbose=task.plan.verbose,
+        verbose=task.settings.verbose,
         warmup=0.03,
     )
     log_units = float(np.average(task.log_units, weights=task.weights))

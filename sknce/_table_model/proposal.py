@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from sknce._kernels.cells import regress
+from sknce._table_model.margin import POSITION
+from sknce._table_model.network import TableNetwork
+from sknce._table_model.noise import TableNoise
 from sknce._utils.typing import Floats, Indices
-from sknce.energy.autoregressive.margin import POSITION
-from sknce.energy.autoregressive.network import TableNetwork
-from sknce.energy.autoregressive.noise import TableNoise
 
 
 class FixedProposal:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from sknce._table_model.ensemble import Ensemble
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats
-from sknce.energy.autoregressive.ensemble import Ensemble
 
 _N_REFERENCE = 128
 _PATTERNS_AT_ONCE = 64
@@ -20,10 +20,7 @@ def outlier_scores(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
     rows = np.flatnonzero(gaps.any(axis=1))
     if not len(rows):
         return scores
-    nothing = np.full(X.shape[1], np.nan)
-    reference = ensemble.sample(
-        _N_REFERENCE, nothing, np.random.default_rng(0), workers
-    )
+    reference = ensemble.sample(_N_REFERENCE, np.random.default_rng(0), workers)
     complete = _densities(ensemble, reference, workers)
     patterns, numbers = np.unique(gaps[rows], axis=0, return_inverse=True)
     means, deviations = np.empty((2, len(patterns)))

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from sknce._table_model.warp import ColumnWarp
 from sknce._tables.columns import Column, find
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Indices, Mask
-from sknce.energy.autoregressive.warp import ColumnWarp
 from sknce.noise.families import log_normal_density, log_normal_mass
 
 #: The fields of an encoded cell. The kernels read the first three. POSITION is the
@@ -50,7 +50,6 @@ class Margin(Stored):
     _schema = Schema(
         "Margin",
         column=fields.part(Column),
-        bounds="2",
         specials="n_specials?",
         terms=fields.array(np.int64, "n_specials?", non_negative=True),
         log_shares="n_specials?",
@@ -62,17 +61,17 @@ class Margin(Stored):
     )
 
     def __init__(
-        self, column: Column, bounds: Floats, x: Floats, weights: Floats, seen: Floats
+        self, column: Column, x: Floats, weights: Floats, seen: Floats
     ) -> None:
         """Fit to weighted cells `x`. `seen` has the held-out cells as well."""
-        self.column, self.bounds = column, bounds
+        self.column = column
         seen = seen[~np.isnan(seen)]
         x, weights = x[~np.isnan(x)], weights[~np.isnan(x)]
         if not len(x):
             x, weights = seen, np.ones(len(seen))
         weights = weights / weights.mean()
         self.specials = self._find_specials(seen)
-        x = self.snap(x)
+        x = self.column.snap(x)
         place = find(self.specials, x)
         rest = np.unique(x[place < 0])
         self.has_body = column.type != "categorical" and (
@@ -95,10 +94,10 @@ class Margin(Stored):
     def _find_specials(self, seen: Floats) -> Floats:
         if not self.is_integer:
             return self.column.values
-        first, last = self.column.span(*self.bounds)
+        first, last = self.column.span
         if last - first < 2:
             return self.column.point(np.arange(first, last + 1))
-        distinct = np.unique(self.snap(seen))
+        distinct = np.unique(self.column.snap(seen))
         return distinct if len(distinct) <= 2 else distinct[:0]
 
     def _share_out(self, counts: Floats, n_others: float) -> None:
@@ -145,26 +144,14 @@ class Margin(Stored):
     def edges(self) -> Floats:
         """Where the body ends: at the bounds, or at the outer edges of the steps."""
         if not self.is_integer:
-            return self.bounds
-        halves = self.column.span(*self.bounds) + np.array([-0.5, 0.5])
+            return self.column.bounds
+        halves = self.column.span + np.array([-0.5, 0.5])
         return self.column.origin + halves * self.column.step
 
     @property
     def warped_edges(self) -> Floats:
         """The same on the warped scale."""
         return self.warp.forward(self.edges)[0]
-
-    def snap(self, x: Floats) -> Floats:
-        """Return the values, each moved to its step's point if they are integers."""
-        return self.round(x) if self.is_integer else x
-
-    def round(self, x: Floats) -> Floats:
-        """Return the nearest values within the bounds and on the column's grid."""
-        column = self.column
-        if not column.step:
-            return np.clip(x, *self.bounds)
-        x = column.point(np.clip(column.index(x), *column.span(*self.bounds)))
-        return np.nan_to_num(np.clip(x, *self.bounds), nan=np.nan)
 
     def interval(self, x: Floats) -> tuple[Floats, Floats]:
         """Return the warped start and width of the step of the grid around each `x`."""
@@ -184,7 +171,7 @@ class Margin(Stored):
         """
         cells, (log_fixed, log_slope) = np.zeros((5, len(x))), np.zeros((2, len(x)))
         is_known: Mask = ~np.isnan(x)
-        x = self.snap(x)
+        x = self.column.snap(x)
         place = find(self.specials, x)
         is_special = place >= 0
         is_other = is_known & ~is_special
@@ -214,7 +201,11 @@ class Margin(Stored):
 
         `uniforms` choose among the levels that share the last term.
         """
-        x = self.round(self.warp.inverse(u)) if self.has_body else np.empty(len(u))
+        x = (
+            self.column.round(self.warp.inverse(u))
+            if self.has_body
+            else np.empty(len(u))
+        )
         if len(self.specials):
             by_term = np.argsort(self.terms, kind="stable")
             rare = np.cumsum(np.exp(self.log_shares[by_term[self.n_values - 1 :]]))

@@ -6,10 +6,10 @@ import numpy as np
 
 from sknce._kernels.cells import regress
 from sknce._nn import Gradients, Parameter
+from sknce._table_model.margin import LEVEL, POSITION, Margin
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Indices, Rng
-from sknce.energy.autoregressive.margin import LEVEL, POSITION, Margin
 
 _MAX_EMBEDDING = 16
 

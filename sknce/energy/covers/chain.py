@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr, ndtri
 
-from sknce._tables.lattice import Lattice
+from sknce._tables.space import TableSpace
 from sknce._tables.statistics import Whitener
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
@@ -177,7 +177,7 @@ class ChainNoise(BaseRowNoise):
         whitener=fields.part(Whitener, d="d"),
     )
 
-    def __init__(self, space: Lattice) -> None:
+    def __init__(self, space: TableSpace) -> None:
         self.space = space
 
     def _fit(self, X: Floats, weights: Floats) -> None:
@@ -267,7 +267,7 @@ class ChainNoise(BaseRowNoise):
         return self.space.from_index(indices)
 
     def _check_state(self, check: fields.Check) -> None:
-        check.part("space", self.space, Lattice, d="d")
+        check.part("space", self.space, TableSpace, d="d")
         check.shape("bins_", (len(self.bins_), len(self.links_)), "d d")
         n_known = 1
         for bins, links in zip(self.bins_, self.links_, strict=True):

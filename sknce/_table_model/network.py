@@ -8,13 +8,13 @@ from scipy.special import ndtri
 
 from sknce._kernels.cells import MOST_BUMPS, ROWS, Heads
 from sknce._nn import Parameter
-from sknce._nn.masked import MaskedNetwork, Ranks
+from sknce._table_model.inputs import CellInputs
+from sknce._table_model.margin import LOW, TERM, Encoded, Margin
+from sknce._table_model.masked import MaskedNetwork, Ranks
 from sknce._training import blocks, checkpoint
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats, Indices, Rng
-from sknce.energy.autoregressive.inputs import CellInputs
-from sknce.energy.autoregressive.margin import LOW, TERM, Encoded, Margin
+from sknce._utils.typing import Floats, Indices, Mask, Rng
 
 # Rows are always scored in blocks of this size, padded if need be. BLAS rounds the
 # products of other shapes differently, and a row's score must not depend on its batch.
@@ -112,6 +112,10 @@ class TableNetwork(Stored):
         arranged[:, :, : len(cells)] = cells.transpose(1, 2, 0)[:, self.order]
         arranged[:, :, len(cells) :] = arranged[:, :, :1]
         return arranged
+
+    def takes_part(self, X: Floats) -> Mask:
+        """Tell which rows the network scores: all of them."""
+        return np.ones(len(X), dtype=bool)
 
     def score(self, rows: Encoded) -> Floats:
         """Return each row's log-likelihood in the table's units."""

@@ -1,0 +1,125 @@
+"""The densities of format 2, which had five classes of sample space."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from sknce._persistence.steps import Record, retire
+from sknce._persistence.v2.step import STEP
+from sknce._table_model import TableModel
+from sknce._table_model.noise import TableNoise
+from sknce._tables.box import Box
+from sknce._tables.columns import Column, Levels, Reals, Steps
+from sknce._tables.space import TableSpace
+from sknce._training import describe_params
+from sknce._utils.stored import State
+from sknce.energy.choosing import adopt
+from sknce.energy.covers.chain import ChainNoise
+
+#: A `Record`, whose attributes are whatever a file holds.
+Old = Any
+
+_COLUMNS: dict[str, type[Column]] = {cls.type: cls for cls in (Levels, Steps, Reals)}
+
+retire("BoxSpace", "BinarySpace", "SphereSpace", "Lattice", "Column")
+retire("BinaryCover", "Ensemble", "WrappedEnergy")
+
+
+def _column(old: Old, bounds: np.ndarray) -> Column:
+    """Convert a column once, since a margin and a space share it."""
+    if not hasattr(old, "converted"):
+        cls = _COLUMNS[old.type]
+        state = vars(old) | {"bounds": bounds}
+        old.converted = cls.from_state({x: state[x] for x in cls._schema.fields})
+    return old.converted
+
+
+def _columns(old: list[Old], box: Old) -> list[Column]:
+    bounds = np.column_stack([box.low, box.high])
+    return [_column(*each) for each in zip(old, bounds, strict=True)]
+
+
+def _space(old: Old, n_columns: int, names: Any = None) -> TableSpace:
+    if isinstance(old, TableSpace):
+        return old
+    if (kind := old._schema.name) == "Lattice":
+        columns, library = _columns(old.columns, old.box), old.library
+        box = Box(old.box.low, old.box.high)
+    else:
+        is_bits, library = kind == "BinarySpace", "pandas"
+        bounds = (old.low, old.high) if kind == "BoxSpace" else None
+        box = Box.from_bounds((0, 1) if is_bits else bounds, n_columns)
+        columns = [
+            Steps(name, step=1.0) if is_bits else Reals(name)
+            for name in (range(n_columns) if names is None else names)
+        ]
+    space = TableSpace(columns, box, library, is_strict=True)
+    space.on_sphere = kind == "SphereSpace"
+    return space
+
+
+@STEP.reshapes("TableSpace")
+def _move_bounds_to_columns(fields: State, _: State) -> None:
+    columns = _columns(fields["columns"], fields.pop("box"))
+    fields.update(columns=columns, is_strict=False, on_sphere=False)
+
+
+@STEP.reshapes("Margin")
+def _move_bounds_to_column(fields: State, _: State) -> None:
+    fields["column"] = _column(fields["column"], fields.pop("bounds"))
+
+
+@STEP.reshapes("ChainNoise", "AutoregressiveNoise", unfitted=True)
+def _convert_parameter(fields: State, params: State) -> None:
+    if (old := params["space"]) is not None:
+        params["space"] = _space(old, len(getattr(old, "low", ())))
+
+
+@STEP.reshapes(
+    "GaussianEnergy", "ICAEnergy", "MLPEnergy", "CustomEnergy", "ExponentialFamily"
+)
+@STEP.reshapes(None, "WrappedEnergy", unfitted=True)
+def _convert_space(fields: State, attributes: State) -> None:
+    """A user's subclass has no stored name, and in format 1 it had no fields."""
+    for state in (fields, attributes):
+        if isinstance(state.get("space_"), Record):
+            shape = state["n_features_in_"], state.get("feature_names_in_")
+            state["space_"] = _space(state["space_"], *shape)
+
+
+@STEP.reshapes("AutoregressiveEnergy")
+def _convert_ensemble(fields: State, _: State) -> None:
+    old = fields.pop("ensemble")
+    members = [*old.networks, TableNoise(old.fitted_noise, old.margins)]
+    fields["model"] = TableModel(fields["space_"], old.margins, members)
+    fields["model"].weigh(old.noise_weight)
+
+
+STEP.dropped_parameters["NCEDensityEstimator"].append("dequantize")
+
+
+@STEP.reshapes("NCEDensityEstimator", unfitted=True)
+def _declare_types(fields: State, params: State) -> None:
+    """``dequantize=False`` made each numeric column plainly continuous."""
+    if params.get("dequantize") not in (False, np.False_):
+        return
+    params["point_masses"] = False
+    if types := fields.get("column_types_"):
+        params["column_types"] = dict(types)
+    elif params["column_types"] == "auto":
+        params["column_types"] = "continuous"
+
+
+@STEP.reshapes("NCEDensityEstimator")
+def _complete_estimator(fields: State, params: State) -> None:
+    if isinstance(wrapper := fields["energy_"], Record):
+        fields["energy_"] = adopt(vars(wrapper).pop("wrapped"))
+        fields["energy_"].__dict__.update(vars(wrapper))
+    if isinstance(cover := fields["cover"], Record):
+        fields["cover"] = ChainNoise(fields["energy_"].space_).fit(
+            vars(cover)["centres"]
+        )
+    if fields["started_with"].pop("dequantize", None) == "False":
+        changed = {"column_types", "point_masses"} & fields["started_with"].keys()
+        fields["started_with"] |= describe_params(SimpleNamespace(**params), changed)

@@ -1,0 +1,7 @@
+"""The model of tables. It works on arrays, and knows no estimator and no energy."""
+
+from sknce._table_model.fitting import Trained, fit_table_model
+from sknce._table_model.model import TableModel
+from sknce._table_model.settings import Settings
+
+__all__ = ["Settings", "TableModel", "Trained", "fit_table_model"]
