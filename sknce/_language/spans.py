@@ -63,7 +63,8 @@ def split(text: Text, n_held_out: int, rng: Rng) -> tuple[Spans, Spans]:
     # Runs count as copies if they agree in length and in evenly spaced tokens.
     probes = np.linspace(starts, starts + lengths - 1, _TOKENS_COMPARED, axis=1)
     batch = text.batch(probes.astype(np.int64).ravel(), 1)
-    groups = group_copies(np.column_stack([lengths, batch.ids.reshape(probes.shape)]))
+    marks = np.column_stack([lengths, batch.ids.reshape(probes.shape)])
+    groups = group_copies(marks, continuous=True)
     is_held = hold_out(groups, round(len(groups) * n_held_out / n), rng)
 
     # Neighbouring parts of a document that fell on the same side are joined again.

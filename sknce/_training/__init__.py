@@ -1,7 +1,13 @@
 """The epoch loop and what it works with: threads, hold-outs and random streams."""
 
 from sknce._training.auto import Rule, or_auto
-from sknce._training.holdout import group_copies, group_examples, hold_out, some_rows
+from sknce._training.holdout import (
+    find_copies,
+    group_copies,
+    group_examples,
+    hold_out,
+    some_rows,
+)
 from sknce._training.loop import (
     DivergenceError,
     EarlyStopping,
@@ -30,6 +36,7 @@ __all__ = [
     "blocks",
     "checkpoint",
     "describe_params",
+    "find_copies",
     "group_copies",
     "group_examples",
     "hold_out",

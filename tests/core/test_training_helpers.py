@@ -78,7 +78,8 @@ def test_copies_are_grouped_unless_they_are_a_point_mass(container):
 
 def test_sparse_copies_may_store_zeros_and_differ_in_order():
     twice = sparse.csr_matrix(([1.0, 2, 0, 2, 1], [0, 3, 9, 3, 0], [0, 2, 5]), (2, 10))
-    assert group_copies(sparse.vstack([twice, sparse.eye(10)], "csr"))[1] == 0
+    X = sparse.vstack([twice, sparse.eye(10)], "csr")
+    assert group_copies(X, continuous=True)[1] == 0
 
 
 def test_a_rule_is_straight_on_logarithmic_axes_and_level_beyond():
