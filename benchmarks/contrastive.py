@@ -12,6 +12,7 @@ from sklearn.cross_decomposition import CCA
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.model_selection import StratifiedShuffleSplit, train_test_split
@@ -51,6 +52,22 @@ def retrieval(data: Path) -> None:
             hit_rate(cosine_similarity(*p.transform(X[test], y[test]))) for p in peers
         ]
         report(f"pix to {name}, CCA, best of 8, 16, 32", max(hits))
+
+
+def messages(data: Path) -> None:
+    """Retrieval between a message's word counts and those of half of its words."""
+    lines = (data / "labelled" / "sms.tsv").read_text("utf-8").splitlines()
+    texts = list(dict.fromkeys(line.partition("\t")[2] for line in lines))[:2500]
+    counts = CountVectorizer().fit(texts[:2000]).transform(texts)
+    halves = counts.copy()
+    halves.data = np.random.default_rng(0).binomial(counts.data, 0.5)
+    for share in ("auto", False):
+        hits = []
+        for seed in SEEDS:
+            encoder = InfoNCEEncoder(pairs="y", share_network=share, random_state=seed)
+            encoder.fit(counts[:2000], halves[:2000])
+            hits.append(hit_rate(encoder.similarity(counts[2000:], halves[2000:])))
+        summarize(f"share_network={share!r}", hits)
 
 
 def nearest_neighbour_information(X: np.ndarray, y: np.ndarray, k: int = 3) -> float:
@@ -151,4 +168,5 @@ def sequence(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, {f.__name__: f for f in (retrieval, information, digits, sequence)})
+    parts = retrieval, messages, information, digits, sequence
+    run(__doc__, {part.__name__: part for part in parts})

@@ -105,7 +105,8 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         Whether `fit` holds out some rows, stops when their log-likelihood no longer
         rises, and keeps the best epoch. Each class keeps a row for training.
     validation_fraction : float, default=0.1
-        The share of rows held out. Copies of a row stay together.
+        The share of rows held out. Copies of a row stay together, and so do neighbours
+        in a series; see :ref:`held_out_rows`.
     n_iter_no_change : int, default=3
         Stop after this many epochs without a gain of `tol`.
     tol : float, default=1e-4

@@ -27,13 +27,14 @@ class Examples(NamedTuple):
     def hold_out(self, count: int, rng: Rng) -> Mask:
         """Mark about `count` examples, or fewer, so that each class keeps one."""
         n = len(self.targets)
-        order = rng.permutation(n)
-        kept = order[np.unique(self.targets[order], return_index=True)[1]]
-        groups = group_examples(self.X, self.targets[:, None])
-        if not (is_spare := ~np.isin(groups, groups[kept])).any():
-            # Each class is one row and its copies, so only a copy can be held out.
-            groups = np.arange(n)
-            is_spare = ~np.isin(groups, kept)
+        turns = np.argsort(rng.permutation(n))
+        # Each class keeps the rows that it has in one group. If each class lies within
+        # one group, as one row and its copies do, the groups must be broken up.
+        for groups in group_examples(self.X, self.targets[:, None]), np.arange(n):
+            kept = np.full(self.targets.max() + 1, n)
+            np.minimum.at(kept, self.targets, turns[groups])
+            if (is_spare := turns[groups] > kept[self.targets]).any():
+                break
         if is_spare.any():
             spare_groups = np.unique(groups[is_spare], return_inverse=True)[1]
             is_spare[is_spare.copy()] = hold_out(spare_groups, count, rng)

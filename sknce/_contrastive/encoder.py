@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -24,6 +24,7 @@ from sknce._tables.labels import check_one_per_row
 from sknce._tables.scaling import ColumnScaler, check_rows
 from sknce._training import (
     EarlyStopping,
+    History,
     Streams,
     Workers,
     blocks,
@@ -35,7 +36,7 @@ from sknce._training import (
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema, State
-from sknce._utils.typing import Floats, Indices, Seed, Table
+from sknce._utils.typing import Floats, Indices, Rng, Seed, Table
 from sknce._utils.validation import (
     ParameterError,
     check_flag,
@@ -49,7 +50,19 @@ from sknce._utils.validation import (
 
 _LOWEST_TEMPERATURE = 1e-12
 _FEWEST_TO_HOLD_OUT = 200
+# Where no pairs are held out, this share decides whether the sides share a network.
+_TRIAL_FRACTION, _FEWEST_FOR_A_TRIAL = 0.25, 20
 _ROWS_AT_ONCE = 512
+
+
+class _Trained(NamedTuple):
+    pairs: Pairs
+    critic: TowerCritic | FutureCritic
+    temperature: float
+    history: History
+
+    def best_score(self) -> float:
+        return max(self.history.validation_scores or [-math.inf])
 
 
 class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE):
@@ -69,9 +82,15 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         What makes a pair.
 
         - "augment": two corruptions of one row, as in SimCLR. y is ignored.
-        - "y": row i of X and row i of y, each with its own network, as in CLIP.
+        - "y": row i of X and row i of y, as in CLIP.
         - "future": a summary of the last `context_size` rows of a sequence and each
           of its next `horizon` rows, as in CPC. y is ignored.
+    share_network : bool or "auto", default="auto"
+        For ``pairs="y"``: whether one network encodes both sides, which must then have
+        the same columns. That suits two views of one kind, such as a question and its
+        paraphrase. If the columns are the same in number and in any names, "auto"
+        trains both ways and keeps the one that scores held-out pairs better, which
+        takes two or three times as long.
     hidden_layer_sizes : tuple of int, default=(256,)
         The widths of the hidden layers.
     k : int, default=255
@@ -118,7 +137,8 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         the best epoch. "auto" also keeps the best epoch but runs all of them. It holds
         out nothing with ``pairs="augment"``, or with fewer than 200 pairs.
     validation_fraction : float, default=0.1
-        The share of pairs held out, up to 10,000 pairs. Copies of a pair stay together.
+        The share of pairs held out, up to 10,000 pairs. Copies of a pair stay together,
+        and so do neighbours in a series; see :ref:`held_out_rows`.
     n_iter_no_change : int, default=10
         With ``early_stopping=True``, stop after this many epochs without a gain of
         `tol`.
@@ -138,6 +158,8 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
     ----------
     temperature_ : float
         The temperature that `score` uses.
+    shared_network_ : bool
+        Whether one network encodes the rows of both sides.
     n_iter_ : int
         The number of epochs run.
     loss_curve_ : list of float
@@ -189,6 +211,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         n_components: int = 32,
         *,
         pairs: str = "augment",
+        share_network: bool | str = "auto",
         hidden_layer_sizes: tuple[int, ...] = (256,),
         k: int = 255,
         temperature: float | str = "learn",
@@ -214,6 +237,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
     ) -> None:
         self.n_components = n_components
         self.pairs = pairs
+        self.share_network = share_network
         self.hidden_layer_sizes = hidden_layer_sizes
         self.k = k
         self.temperature = temperature
@@ -261,31 +285,31 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         streams = Streams.from_seed(self.random_state)
         if resume := self.warm_start and hasattr(self, "temperature_"):
             require_unchanged(self._layout, layout)
+            if self._kind.n_sides == 2 and not is_auto(self.share_network):
+                fitted, wanted = self.shared_network_, self.share_network
+                require_unchanged({"share_network": fitted}, {"share_network": wanted})
         else:
             clear_fitted(self)
+            vars(self).pop("_critic", None)
             self._layout: State = layout
             self._seed = int(streams.hold_out.integers(2**32))
             self._n_candidates = N_CANDIDATES
         tables = self._check_tables(X, y, reset=not resume)
-        if not resume:
-            self._scalers: list[ColumnScaler] = [ColumnScaler(each) for each in tables]
-        pairs = self._make_pairs(tables, groups, np.float32)
-        if not resume:
-            pairs.widen_scalers(streams.jitter)
-        widths = (*layout["hidden_layer_sizes"], layout["n_components"])
-        check_memory(
-            pairs.n_bytes(widths, min(max(int(self.k) + 1, 256), len(pairs))),
-            f"Training with n_components={self.n_components}, "
-            f"hidden_layer_sizes={self.hidden_layer_sizes} and k={self.k}",
-            "Lower one of them.",
-        )
-        self._critic: TowerCritic | FutureCritic = (
-            copy.deepcopy(self._critic)
-            if resume
-            else pairs.make_critic(widths, streams.weights)
-        )
-        with Workers(self.n_jobs) as workers:
-            self._train(pairs, streams, workers)
+        if resume:
+            ways = [self._make_pairs(tables, groups, np.float32)]
+        else:
+            ways = self._new_pairs(tables, groups, streams.jitter)
+        split = self._split(ways[0])
+        if len(ways) > 1 and not len(split[1]):
+            trial = self._hold_out(ways[0], _TRIAL_FRACTION)
+            ways = [self._train_best(ways, trial, streams).pairs]
+        best = self._train_best(ways, split, streams)
+        self._scalers: list[ColumnScaler] = list(best.pairs.scalers)
+        self._critic: TowerCritic | FutureCritic = best.critic
+        self.temperature_ = best.temperature
+        self.loss_curve_ = best.history.loss_curve
+        self.validation_scores_ = best.history.validation_scores
+        self.n_iter_ = best.history.n_iter
         return self
 
     def fit_transform(
@@ -429,6 +453,12 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         return float(np.average(np.concatenate(terms), weights=weights))
 
     @property
+    def shared_network_(self) -> bool:
+        """Whether one network encodes the rows of both sides."""
+        check_is_fitted(self)
+        return len(self._critic.towers) == 1
+
+    @property
     def _n_features_out(self) -> int:
         check_is_fitted(self)
         return self._layout["n_components"]
@@ -447,6 +477,8 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         if not is_auto(self.input_dropout):
             check_real("input_dropout", self.input_dropout, 0, 1, "left")
         check_flag("skip_short", self.skip_short)
+        if not is_auto(self.share_network):
+            check_flag("share_network", self.share_network)
         if isinstance(self.temperature, str):
             if self.temperature != "learn":
                 raise ParameterError(
@@ -509,13 +541,52 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         return kind_of_pairs(self._layout["pairs"], self.augment)
 
     def _make_pairs(
-        self, tables: list[Table], groups: ArrayLike | None, dtype: DTypeLike
+        self,
+        tables: list[Table],
+        groups: ArrayLike | None,
+        dtype: DTypeLike,
+        scalers: list[ColumnScaler] | None = None,
+        share_network: bool = False,
     ) -> Pairs:
         window = {name: self._layout[name] for name in self._kind.shaping}
         options = Options(
-            self.augment, self.corruption, skip_short=self.skip_short, **window
+            self.augment,
+            self.corruption,
+            skip_short=self.skip_short,
+            share_network=share_network,
+            **window,
         )
-        return self._kind(tables, self._scalers, dtype, options, groups)
+        return self._kind(tables, scalers or self._scalers, dtype, options, groups)
+
+    def _new_pairs(
+        self, tables: list[Table], groups: ArrayLike | None, rng: Rng
+    ) -> list[Pairs]:
+        """Return the pairs with new scalers, for each way of sharing that is to be tried."""
+        ways = []
+        for share in self._ways_to_share(tables):
+            if share:
+                scalers = ColumnScaler.for_one_network(*tables)
+            else:
+                scalers = [ColumnScaler(table) for table in tables]
+            ways.append(self._make_pairs(tables, groups, np.float32, scalers, share))
+            ways[-1].widen_scalers(rng)
+        return ways
+
+    def _ways_to_share(self, tables: list[Table]) -> list[bool]:
+        if len(tables) == 1 or not self.share_network:
+            return [False]
+        (n_pairs, n_left), (_, n_right) = (table.shape for table in tables)
+        names = list(getattr(self, "feature_names_in_", []))
+        if is_auto(self.share_network):
+            is_alike = not (names and self._y_names) or names == self._y_names
+            can_try = n_left == n_right and is_alike and n_pairs >= _FEWEST_FOR_A_TRIAL
+            return [False, True] if can_try else [False]
+        if n_left != n_right:
+            raise ValueError(
+                f"share_network=True needs the same columns on both sides, but X has "
+                f"{n_left} and y has {n_right}. Use share_network=False."
+            )
+        return [True]
 
     def _split(self, pairs: Pairs) -> tuple[Indices, Indices]:
         """Return the pairs to train on and those to hold out, which may be none."""
@@ -533,17 +604,50 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
                 f"early_stopping needs 2 pairs to train on and 2 to hold out, and "
                 f"there are {n}. Use early_stopping=False."
             )
-        count = min(math.ceil(self.validation_fraction * n), MOST_HELD_OUT)
+        return self._hold_out(pairs, self.validation_fraction)
+
+    def _hold_out(self, pairs: Pairs, share: float) -> tuple[Indices, Indices]:
+        count = min(math.ceil(share * len(pairs)), MOST_HELD_OUT)
         # The stored seed holds out the same pairs again after a warm start.
         rng = np.random.default_rng(self._seed)
-        return split_pairs(members, pairs.relatives(), count, rng)
+        return split_pairs(np.arange(len(pairs)), pairs.relatives(), count, rng)
 
-    def _train(self, pairs: Pairs, streams: Streams, workers: Workers) -> None:
-        critic, learn = self._critic, isinstance(self.temperature, str)
+    def _make_critic(self, pairs: Pairs, rng: Rng) -> TowerCritic | FutureCritic:
+        """Return a copy of the fitted critic, or a new one if there is none."""
+        widths = (*self._layout["hidden_layer_sizes"], self._layout["n_components"])
+        check_memory(
+            pairs.n_bytes(widths, min(max(int(self.k) + 1, 256), len(pairs))),
+            f"Training with n_components={self.n_components}, "
+            f"hidden_layer_sizes={self.hidden_layer_sizes} and k={self.k}",
+            "Lower one of them.",
+        )
+        if hasattr(self, "_critic"):
+            return copy.deepcopy(self._critic)
+        return pairs.make_critic(widths, rng)
+
+    def _train_best(
+        self, ways: list[Pairs], split: tuple[Indices, Indices], streams: Streams
+    ) -> _Trained:
+        """Train on each of `ways` from the same random numbers, and return the best."""
+        with Workers(self.n_jobs) as workers:
+            fits = (
+                self._train(x, split, copy.deepcopy(streams), workers) for x in ways
+            )
+            return max(fits, key=_Trained.best_score)
+
+    def _train(
+        self,
+        pairs: Pairs,
+        split: tuple[Indices, Indices],
+        streams: Streams,
+        workers: Workers,
+    ) -> _Trained:
+        critic = self._make_critic(pairs, streams.weights)
+        learn = isinstance(self.temperature, str)
         if not learn:
             critic.log_scale.value[0] = -math.log(float(self.temperature))
-        members, held_out = self._split(pairs)
-        fullness = min(1, *(scaler.row_size / 64 for scaler in self._scalers))
+        members, held_out = split
+        fullness = min(1, *(scaler.row_size / 64 for scaler in pairs.scalers))
         input_dropout = or_auto(self.input_dropout, pairs.auto_input_dropout * fullness)
         task = ContrastTask(
             critic,
@@ -559,7 +663,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         judge, stopping = Judge(critic, pairs, held_out, self._seed, learn), None
         if len(held_out):
             stopping = EarlyStopping.watching(task, judge.score, self)
-            if is_auto(self.early_stopping):  # Runs all epochs, and keeps the best.
+            if not or_auto(self.early_stopping, False):  # Keeps the best of all epochs.
                 stopping.n_iter_no_change, stopping.warn = n_epochs, False
         elif task.pairs is not pairs:
             # Training saw easier pairs than `score` makes, so its temperature is low.
@@ -572,10 +676,8 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             stopping=stopping,
             verbose=self.verbose,
         )
-        self.temperature_ = 1 / judge.scale() if learn else float(self.temperature)
-        self.loss_curve_ = history.loss_curve
-        self.validation_scores_ = history.validation_scores
-        self.n_iter_ = history.n_iter
+        temperature = 1 / judge.scale() if learn else float(self.temperature)
+        return _Trained(pairs, critic, temperature, history)
 
     def _encode_X(self, X: Any, groups: ArrayLike | None) -> NDArray[np.float64]:
         check_is_fitted(self)
@@ -594,12 +696,11 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         check.require(name in list(KINDS), "layout", "of known pairs")
         kind, towers = self._kind, critic.towers
         check.type("critic", critic, kind.critic_class)
-        check.require(
-            len(scalers) == len(towers) == kind.n_sides, "scalers", "1 a side"
-        )
-        check.require(len(towers) == 1 or hasattr(self, "_y_names"), "y_names", "set")
+        check.require(len(scalers) == kind.n_sides, "scalers", "1 a side")
+        check.require(len(towers) in (1, kind.n_sides), "critic", "of 1 tower a side")
+        check.require(len(scalers) == 1 or hasattr(self, "_y_names"), "y_names", "set")
         check.shape("scalers", scalers[0].mean.shape, "d")
-        for scaler, tower in zip(scalers, towers, strict=True):
+        for scaler, tower in (scalers[0], towers[0]), (scalers[-1], towers[-1]):
             scaler.check_feeds(check, "critic", tower.input_form)
         *hidden, width = (len(bias.value) for bias in towers[0].biases)
         layout = {

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,9 +20,9 @@ from sknce._contrastive.sides import check_side, is_categorical
 from sknce._contrastive.task import ContrastTask
 from sknce._tables.labels import check_labels, check_one_per_row, index_labels
 from sknce._tables.scaling import ColumnScaler, is_mostly_zero
-from sknce._training import EarlyStopping, Streams, Workers, run_epochs
+from sknce._training import EarlyStopping, Streams, Workers, group_examples, run_epochs
 from sknce._utils.memory import check_memory
-from sknce._utils.typing import Indices, Labels, Rng, Seed, Table
+from sknce._utils.typing import Floats, Indices, Labels, Rng, Seed, Table
 from sknce._utils.validation import (
     check_flag,
     check_int,
@@ -89,8 +89,8 @@ def mutual_information(
     the rows are many and the information is well below that ceiling.
 
     Columns are scaled inside, so their units do not matter, and heavy-tailed ones are
-    replaced by their ranks' normal scores. Rows must be independent of each other,
-    except for exact copies, which are kept on one side of the split.
+    replaced by their ranks' normal scores. Copies of a row stay on one side of the
+    split, and the rows of a series are split in blocks; see :ref:`held_out_rows`.
 
     Read more in the :ref:`User Guide <mutual_information>`.
 
@@ -156,11 +156,13 @@ def mutual_information(
     test_size = check_real("test_size", test_size, 0, 1, "neither")
     hidden = check_layer_sizes("hidden_layer_sizes", hidden_layer_sizes)
     widths = (*hidden, check_int("n_components", n_components))
-    sides = [_tame_tails(check_side(X, "X")), _encode_y(y, discrete_y)]
-    check_one_per_row(sides[0].shape[0], sides[1].shape[0])
+    X, (y, is_labels) = check_side(X, "X"), _encode_y(y, discrete_y)
+    check_one_per_row(X.shape[0], y.shape[0])
+    relatives = group_examples(X, y)
+    sides = [_tame_tails(X), y if is_labels else _tame_tails(y)]
     pairs = Pairs(sides, [ColumnScaler(side) for side in sides])
     streams = Streams.from_seed(random_state)
-    training, held_out, test = _split(pairs, test_size, streams.hold_out)
+    training, held_out, test = _split(relatives, test_size, streams.hold_out)
     n_candidates = min(n_candidates, len(test))
     check_memory(
         2 * pairs.n_bytes(widths, max(n_candidates, 256) // 2),
@@ -189,8 +191,12 @@ def mutual_information(
             stopping=EarlyStopping.watching(task, judge.score, patience, warn=False),
             verbose=verbose,
         )
+        # A series may stray from all that the critic has seen. So the test rows may
+        # lower its confidence further, though never raise it.
+        second_judge = replace(judge, members=test[:MOST_HELD_OUT])
+        scale = min(judge.scale(), second_judge.scale())
         # Each test row's term of the bound is a mean over several draws of its rivals.
-        terms, scale = np.zeros(len(test)), judge.scale()
+        terms = np.zeros(len(test))
         for _ in range(_N_ORDERS):
             order = streams.hold_out.permutation(len(test))
             parts = margins(critic, pairs, test[order], n_candidates, streams.draws)
@@ -199,7 +205,7 @@ def mutual_information(
 
     result = MutualInformation(
         float(terms.mean()),
-        float(terms.std(ddof=1) / math.sqrt(len(terms))),
+        _standard_error(terms, relatives[test]),
         math.log(n_candidates),
     )
     if result.estimate > result.ceiling - min(_NEAR_CEILING, result.ceiling / 2):
@@ -213,23 +219,31 @@ def mutual_information(
     return result
 
 
-def _split(pairs: Pairs, test_size: float, rng: Rng) -> tuple[Indices, ...]:
+def _standard_error(terms: Floats, relatives: Indices) -> float:
+    """Return the standard error of the mean, if only unrelated terms are independent."""
+    groups = np.unique(relatives, return_inverse=True)[1]
+    sums = np.bincount(groups, terms - terms.mean())
+    if len(sums) < 2:
+        return math.inf
+    return math.sqrt(len(sums)) * float(sums.std(ddof=1)) / len(terms)
+
+
+def _split(relatives: Indices, test_size: float, rng: Rng) -> tuple[Indices, ...]:
     """Return the pairs to train on, those that choose the epoch, and the test pairs."""
-    n_rows, n_test = len(pairs), round(test_size * len(pairs))
+    n_rows, n_test = len(relatives), round(test_size * len(relatives))
     if n_rows < _FEWEST_ROWS or not 2 <= n_test <= n_rows - 4:
         raise ValueError(
             f"{n_rows} rows with test_size={test_size} are too few to train on some "
             f"and evaluate on others. Use at least {_FEWEST_ROWS} rows, better "
             "thousands, and a test_size that leaves several on each side."
         )
-    relatives = pairs.relatives()
     rest, test = split_pairs(np.arange(n_rows), relatives, n_test, rng, fewest_kept=4)
     count = min(math.ceil(_VALIDATION_FRACTION * len(rest)), MOST_HELD_OUT)
     return *split_pairs(rest, relatives, count, rng), test
 
 
-def _encode_y(y: Any, discrete_y: bool | str) -> Table:
-    """Return y as an indicator for each class, or as numbers."""
+def _encode_y(y: Any, discrete_y: bool | str) -> tuple[Table, bool]:
+    """Return y as an indicator for each class and True, or as numbers and False."""
     if y is None:
         raise ValueError("y is None. Give the second variable, a row for each of X.")
     labels = None
@@ -238,9 +252,10 @@ def _encode_y(y: Any, discrete_y: bool | str) -> Table:
     if is_auto(discrete_y):
         discrete_y = labels is not None and (is_categorical(y) or _are_classes(labels))
     if not check_flag("discrete_y", discrete_y):
-        return _tame_tails(check_side(y, "y"))
+        return check_side(y, "y"), False
     codes = index_labels(check_labels(y) if labels is None else labels)[1]
-    return sparse.csr_matrix((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
+    parts = np.ones(len(codes)), codes, np.arange(len(codes) + 1)
+    return sparse.csr_matrix(parts), True
 
 
 def _are_classes(labels: Labels) -> bool:

@@ -14,10 +14,13 @@ from sknce._contrastive.sequences import Sequences
 from sknce._nn import MLP
 from sknce._tables.checking import check_table
 from sknce._tables.scaling import ColumnScaler
-from sknce._training import blocks, group_examples
+from sknce._training import block_length, blocks, find_copies, group_examples
 from sknce._utils.typing import Indices, Rng, Table
 
 Augment = Callable[[Table, Rng], Table]
+
+# A sequence with more than this share of the pairs is too much to hold out whole.
+_LONGEST_HELD_OUT = 0.2
 
 
 class Options(NamedTuple):
@@ -28,6 +31,7 @@ class Options(NamedTuple):
     context_size: int = 1
     horizon: int = 1
     skip_short: bool = False
+    share_network: bool = False
 
 
 @dataclass
@@ -84,7 +88,8 @@ class Pairs:
         self, widths: Sequence[int], rng: Rng
     ) -> TowerCritic | FutureCritic:
         """Return an untrained model for these pairs."""
-        return TowerCritic(self.scalers, widths, rng)
+        n_towers = 1 if self.options.share_network else self.n_sides
+        return TowerCritic(self.scalers[:n_towers], widths, rng)
 
     def n_bytes(self, widths: Sequence[int], n_pairs: int) -> int:
         """Return about the memory that its critic needs for a step of `n_pairs`."""
@@ -205,10 +210,15 @@ class FuturePairs(Pairs):
         return self.scaled[0][past.ravel()], self.scaled[0][future.ravel()]
 
     def relatives(self) -> Indices:
-        """Group runs of neighbours, which share rows, and runs that begin alike."""
-        place = self.anchors - self.sequences.starts[self.anchors]
-        begins_run = place % (2 * sum(self._window)) == 0
-        runs = group_examples(self.tables[0][self.rows[begins_run]])
+        """Group whole sequences or blocks of long ones, and those that begin alike."""
+        starts = self.sequences.starts[self.anchors]
+        _, sequence, sizes = np.unique(starts, return_inverse=True, return_counts=True)
+        is_long = sizes[sequence] > _LONGEST_HELD_OUT * len(self)
+        # Neighbouring pairs share rows, even where the rows are independent.
+        length = max(block_length(self.tables, self.rows), 2 * sum(self._window))
+        place = self.anchors - starts
+        begins_run = np.where(is_long, place % length, place) == 0
+        runs = find_copies(self.tables[0][self.rows[begins_run]])
         return runs[np.cumsum(begins_run) - 1]
 
     def make_critic(self, widths: Sequence[int], rng: Rng) -> FutureCritic:

@@ -6,6 +6,7 @@ value occurs plays no part, so a rare indicator is never wild. A heavy tail seld
 because it thins out gradually.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,14 +14,27 @@ from scipy import sparse
 
 from sknce._utils.typing import Floats, Indices, Table
 
-# The number of distinct values that are remembered at each end of a column.
-_KEPT = 32
-# One in this many of the remembered values may be wild at each end.
-_ONE_IN = 6
+#: The number of distinct values that are remembered at each end of a column.
+KEPT = 32
+# One in this many of the remembered values may be wild at each end. So may a set of
+# codes, such as 97, 98 and 99 beside ratings of 1 to 5, if two more values are sound.
+_ONE_IN, _MOST_CODES = 6, 4
 # A gap before a wild value is at least this many times the range of the rest.
 _WIDE = 4
 #: Values that differ by less than this share of their size differ only by rounding.
 ROUNDING = 1e-14
+
+
+class End(NamedTuple):
+    """The lower or the upper end of each column."""
+
+    #: The outermost value that is not wild.
+    last: Floats
+    #: The range of the sound values, or 0 if they differ only by rounding.
+    spread: Floats
+    #: Where a column has wild values, this lies beyond `last` by a quarter of `spread`.
+    #: Where it has none, this is where a value would become wild.
+    limit: Floats
 
 
 class Extremes(NamedTuple):
@@ -31,6 +45,15 @@ class Extremes(NamedTuple):
 
     columns: Indices = np.empty(0, dtype=np.intp)
     values: Floats = np.empty(0)
+
+    @classmethod
+    def of(cls, parts: Iterable[tuple[Indices, Floats]]) -> Self:
+        """Return the extremes of some cells, given as their columns and their values."""
+        columns, values = map(np.concatenate, zip(*parts, strict=True))
+        order = np.lexsort((values, columns))
+        columns, values = _distinct(columns[order], values[order])
+        keep = np.minimum(*_ranks(columns)) < KEPT
+        return cls(columns[keep], values[keep])
 
     def including(self, X: Table) -> Self:
         """Return the extremes of the rows so far together with those of X."""
@@ -47,21 +70,19 @@ class Extremes(NamedTuple):
             parts = [stored, (has_zero, np.zeros(len(has_zero)))]
         else:
             parts = [_ends_of_columns(X)]
-        columns, values = map(np.concatenate, zip(self, *parts, strict=True))
-        order = np.lexsort((values, columns))
-        columns, values = _distinct(columns[order], values[order])
-        keep = np.minimum(*_ranks(columns)) < _KEPT
-        return type(self)(columns[keep], values[keep])
+        return self.of([self, *parts])
+
+    def ends(self, n_columns: int) -> tuple[End, End]:
+        """Return the lower and the upper ends of the columns."""
+        mirrored = n_columns - 1 - self.columns[::-1], -self.values[::-1]
+        last, spread, limit = _upper_end(*mirrored, n_columns)
+        lower = End(-last[::-1], spread[::-1], -limit[::-1])
+        return lower, _upper_end(*self, n_columns)
 
     def bounds(self, n_columns: int) -> tuple[Floats, Floats]:
-        """Return, for each column, the limits to which wild values are pulled in.
-
-        Where a column has wild values, the limit lies beyond the rest by a quarter of
-        their range. Where it has none, the limit is where a value would become wild.
-        """
-        mirrored = n_columns - 1 - self.columns[::-1], -self.values[::-1]
-        low = -_upper_bounds(*mirrored, n_columns)[::-1]
-        return low, _upper_bounds(*self, n_columns)
+        """Return each column's lower and upper `End.limit`."""
+        lower, upper = self.ends(n_columns)
+        return lower.limit, upper.limit
 
 
 def _distinct(columns: Indices, values: Floats) -> tuple[Indices, Floats]:
@@ -85,24 +106,32 @@ def _ends_of_columns(X: Floats) -> tuple[Indices, Floats]:
     is_new = np.ones(cells.shape, dtype=bool)
     is_new[:, 1:] = cells[:, 1:] != cells[:, :-1]
     rank = np.cumsum(is_new, axis=1, dtype=np.int32)
-    kept = np.flatnonzero(is_new & ((rank <= _KEPT) | (rank > rank[:, -1:] - _KEPT)))
+    kept = np.flatnonzero(is_new & ((rank <= KEPT) | (rank > rank[:, -1:] - KEPT)))
     return kept // len(X), cells.take(kept)
 
 
-def _upper_bounds(columns: Indices, values: Floats, n_columns: int) -> Floats:
+def _upper_end(columns: Indices, values: Floats, n_columns: int) -> End:
     n_below, n_above = _ranks(columns)
     count = n_below + n_above + 1
     most_wild = np.maximum(count // _ONE_IN, 1)
+    most_codes = np.minimum(count // 2 - 1, _MOST_CODES)
     # The range leaves out the lowest values, which may be wild themselves.
     lowest = np.arange(len(values)) - n_below + np.clip(count - 3, 0, most_wild)
     # Among a handful of values, a wide gap often comes about by chance.
-    wide = np.maximum(_WIDE, 2 * _KEPT / count)
+    wide = np.maximum(_WIDE, 2 * KEPT / count)
     with np.errstate(over="ignore"):
         spread = values - values[lowest]
         fence = values + wide * spread
-        is_edge = (n_above <= most_wild) & (np.roll(values, -1) > fence)
+        is_edge = (n_above <= np.maximum(most_wild, most_codes)) & (
+            np.roll(values, -1) > fence
+        )
         limits = np.where(n_above == 0, fence, values + spread / 4)
-    applies = ((n_above == 0) | is_edge) & (spread > 100 * ROUNDING * np.abs(values))
-    bounds = np.full(n_columns, np.inf)
-    np.minimum.at(bounds, columns[applies], limits[applies])
-    return bounds
+    varies = spread > 100 * ROUNDING * np.abs(values)
+    edges = np.flatnonzero((n_above == 0) | (is_edge & varies))
+    used, innermost = np.unique(columns[edges], return_index=True)
+    edges = edges[innermost]
+    end = End(np.zeros(n_columns), np.zeros(n_columns), np.full(n_columns, np.inf))
+    end.last[used] = values[edges]
+    end.spread[used] = np.where(varies & (spread < np.inf), spread, 0)[edges]
+    end.limit[used] = np.where(varies, limits, np.inf)[edges]
+    return end

@@ -1,7 +1,7 @@
 """Scaling the columns of a network's input, so that their units do not matter."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,11 +11,12 @@ from sklearn.base import BaseEstimator
 from sknce._tables.checking import check_table
 from sknce._tables.extremes import ROUNDING, Extremes
 from sknce._tables.statistics import column_moments
+from sknce._tables.taming import TamingMap
 from sknce._training import blocks
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Table
+from sknce._utils.typing import Indices, Mask, Table
 
 # A table with a smaller share of non-zero cells is handled as a sparse one.
 _SPARSE_BELOW = 0.05
@@ -48,8 +49,8 @@ class ColumnScaler(Stored):
     decide between the two, not the container: an array and a sparse matrix of the same
     numbers give the same model. A column that has never varied becomes zero.
 
-    Wild values (see `Extremes`) are pulled in to `low` and `high` before all else, so
-    that they neither set a column's scale nor overwhelm the network.
+    A `TamingMap` comes before all else, so that far values neither set a column's scale
+    nor overwhelm the network.
     """
 
     _schema = Schema(
@@ -64,31 +65,43 @@ class ColumnScaler(Stored):
         is_sparse=fields.of(bool),
         places=fields.array(np.int32, "d"),
         width=fields.count(),
-        low="d",
-        high="d",
-        extremes=fields.of(tuple),
+        taming=fields.part(TamingMap, d="d"),
     )
 
-    def __init__(self, X: Table) -> None:
-        self.is_sparse = is_mostly_zero(X)
+    def __init__(self, X: Table, is_sparse: bool | None = None) -> None:
+        self.is_sparse = is_mostly_zero(X) if is_sparse is None else is_sparse
         self.n_rows = 0
         self.mean, self.deviation, self.n_nonzero = np.zeros((3, X.shape[1]))
         #: Each column's place in sparse output, or -1.
         self.places = np.full(X.shape[1], -1, dtype=np.int32)
-        self.extremes = tuple(Extremes())
+        self.taming = TamingMap(Extremes(), X.shape[1])
         self.update(X)
+
+    @classmethod
+    def for_one_network(cls, X: Table, Y: Table) -> list[Self]:
+        """Return a scaler for each of two tables, whose outputs have the same columns.
+
+        Each table keeps its own units, but for the columns in which it is always zero.
+        """
+        first = cls(X)
+        second = cls(Y, first.is_sparse)
+        is_used = first.n_nonzero + second.n_nonzero > 0
+        for scaler, other in (first, second), (second, first):
+            scaler._place(is_used, np.full_like(scaler.places, -1))
+            unseen = np.flatnonzero(scaler.n_nonzero == 0)
+            scaler.scale[unseen] = other.scale[unseen]
+            scaler.taming.borrow(other.taming, unseen)
+        return [first, second]
 
     def update(self, X: Table) -> None:
         """Take more rows into account. Sparse output may gain columns at its end."""
-        extremes = Extremes(*self.extremes)
+        extremes = self.taming.stand_ins()
         for _, block in self._blocks(X):
             extremes = extremes.including(block)
-        self.extremes = tuple(extremes)
-        self.low, self.high = extremes.bounds(X.shape[1])
+        self.taming = TamingMap(extremes, X.shape[1])
         for _, block in self._blocks(X):
-            self._add_moments(self._pull_in(block))
-        unplaced = np.flatnonzero((self.places < 0) & (self.n_nonzero > 0))
-        self.places[unplaced] = self.places.max() + 1 + np.arange(len(unplaced))
+            self._add_moments(self._tame(block))
+        self._place(self.n_nonzero > 0, self.places)
 
         filled = self.n_nonzero / self.n_rows
         centred = (filled > _FULL_ABOVE) | (not self.is_sparse)
@@ -97,9 +110,6 @@ class ColumnScaler(Stored):
         self.offset = np.where(centred, self.mean, 0.0)
         self.scale = np.where(
             varies, np.where(centred, self.deviation, typical), np.inf
-        )
-        self.width = int(
-            max(1, self.places.max() + 1) if self.is_sparse else len(filled)
         )
         #: The mean squared length of a scaled row.
         self.row_size = float(np.where(centred, 1, filled)[varies].sum())
@@ -121,15 +131,22 @@ class ColumnScaler(Stored):
         )
         scaled = np.empty(X.shape, dtype=dtype)
         for rows, block in self._blocks(X):
-            np.divide(self._pull_in(block) - self.offset, self.scale, out=scaled[rows])
+            np.divide(self._tame(block) - self.offset, self.scale, out=scaled[rows])
         return scaled
+
+    def _place(self, is_used: Mask, places: Indices) -> None:
+        """Keep `places`, and put the other used columns after those."""
+        unplaced = np.flatnonzero((places < 0) & is_used)
+        places[unplaced] = places.max() + 1 + np.arange(len(unplaced))
+        self.places = places
+        self.width = int(max(1, places.max() + 1) if self.is_sparse else len(places))
 
     def _add_moments(self, block: Table) -> None:
         mean, deviation = column_moments(block)
         self.n_rows += block.shape[0]
         # A wild value among a column's first two passes for a sound one. Once it is
         # found out, the moments that it spoiled are forgotten.
-        low, high = self.low, self.high
+        low, high = self.taming.reach
         with np.errstate(over="ignore"):
             span = np.maximum(-low, high) if self.is_sparse else high - low
         is_spoiled = self.deviation > span
@@ -141,15 +158,15 @@ class ColumnScaler(Stored):
         self.mean = np.where(is_spoiled, mean, self.mean + share * (mean - self.mean))
         self.n_nonzero = self.n_nonzero + np.ravel((block != 0).sum(axis=0))
 
-    def _pull_in(self, block: Table) -> Table:
-        """Return one of `_blocks` within the bounds. Sparse zeros stay zeros."""
+    def _tame(self, block: Table) -> Table:
+        """Return one of `_blocks` after `taming`. Sparse zeros stay zeros."""
         if not self.is_sparse:
-            return np.clip(block, self.low, self.high)
-        block.data.clip(self.low[block.indices], self.high[block.indices], block.data)
+            return self.taming(block)
+        block.data = self.taming(block.data, block.indices)
         return block
 
     def _scale_sparse(self, block: Table, dtype: DTypeLike) -> Table:
-        block = self._pull_in(block)
+        block = self._tame(block)
         if self.offset.any():
             ones = sparse.csr_matrix(np.ones((block.shape[0], 1)))
             block = block - ones @ sparse.csr_matrix(self.offset)
@@ -185,6 +202,3 @@ class ColumnScaler(Stored):
         check.require(-1 <= self.places.min() <= last < n_columns, "places", "columns")
         width = max(1, last + 1) if self.is_sparse else n_columns
         check.require(self.width == width, "width", str(width))
-        columns, values = self.extremes
-        fields.array(np.integer, "n_extremes?").verify(check, "extremes", columns)
-        fields.array(np.float64, "n_extremes?").verify(check, "extremes", values)

@@ -16,6 +16,7 @@ from sknce._training.loop import (
     Task,
     run_epochs,
 )
+from sknce._training.series import block_length
 from sknce._training.streams import Streams
 from sknce._training.threads import Workers, blocks, checkpoint
 from sknce._training.warm_start import (
@@ -33,6 +34,7 @@ __all__ = [
     "Streams",
     "Task",
     "Workers",
+    "block_length",
     "blocks",
     "checkpoint",
     "describe_params",

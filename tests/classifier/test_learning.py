@@ -15,6 +15,7 @@ from sknce import NCEClassifier
 from sknce._classifier.task import Examples
 from sknce._training import DivergenceError, Streams
 from sknce.noise import CategoricalNoise
+from tests.core.test_holdout import series
 
 SHARES = np.array([0.7, 0.2, 0.1])
 CONSTANT = np.ones((1000, 1))
@@ -164,6 +165,14 @@ def test_copies_are_held_out_together_and_each_class_keeps_a_row(rng, container)
     is_held = Examples(container(X), y, np.ones(300)).hold_out(90, rng)
     assert is_held.sum() == 90
     assert set(np.bincount(original[is_held])) == {0, 3}
+    assert set(y[~is_held]) == set(y)
+
+
+def test_a_series_is_held_out_in_blocks_and_each_class_keeps_a_row(rng):
+    X, y = series(rng, 0.98, (3000, 30)), (series(rng, 0.98)[:, 0] > 0).astype(int)
+    y[::100] = np.arange(2, 32)
+    is_held = Examples(X, y, np.ones(3000)).hold_out(300, rng)
+    assert np.ptp(np.flatnonzero(is_held)) < 300 < 1.1 * is_held.sum()
     assert set(y[~is_held]) == set(y)
 
 

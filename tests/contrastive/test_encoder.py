@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sknce import InfoNCEEncoder
 from sknce._training import DivergenceError
 from sknce.datasets import make_correlated_gaussians, make_slow_sequence
+from tests.core.test_holdout import series
 
 MODES = ["augment", "y", "future"]
 X, Y = make_correlated_gaussians(600, 4, information=4, random_state=0)
@@ -227,6 +228,59 @@ def test_copies_are_held_out_together(pairs, container):
     assert set(np.bincount(original[rows])) == {0, 3}
 
 
+def test_independent_series_have_no_held_out_score(rng):
+    encoder = small(max_iter=20, learning_rate=0.03).fit(series(rng), series(rng))
+    assert max(encoder.validation_scores_) < 0.2
+
+
+def test_future_pairs_are_held_out_as_whole_sequences_or_in_blocks(rng):
+    rows, groups = series(rng), np.arange(3000) % 20
+    encoder = small("future", max_iter=1).fit(rows, groups=groups)
+    held_out = held_out_rows(encoder, rows, groups=groups)
+    assert set(np.bincount(groups[held_out])) == {0, 150 - encoder.horizon}
+    held_out = np.sort(held_out_rows(encoder, rows, groups=np.arange(3000) // 1500))
+    assert (np.diff(held_out) > 1).sum() <= 1 < 100 < len(held_out)
+
+
+def messages(rng, n):
+    """Return word counts, and those of copies with half of the words dropped."""
+    counts = rng.poisson(10 / 1000, size=(n, 1000))
+    return sparse.csr_matrix(counts), sparse.csr_matrix(rng.binomial(counts, 0.5))
+
+
+@pytest.mark.parametrize("n", [150, 400])
+def test_views_of_one_kind_share_a_network(rng, n):
+    training, test = messages(rng, n), messages(rng, 100)
+    params = {"n_components": 32, "hidden_layer_sizes": (), "max_iter": 10}
+    auto, shared, separate = (
+        small(share_network=share, **params).fit(*training)
+        for share in ("auto", True, False)
+    )
+    assert auto.shared_network_
+    assert not separate.shared_network_
+    assert_array_equal(auto.similarity(*test), shared.similarity(*test))
+    ours, theirs = (
+        np.mean(each.similarity(*test).argmax(axis=1) == np.arange(100))
+        for each in (auto, separate)
+    )
+    assert ours > 0.5 > 0.25 > theirs
+    assert auto.set_params(warm_start=True).fit(*training).shared_network_
+    with pytest.raises(ValueError, match="with share_network=False"):
+        auto.set_params(share_network=False).fit(*training)
+
+
+def test_views_that_only_have_the_same_width_get_a_network_each():
+    auto, separate = (
+        small(share_network=share, max_iter=20, learning_rate=0.03).fit(X, Y[:, ::-1])
+        for share in ("auto", False)
+    )
+    assert not auto.shared_network_
+    assert_array_equal(auto.transform(X), separate.transform(X))
+    left, right = (pd.DataFrame(X, columns=list(names)) for names in ("abcd", "efgh"))
+    assert small().fit(left, left).shared_network_
+    assert not small().fit(left, right).shared_network_
+
+
 @pytest.mark.parametrize("pairs", MODES)
 def test_k_changes_neither_the_start_nor_the_held_out_pairs(pairs):
     first, second = (small(pairs, k=k, learning_rate=1e-9).fit(X, Y) for k in (3, 99))
@@ -254,6 +308,8 @@ def test_warm_start_goes_on_and_a_failed_refit_loses_nothing():
         ({}, {"y": Y[1:]}, "X has 600 rows and y has 599"),
         ({}, {}, "pairs='y' requires y"),
         ({}, {"y": ["a"] * 600}, "Column 0 of y holds text"),
+        ({"share_network": True}, {"y": Y[:, 1:]}, "X has 4 and y has 3"),
+        ({"share_network": "yes"}, {"y": Y}, "share_network"),
         ({"pairs": "past"}, {}, "pairs='past'"),
         ({"temperature": 0}, {}, "temperature must be"),
         ({"temperature": "hot"}, {}, "temperature='hot'"),

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from sknce import mutual_information
 from sknce.datasets import make_correlated_gaussians
+from tests.core.test_holdout import series
 
 quick = partial(
     mutual_information,
@@ -50,6 +51,32 @@ def test_independent_sides_with_room_to_overfit(rng):
 def test_copies_of_independent_rows_share_no_information(rng, container):
     sides = rng.normal(size=(2, 100, 200)) * (rng.random((2, 100, 200)) < 0.04)
     assert float(quick(*map(container, sides.repeat(10, axis=1)))) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_independent_series_share_no_information(seed):
+    rng = np.random.default_rng(seed)
+    result = mutual_information(series(rng), series(rng), random_state=seed)
+    assert abs(result.estimate) < 0.1
+
+
+def test_dependent_series_give_their_information_with_a_wider_error(rng):
+    x, noise = series(rng, 0.9, (3000, 2)), series(rng, 0.9, (3000, 2))
+    result = quick(x, x + noise)
+    assert result.estimate == pytest.approx(np.log(2), abs=0.2)
+    assert 0.04 < result.standard_error < 0.2
+
+
+@pytest.mark.parametrize("key", [X[:, 0], -Y[:, 1], X.sum(axis=1)])
+def test_sorted_rows_give_the_same_information(key):
+    order = np.argsort(key)
+    assert float(quick(X[order], Y[order])) == pytest.approx(0.7, abs=0.1)
+
+
+def test_rows_sorted_by_their_labels_give_their_entropy(rng):
+    labels = np.arange(2000) // 200
+    result = quick(rng.normal(np.eye(10)[labels], 0.05), labels, n_components=16)
+    assert result.estimate == pytest.approx(np.log(10), abs=0.25)
 
 
 def test_items_that_repeat_by_chance_are_not_copies(rng):

@@ -7,7 +7,8 @@ from scipy import sparse
 from scipy.signal import lfilter
 from sklearn.datasets import load_iris, make_blobs, make_moons
 
-from sknce._training import find_copies, group_copies, group_examples
+from sknce import NCEDensityEstimator
+from sknce._training import find_copies, group_copies, group_examples, hold_out, holdout
 from sknce._training.holdout import hold_out_share
 
 N = 3000
@@ -155,3 +156,16 @@ def test_a_continuous_cell_makes_copies(rng):
 def test_examples_with_many_counts_are_copies(rng):
     X = rng.poisson(1, (300, 30))[rng.integers(300, size=600)]
     assert len(np.unique(group_examples(X))) == len(np.unique(X, axis=0))
+
+
+@pytest.mark.parametrize("energy", ["autoregressive", "mlp"])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_density_holds_out_a_series_in_blocks(rng, monkeypatch, energy):
+    masks = []
+    monkeypatch.setattr(
+        holdout, "hold_out", lambda *args: masks.append(hold_out(*args)) or masks[-1]
+    )
+    model = NCEDensityEstimator(energy, noise="gaussian", max_iter=1, random_state=0)
+    model.fit(series(rng, 0.95, (600, 2)))
+    assert masks[0].any()
+    assert np.diff(masks[0]).sum() <= 4

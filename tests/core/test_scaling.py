@@ -2,11 +2,15 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import ndtri
 from sklearn.preprocessing import scale
 
+from sknce._persistence.steps import build
+from sknce._tables.extremes import Extremes
 from sknce._tables.scaling import ColumnScaler
 from sknce._tables.statistics import column_moments, location_scale, pull_in_wild
 
@@ -104,7 +108,8 @@ def test_a_wild_cell_is_found_in_batches_of_any_size(rng, size, row):
     scaler, whole = ColumnScaler(X[:size]), ColumnScaler(X)
     for start in range(size, 200, size):
         scaler.update(X[start : start + size])
-    assert_array_equal([scaler.low, scaler.high], [whole.low, whole.high])
+    assert scaler.taming.far_values.tolist() == [3.4e38]
+    assert_allclose(scaler.transform(X), whole.transform(X), rtol=0.15, atol=0.15)
     assert_allclose(scaler.scale, 1, atol=0.2)
 
 
@@ -118,3 +123,62 @@ def test_a_wild_cell_leaves_sparse_indicators_near_one():
 def test_a_frequent_value_keeps_its_place_for_a_density(rng):
     X = rng.normal(1000, size=(100, 1)) * (np.arange(100) < 50)[:, None]
     assert_array_equal(pull_in_wild(X), X)
+
+
+@given(st.lists(st.floats(-1.7e308, 1.7e308), max_size=12), st.integers(0, 40))
+def test_the_map_is_finite_and_never_falls(far, n_sound):
+    X = np.r_[0.5, far, np.linspace(-1, 1, n_sound)][:, None]
+    powers = np.logspace(-3, 308, 200)
+    grid = np.sort(np.r_[X[:, 0], powers, -powers])[:, None]
+    mapped = ColumnScaler(X).taming(grid)
+    assert np.isfinite(mapped).all()
+    assert (mapped[1:] >= mapped[:-1]).all()
+
+
+@pytest.mark.parametrize("n_empty", [0, 60])
+@pytest.mark.parametrize("kind", ["normal", "years", "ratings"])
+def test_far_values_stay_apart_on_both_sides_and_after_more_rows(rng, kind, n_empty):
+    if kind == "ratings":
+        sound, codes = rng.integers(1, 6, 1000), [97, 98, 99]
+    else:
+        sound, codes = COLUMNS[kind](rng), [-9999, -9998, -9997, 999998, 999999]
+
+    def table(values):
+        return np.pad(np.c_[values, np.negative(values)], [(0, 0), (0, n_empty)])
+
+    scaler = ColumnScaler(table(np.r_[sound, codes]))
+    assert scaler.is_sparse == bool(n_empty)
+    values = np.sort(np.r_[codes, sound.min(), sound.max()])
+    for _ in range(2):
+        scaled = sparse.csr_matrix(scaler.transform(table(values))).toarray()
+        assert np.diff(scaled[:, 0]).min() > 0.4
+        assert np.ptp(scaled[:, 0]) < 16
+        assert_allclose(scaled[:, 1], -scaled[:, 0])
+        scaler.update(table(sound[:20]))
+
+
+def test_new_far_values_are_tamed_and_keep_their_order(rng):
+    scaler = ColumnScaler(rng.normal(size=(500, 1)))
+    scaled = scaler.transform(np.array([[5, 99, 100, 999999, 1e300]]).T)[:, 0]
+    assert (np.diff(scaled) > 0).all()
+    assert scaled[-1] < 100
+
+
+def test_the_clipping_of_format_2_is_kept_exactly(rng):
+    X = np.r_[rng.normal(size=(100, 2)), [[-99, 0], [-98, 0]]]
+    extremes, state = Extremes().including(X), ColumnScaler(X).to_state()
+    low, high = extremes.bounds(2)
+    del state["taming"]
+    old = {"low": low, "high": high, "extremes": tuple(extremes)}
+    scaler = build("ColumnScaler", state | old, 2)
+    rows = np.r_[X, 1000 * X]
+    assert_array_equal(scaler.taming(rows), np.clip(rows, low, high))
+    scaler.update(X[:5])
+    assert scaler.taming.far_values.tolist() == [-99, -98]
+
+
+def test_scalers_for_one_network_give_each_column_one_place():
+    X, Y = 3 * np.eye(60)[:40], 3 * np.eye(60)[10:50]
+    for scaler in ColumnScaler.for_one_network(X, Y):
+        assert_allclose(scaler.transform(3 * np.eye(60)).toarray(), np.eye(60, 50))
+        assert scaler.transform(1e300 * np.eye(60)).max() < 100

@@ -101,6 +101,10 @@ MODELS = {
         InfoNCEEncoder(pairs="y", **_NETWORK),
         (SPARSE, UNIT[:, :2]),
     ),
+    "encoder, one tower": (
+        InfoNCEEncoder(pairs="y", share_network=True, **_NETWORK),
+        (np.where(ROWS > 2, 999, ROWS), UNIT),
+    ),
     "encoder, future": (
         InfoNCEEncoder(pairs="future", context_size=2, **_NETWORK),
         (ROWS,),
