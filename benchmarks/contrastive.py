@@ -65,7 +65,7 @@ def messages(data: Path) -> None:
         hits = []
         for seed in SEEDS:
             encoder = InfoNCEEncoder(pairs="y", share_network=share, random_state=seed)
-            encoder.fit(counts[:2000], halves[:2000])
+            encoder.set_params(max_iter=20).fit(counts[:2000], halves[:2000])
             hits.append(hit_rate(encoder.similarity(counts[2000:], halves[2000:])))
         summarize(f"share_network={share!r}", hits)
 

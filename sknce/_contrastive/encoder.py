@@ -561,7 +561,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
     def _new_pairs(
         self, tables: list[Table], groups: ArrayLike | None, rng: Rng
     ) -> list[Pairs]:
-        """Return the pairs with new scalers, for each way of sharing that is to be tried."""
+        """Return pairs with new scalers, for each value of `_ways_to_share`."""
         ways = []
         for share in self._ways_to_share(tables):
             if share:
@@ -573,6 +573,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         return ways
 
     def _ways_to_share(self, tables: list[Table]) -> list[bool]:
+        """Return the values of `share_network` that are to be tried."""
         if len(tables) == 1 or not self.share_network:
             return [False]
         (n_pairs, n_left), (_, n_right) = (table.shape for table in tables)
@@ -613,7 +614,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
         return split_pairs(np.arange(len(pairs)), pairs.relatives(), count, rng)
 
     def _make_critic(self, pairs: Pairs, rng: Rng) -> TowerCritic | FutureCritic:
-        """Return a copy of the fitted critic, or a new one if there is none."""
+        """Return a copy of a warm start's critic, or a new one if there is none."""
         widths = (*self._layout["hidden_layer_sizes"], self._layout["n_components"])
         check_memory(
             pairs.n_bytes(widths, min(max(int(self.k) + 1, 256), len(pairs))),

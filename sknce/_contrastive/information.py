@@ -53,7 +53,8 @@ class MutualInformation:
         independent data it may be a little below zero.
     standard_error : float
         The sampling error of `estimate`. It does not cover the gap between the bound
-        and the true information.
+        and the true information. For a series it comes from the test blocks, and is
+        infinite if `test_size` allows only one.
     ceiling : float
         The log of the number of candidates, which `estimate` cannot exceed.
     """
@@ -220,7 +221,7 @@ def mutual_information(
 
 
 def _standard_error(terms: Floats, relatives: Indices) -> float:
-    """Return the standard error of the mean, if only unrelated terms are independent."""
+    """Return the standard error of the mean. Terms of `relatives` may be dependent."""
     groups = np.unique(relatives, return_inverse=True)[1]
     sums = np.bincount(groups, terms - terms.mean())
     if len(sums) < 2:

@@ -48,7 +48,7 @@ class Extremes(NamedTuple):
 
     @classmethod
     def of(cls, parts: Iterable[tuple[Indices, Floats]]) -> Self:
-        """Return the extremes of some cells, given as their columns and their values."""
+        """Return the extremes of some cells, given as columns and values."""
         columns, values = map(np.concatenate, zip(*parts, strict=True))
         order = np.lexsort((values, columns))
         columns, values = _distinct(columns[order], values[order])

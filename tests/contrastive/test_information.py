@@ -61,10 +61,10 @@ def test_independent_series_share_no_information(seed):
 
 
 def test_dependent_series_give_their_information_with_a_wider_error(rng):
-    x, noise = series(rng, 0.9, (3000, 2)), series(rng, 0.9, (3000, 2))
-    result = quick(x, x + noise)
-    assert result.estimate == pytest.approx(np.log(2), abs=0.2)
-    assert 0.04 < result.standard_error < 0.2
+    draws = series(rng, 0.9, (3000, 20)).T.reshape(5, 2, 2, 3000)
+    results = [quick(x.T, (x + noise).T) for x, noise in draws]
+    assert np.mean([*map(float, results)]) == pytest.approx(np.log(2), abs=0.15)
+    assert 0.045 < np.mean([result.standard_error for result in results]) < 0.2
 
 
 @pytest.mark.parametrize("key", [X[:, 0], -Y[:, 1], X.sum(axis=1)])
