@@ -1,10 +1,21 @@
-"""The warnings that say when a value of log Z is not to be trusted."""
+"""The warnings and errors that say when a value of log Z is not to be trusted."""
 
 import math
 import warnings
 
 from sknce.energy import Partition
 from sknce.energy.monte_carlo.partition import MIN_EFFECTIVE_SIZE
+
+_MAKE_FINITE = "Set bounds, or use an energy that grows in every direction."
+
+
+def require_normalizable(estimate: float) -> None:
+    """Raise if the estimate of log Z says that there is no distribution."""
+    if math.isnan(estimate):
+        raise ValueError(
+            "The fitted energy cannot be normalized, so there is no distribution to "
+            f"draw from or to judge rows by. {_MAKE_FINITE}"
+        )
 
 
 def warn_if_unnormalized(
@@ -14,9 +25,7 @@ def warn_if_unnormalized(
     if math.isnan(estimate):
         message = (
             "The fitted energy cannot be normalized: exp(-E) has no finite "
-            "integral, as when a precision is not positive definite. So score is "
-            "NaN. Set bounds, or use an energy that grows in every direction, a "
-            "wider noise, or more rows."
+            f"integral. So score is NaN. {_MAKE_FINITE}"
         )
     elif effective_size < MIN_EFFECTIVE_SIZE:
         message = (

@@ -40,7 +40,7 @@ class Normalized(NamedTuple):
 
     def outlier_scores(self, X: Floats, workers: Workers) -> Floats:
         """Return the scores that ``offset_`` is a quantile of: low for an outlier."""
-        # Rows can be ranked even if Z is infinite, and log Z therefore NaN.
+        # The fit sets a threshold even if Z is infinite, and log Z therefore NaN.
         scores = score_rows(self.energy, X, workers) - np.nan_to_num(self.log_partition)
         # The fit gives a constant column an arbitrary width, which must not excuse a
         # change in it. The tolerance allows for single precision.

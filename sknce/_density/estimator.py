@@ -14,10 +14,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE, atomic_fit, clear_fitted
-from sknce._density.diagnostics import warn_if_disagreeing, warn_if_unnormalized
+from sknce._density.diagnostics import (
+    require_normalizable,
+    warn_if_disagreeing,
+    warn_if_unnormalized,
+)
 from sknce._density.energies import Normalized, train_frozen
 from sknce._density.parametric import ParametricMixin
-from sknce._density.rows import split_rows, threshold, training_rows
+from sknce._density.rows import mean_weight, split_rows, threshold, training_rows
 from sknce._table_model import TableModel
 from sknce._tables.box import Bounds
 from sknce._tables.checking import check_columns, check_weights
@@ -40,6 +44,7 @@ from sknce._utils.validation import (
 from sknce.energy import AutoregressiveEnergy, BaseEnergy, Fit, Plan, Problem
 from sknce.energy.choosing import FittedEnergy, is_table_model, make_energy
 from sknce.energy.monte_carlo.target import score_rows
+from sknce.energy.parametric.base import ParametricEnergy
 from sknce.energy.spaces import choose_space
 from sknce.noise.base import BaseRowNoise, weighted_rows
 
@@ -91,7 +96,8 @@ default="auto"
         or a mapping from a column's name or position to its type. For the
         autoregressive energy, ``"auto"`` makes text, categories and booleans
         categorical, and whole numbers or up to 16 evenly spaced levels integers. For
-        the other energies it is continuous, or integer if the noise is discrete.
+        ``ExponentialFamily`` and ``CustomEnergy`` it makes whole numbers discrete; see
+        :ref:`parametric`. Otherwise it is continuous, or integer if the noise is.
         Scores compare only between models with the same types. ``"mlp"`` jitters whole
         numbers by one step for the fit, unless they are declared ``"continuous"``.
     point_masses : bool, default=True
@@ -161,8 +167,9 @@ default="auto"
         The learned log Z, or the estimate if the objective does not learn it.
     log_partition_estimate_ : float
         An independent value of log Z, which normalizes the scores. It is exact where
-        there is a closed form or up to 18 binary columns, and otherwise from
-        importance sampling. NaN if the energy cannot be normalized. The autoregressive
+        there is a closed form, up to 18 binary columns or, but for ``"mlp"``, up to
+        three real ones, and otherwise from importance sampling.
+        NaN if the energy cannot be normalized. The autoregressive
         energy has an exact log Z for each row, and this is their held-out mean.
     log_partition_se_ : float
         The estimate's standard error: 0 if it is exact.
@@ -303,8 +310,9 @@ default="auto"
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            The rows' relative weights. Their scale does not matter: each row counts as
-            one observation in `standard_errors_`. A row of weight zero is left out.
+            The rows' weights. A parametric energy takes them as counts, so weight 3 is
+            the row three times. For a network their scale does not matter. A row of
+            weight zero is left out.
 
         Returns
         -------
@@ -317,13 +325,15 @@ default="auto"
         self._check_continues(energy, previous, X)
         clear_fitted(self)
         table = self._read_training(energy, previous, X, plan, sample_weight)
-        rows = training_rows(table, sample_weight)
+        is_parametric = isinstance(energy, ParametricEnergy)
+        rows = training_rows(table, sample_weight, is_parametric)
         streams = Streams.from_seed(self.random_state)
         rows, calibration = split_rows(
             rows, self.contamination, self.novelty, streams.hold_out
         )
         with Workers(self.n_jobs) as workers:
-            problem = Problem(*rows, energy.space_, plan, streams, workers)
+            unit = mean_weight(rows, sample_weight, len(table))
+            problem = Problem(*rows, energy.space_, plan, streams, workers, unit)
             if not isinstance(self.energy, FrozenEstimator):
                 fit = energy.train(problem, plan, previous)
             elif isinstance(energy, AutoregressiveEnergy):
@@ -333,7 +343,11 @@ default="auto"
             self._record(energy, fit.problem or problem, fit)
             scores = self._density().outlier_scores(calibration.X, workers)
         self.offset_ = threshold(
-            scores, calibration.weights, self.contamination, self.novelty
+            scores,
+            calibration.weights,
+            self.contamination,
+            self.novelty,
+            not is_parametric,
         )
         return self
 
@@ -532,6 +546,7 @@ default="auto"
             In nats.
         """
         table = self._read(X)
+        require_normalizable(self.log_partition_estimate_)
         with Workers(self.n_jobs) as workers:
             return self._density().outlier_scores(table, workers) - self.offset_
 
@@ -594,12 +609,7 @@ default="auto"
         check_int("n_steps", n_steps, 0)
         n_bytes = 24 * n_samples * self.n_features_in_
         check_memory(n_bytes, f"n_samples={n_samples}", "Draw fewer at a time.")
-        if math.isnan(self.log_partition_estimate_):
-            raise ValueError(
-                "The fitted energy cannot be normalized, so there is no distribution "
-                "to draw from. Set bounds, or use an energy that grows in every "
-                "direction."
-            )
+        require_normalizable(self.log_partition_estimate_)
         self._warn_if_unnormalized()
         rng, space = make_rng(random_state), self.energy_.space_
         with Workers(self.n_jobs) as workers:

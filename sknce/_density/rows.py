@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sknce._tables.checking import check_weights
 from sknce._tables.statistics import weighted_quantile
 from sknce._training import group_copies, hold_out, some_rows
 from sknce._utils.typing import Floats, Indices, Mask, Rng
@@ -32,10 +33,22 @@ class Rows(NamedTuple):
         return Rows(X, weights / weights.mean(), numbers)
 
 
-def training_rows(table: Floats, sample_weight: ArrayLike | None) -> Rows:
-    """Return the rows that have weight, if they are enough for a density."""
+def mean_weight(rows: Rows, sample_weight: ArrayLike | None, n_rows: int) -> float:
+    """Return the mean of the user's weights for some rows of a table of `n_rows`."""
+    weights, i = check_weights(sample_weight, n_rows), rows.weights.argmax()
+    return 1.0 if weights is None else float(weights[rows.numbers[i]] / rows.weights[i])
+
+
+def training_rows(
+    table: Floats, sample_weight: ArrayLike | None, are_counts: bool = False
+) -> Rows:
+    """Return the rows that have weight, if they are enough for a density.
+
+    If the weights `are_counts`, a few rows may stand for enough.
+    """
     rows = Rows(*weighted_rows(table, sample_weight))
-    if len(rows.X) < _MIN_ROWS:
+    repeats = max(1.0, are_counts * mean_weight(rows, sample_weight, len(table)))
+    if repeats * len(rows.X) < _MIN_ROWS:
         kind = "rows" if len(rows.X) == len(table) else "rows of positive sample_weight"
         raise ValueError(
             f"X has too few {kind}: n_samples={len(rows.X)}. A density needs at least "
@@ -66,9 +79,16 @@ def split_rows(
 
 
 def threshold(
-    scores: Floats, weights: Floats, contamination: float, novelty: bool
+    scores: Floats,
+    weights: Floats,
+    contamination: float,
+    novelty: bool,
+    warn: bool = True,
 ) -> float:
-    """Return the score below which about the share `contamination` of rows lie."""
+    """Return the score below which about the share `contamination` of rows lie.
+
+    Under `warn`, say so if ties leave no row below it.
+    """
     level, n = contamination, len(scores)
     if novelty and n > 1:
         # A new row falls below the i-th lowest of n with probability i / (n + 1).
@@ -85,7 +105,7 @@ def threshold(
     )
     if len(higher) and below + tied - contamination <= contamination - below:
         return float(offset + higher.min()) / 2
-    if not below and len(higher):
+    if warn and not below and len(higher):
         warnings.warn(
             f"No training row is an outlier, because the {tied:.1%} of the rows that "
             f"score lowest are tied, and contamination={contamination} is nearer to "

@@ -1,9 +1,9 @@
 """What an energy is given to train itself: the data and the estimator's settings."""
 
 from copy import copy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from joblib import Memory
@@ -22,7 +22,7 @@ from sknce._utils.validation import is_auto
 from sknce.energy.contrast import Objective
 from sknce.energy.covers.chain import ChainNoise
 from sknce.energy.covers.fitting import Cover, fit_cover
-from sknce.noise import RowNoise
+from sknce.noise import GaussianNoise, RowNoise
 from sknce.noise.rows import draw, fit_noise, log_density, noise_traits, resolve_noise
 from sknce.objectives import make_objective
 
@@ -36,7 +36,7 @@ class Plan:
     Each energy decides what ``"auto"`` means for it.
     """
 
-    noise: Any = "auto"
+    noise: object = "auto"
     k: int = 4
     objective: str = "binary"
     bounds: Bounds = None
@@ -96,6 +96,8 @@ class Problem:
         The rows of positive weight, as float64.
     weights : ndarray of shape (n_samples,)
         Their weights, whose mean is 1.
+    total_weight : float
+        The sum of the user's weights: the number of observations that `X` stands for.
     feature_names : ndarray of shape (n_features,) or None
         The names of the columns.
     space : object
@@ -119,6 +121,8 @@ class Problem:
     plan: Plan
     streams: Streams
     workers: Workers
+    #: The mean of the user's weights for these rows.
+    mean_weight: float = 1.0
 
     def __post_init__(self) -> None:
         objective = make_objective(self.plan.objective, _OBJECTIVES)
@@ -129,6 +133,42 @@ class Problem:
         other = copy(self)
         vars(other).update(parts)
         return other
+
+    def repeated(self, most_rows: int) -> Self:
+        """Return the problem in which a row of weight 3 is three rows of weight 1.
+
+        Each copy gets its own noise draws. If that would make over about `most_rows`,
+        the copies are fewer and keep some weight.
+        """
+        share = min(self.mean_weight, most_rows / len(self.X))
+        copies = np.maximum(np.round(share * self.weights), 1).astype(np.intp)
+        if len(self.X) >= most_rows or copies.max() == 1:
+            return self
+        rows = np.repeat(np.arange(len(copies)), copies)
+        weights = (self.weights / copies)[rows]
+        return replace(
+            self,
+            X=self.X[rows],
+            weights=weights / weights.mean(),
+            row_numbers=self.row_numbers[rows],
+            mean_weight=self.mean_weight * float(weights.mean()),
+        )
+
+    def with_covering_noise(self) -> Self:
+        """Return the problem with a noise under which no row is next to impossible.
+
+        NCE ignores such a row. Only a Gaussian noise lacks a heavy tail that covers it.
+        """
+        noise = self.noise
+        if type(noise) is GaussianNoise and not isinstance(
+            self.plan.noise, FrozenEstimator
+        ):
+            return self.using(noise=noise.covering(self._noise_rows, self.weights))
+        return self
+
+    @property
+    def total_weight(self) -> float:
+        return self.mean_weight * len(self.X)
 
     @property
     def objective(self) -> Objective:

@@ -1,24 +1,23 @@
 """The sample space that the parameters choose for an energy with a single Z."""
 
-import warnings
-from collections.abc import Hashable, Sequence
-
 import numpy as np
 
 from sknce._tables.box import check_bits
 from sknce._tables.inference import declared_types, strict_space
-from sknce._tables.reading import RawTable
+from sknce._tables.reading import RawColumn, RawTable
 from sknce._tables.space import TableSpace
 from sknce._utils.typing import Floats
 from sknce.energy.problem import Plan
 from sknce.noise.rows import noise_traits, resolve_noise
 
-# Whole numbers with a smaller standard deviation than this are far from being reals.
-_COARSE = 5.0
+_BITS, _SPINS = frozenset([0.0, 1.0]), frozenset([-1.0, 1.0])
 
 
-def choose_space(table: RawTable, plan: Plan) -> TableSpace:
-    """Return the strict space that `noise`, `column_types` and `bounds` choose."""
+def choose_space(table: RawTable, plan: Plan, find_whole: bool = False) -> TableSpace:
+    """Return the strict space that `noise`, `column_types` and `bounds` choose.
+
+    Under `find_whole`, whole numbers are discrete unless their type is declared.
+    """
     name = noise_traits(plan.noise).sample_space
     if name == "sphere":
         _require_no_bounds(plan)
@@ -29,6 +28,8 @@ def choose_space(table: RawTable, plan: Plan) -> TableSpace:
         return strict_space(table, ["integer"] * len(table.columns), (0, 1))
     default = "integer" if name == "integer" else "continuous"
     declared = declared_types(plan.column_types, table.names)
+    if find_whole and name == "real":
+        return _space_of_whole_numbers(table, declared, plan)
     kinds = [default if kind == "auto" else kind for kind in declared]
     if "continuous" in kinds and name != "real":
         raise ValueError(
@@ -36,6 +37,43 @@ def choose_space(table: RawTable, plan: Plan) -> TableSpace:
             f"{table.names[kinds.index('continuous')]!r} continuous. Use noise='auto'."
         )
     return strict_space(table, kinds, plan.bounds)
+
+
+def _space_of_whole_numbers(
+    table: RawTable, declared: list[str], plan: Plan
+) -> TableSpace:
+    """Return the space in which each undeclared column is what its values suggest."""
+    values = {
+        j: _whole_values(raw)
+        for j, raw in enumerate(table.columns)
+        if declared[j] == "auto"
+    }
+    pairs = [pair for pair in (_BITS, _SPINS) if pair in values.values()]
+    kinds, columns = list(declared), list(table.columns)
+    low = np.full(len(columns), -np.inf)
+    for j, seen in values.items():
+        raw = columns[j]
+        # A column that never changes, beside bits or spins, is one of them.
+        levels = [
+            x for x in ([_BITS] if raw.storage == "boolean" else pairs) if seen <= x
+        ]
+        if not seen:
+            kinds[j] = "continuous"
+        elif levels:
+            kinds[j], both = "categorical", np.resize(list(levels[0]), len(raw.numbers))
+            columns[j] = raw._replace(numbers=both, labels=None)
+        else:
+            kinds[j] = "integer"
+            low[j] = min(min(seen), 1) if min(seen) >= 0 else -np.inf
+    bounds = (low, np.inf) if plan.bounds is None else plan.bounds
+    return strict_space(table._replace(columns=columns), kinds, bounds)
+
+
+def _whole_values(raw: RawColumn) -> frozenset[float]:
+    """Return a column's lowest three values, or none unless all are whole numbers."""
+    numbers: Floats = np.empty(0) if raw.find_word() else raw.as_numbers()
+    is_whole = (np.round(numbers) == numbers).all() and np.isfinite(numbers).all()
+    return frozenset(np.unique(numbers)[:3].tolist() if is_whole else ())
 
 
 def sets_bits(table: RawTable, plan: Plan) -> bool:
@@ -54,21 +92,4 @@ def _require_no_bounds(plan: Plan) -> None:
         raise ValueError(
             f"{type(resolve_noise(plan.noise)).__name__} sets the sample space, so "
             f"bounds={plan.bounds!r} cannot apply. Use bounds=None."
-        )
-
-
-def warn_if_whole(X: Floats, names: Sequence[Hashable]) -> None:
-    """Warn that whole numbers are about to be fitted as reals, if that matters."""
-    is_whole = (np.round(X) == X).all(axis=0)
-    with np.errstate(over="ignore"):
-        deviations = X[:, is_whole].std(axis=0)
-    matters = (deviations > 0) & (is_whole.all() | (deviations < _COARSE))
-    if matters.any():
-        name = names[np.flatnonzero(is_whole)[matters.argmax()]]
-        warnings.warn(
-            f"Column {name!r} of X holds only whole numbers, and is fitted as real "
-            "numbers, which gives wrong estimates for a model of counts or levels. "
-            "Pass column_types='integer' or 'categorical' to make Z a sum, a mapping "
-            f"such as {{{name!r}: 'integer'}}, or 'continuous' if reals are meant.",
-            stacklevel=5,
         )

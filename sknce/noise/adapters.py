@@ -1,6 +1,7 @@
 """Other libraries' distributions, given the methods of a noise."""
 
 import copyreg
+import math
 from copy import copy
 from typing import Any
 
@@ -9,6 +10,7 @@ from scipy import stats
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 from sklearn.neighbors import KernelDensity
 
+from sknce._tables.box import Box
 from sknce._training import blocks
 from sknce._utils import fields
 from sknce._utils.stored import Schema
@@ -17,7 +19,7 @@ from sknce.noise.base import BaseRowNoise
 from sknce.noise.protocols import RowNoise, SpaceName
 
 
-def _reduce_normal(normal: object) -> tuple[Any, ...]:
+def _reduce_normal(normal: object) -> tuple[object, ...]:
     # Given any argument, Normal.__new__ keeps its class.
     return copyreg.__newobj__, (type(normal), 0.0), vars(normal)  # type: ignore[attr-defined]
 
@@ -50,6 +52,8 @@ class ScipyNoise(BaseRowNoise):
         pickle_only=True,
         univariate_=fields.of(bool),
         shape_=fields.of(tuple),
+        # Where the one turn begins to which a periodic distribution is confined.
+        turn_=fields.array(np.float64, "d").optional(),
     )
 
     def __init__(self, distribution: Any) -> None:
@@ -89,6 +93,17 @@ class ScipyNoise(BaseRowNoise):
             )
         self.shape_ = shape
 
+    def confine(self, X: Floats, box: Box) -> None:
+        """Confine a periodic distribution to the turn in which the angles `X` lie.
+
+        SciPy's von Mises density repeats without end, and is drawn from -pi to pi.
+        """
+        if getattr(getattr(self.distribution, "dist", None), "name", "") == "vonmises":
+            start = np.where(X.max(axis=0) > math.pi, 0.0, -math.pi)
+            self.turn_ = np.clip(
+                start, *np.sort([box.low, box.high - math.tau], axis=0)
+            )
+
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Floats:
         shape = (n_samples, self.n_features_in_)
         if not hasattr(self.distribution, "rvs"):  # The classes of SciPy 1.15 and up.
@@ -96,11 +111,15 @@ class ScipyNoise(BaseRowNoise):
         else:
             size = shape if self.univariate_ else n_samples
             draws = self.distribution.rvs(size=size, random_state=rng)
-        return np.reshape(draws, shape)
+        X = np.reshape(draws, shape)
+        return (X - self.turn_) % math.tau + self.turn_ if hasattr(self, "turn_") else X
 
     def _log_density(self, X: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return np.reshape(self._log_terms(X), (len(X), -1)).sum(axis=1)
+            log_q = np.reshape(self._log_terms(X), (len(X), -1)).sum(axis=1)
+        if hasattr(self, "turn_"):
+            log_q[~Box(self.turn_, self.turn_ + math.tau).contains(X)] = -np.inf
+        return log_q
 
 
 class EstimatorNoise(BaseRowNoise):
@@ -108,10 +127,12 @@ class EstimatorNoise(BaseRowNoise):
 
     _schema = Schema("EstimatorNoise", pickle_only=True)
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(
+        self, estimator: GaussianMixture | BayesianGaussianMixture | KernelDensity
+    ) -> None:
         self.estimator = estimator
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         is_fitted_name = name.endswith("_") and not name.startswith("_")
         if not is_fitted_name or name == "feature_names_in_":
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
@@ -136,7 +157,7 @@ class EstimatorNoise(BaseRowNoise):
                 "Use metric='euclidean'."
             )
 
-    def _plain(self) -> Any:
+    def _plain(self) -> GaussianMixture | KernelDensity:
         """Return a shallow copy that takes arrays, and scores what it draws."""
         estimator = copy(self.estimator)
         if isinstance(estimator, BayesianGaussianMixture):

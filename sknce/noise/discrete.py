@@ -1,7 +1,7 @@
 """Noise over a finite set of outcomes: tokens or classes."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -232,9 +232,15 @@ def at_least_once(counts: ArrayLike) -> NDArray[np.float64]:
     return np.where(np.greater(counts, 0), counts, 1.0).astype(np.float64)
 
 
+class FittedOutcomeNoise(OutcomeNoise, Protocol):
+    """A noise whose probabilities an estimator has read."""
+
+    probabilities_: Floats
+
+
 def fit_discrete_noise(
     noise: str | OutcomeNoise, counts: ArrayLike, outcomes: Outcomes
-) -> Any:
+) -> FittedOutcomeNoise:
     """Return a fitted copy of `noise`, whose `probabilities_` follow `outcomes`."""
     if isinstance(noise, str):
         name = check_option("noise", noise, _EXPONENT_BY_NAME)
@@ -289,7 +295,7 @@ def _are_weights(values: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 
 def _check_support(
-    weights: NDArray[np.float64], counts: NDArray[Any], outcomes: Outcomes
+    weights: NDArray[np.float64], counts: Floats, outcomes: Outcomes
 ) -> None:
     missed = np.flatnonzero((weights == 0) & ((counts > 0) | ~weights.any()))
     if missed.size:

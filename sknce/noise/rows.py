@@ -66,7 +66,7 @@ def resolve_noise(noise: Any) -> RowNoise:
     )
 
 
-def noise_traits(noise: Any) -> Traits:
+def noise_traits(noise: object) -> Traits:
     """Return what a fitted noise, or the parameter `noise`, says about itself."""
     resolved = resolve_noise(noise)
     said = [name for name in Traits._fields if hasattr(resolved, name)]
@@ -79,7 +79,7 @@ def noise_traits(noise: Any) -> Traits:
 
 
 def fit_noise(
-    noise: Any,
+    noise: object,
     X: Floats,
     weights: Floats,
     rng: Rng,
@@ -113,7 +113,7 @@ def _call(key: str, fit: partial[RowNoise]) -> RowNoise:
 
 
 def _fit_noise(
-    noise: Any,
+    given: object,
     X: Floats,
     weights: Floats,
     seed: int,
@@ -122,7 +122,7 @@ def _fit_noise(
     bounds: Bounds,
     n_jobs: int | None,
 ) -> RowNoise:
-    is_frozen, noise = isinstance(noise, FrozenEstimator), resolve_noise(noise)
+    is_frozen, noise = isinstance(given, FrozenEstimator), resolve_noise(given)
     is_ours = isinstance(noise, BaseRowNoise)
     if is_frozen and not isinstance(noise, ScipyNoise):
         _check_frozen(noise, X.shape[1])
@@ -136,12 +136,15 @@ def _fit_noise(
         noise = adapt_fitted(noise, X)
         if isinstance(noise, BaseRowNoise) and set(map(type, names)) == {str}:
             noise.feature_names_in_ = np.array(names, dtype=object)
+    box = Box.from_bounds(bounds, X.shape[1])
+    if isinstance(noise, ScipyNoise):
+        noise.confine(X, box)
     if isinstance(noise, ScipyNoise | EstimatorNoise) or not isinstance(noise, Stored):
-        _check_outside_noise(noise, Box.from_bounds(bounds, X.shape[1]), seed)
+        _check_outside_noise(noise, X, box, seed)
     return noise
 
 
-def _check_outside_noise(noise: RowNoise, box: Box, seed: int) -> None:
+def _check_outside_noise(noise: RowNoise, X: Floats, box: Box, seed: int) -> None:
     """Check a noise that was written elsewhere against its own draws."""
     rng = np.random.default_rng([seed, 1])
     check_consistency(
@@ -149,6 +152,7 @@ def _check_outside_noise(noise: RowNoise, box: Box, seed: int) -> None:
         lambda n: draw(noise, (n, len(box.low)), rng),
         lambda X: log_density(noise, X),
         noise_traits(noise).sample_space,
+        X,
         box,
         rng,
     )

@@ -1,6 +1,8 @@
 """Noises over rows whose fit is a closed form."""
 
 import math
+from copy import copy
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +23,8 @@ class GaussianNoise(BaseRowNoise):
     """A Gaussian with the data's mean and a multiple of its covariance.
 
     Wild cells, such as a 999999 that stands for "missing", are first moved close to the
-    other values of their columns; see :ref:`wild_values`.
+    other values of their columns; see :ref:`wild_values`. As the noise of a parametric
+    energy it takes them as they are, as the energy does.
 
     Parameters
     ----------
@@ -52,6 +55,16 @@ class GaussianNoise(BaseRowNoise):
         scale = check_real("scale", self.scale, 0, closed="neither")
         self.whitener_ = Whitener(pull_in_wild(X), weights)
         self.whitener_.scale *= scale
+
+    def covering(self, X: Floats, weights: Floats) -> Self:
+        """Return a copy that is fitted to the rows as they are, with their wild cells.
+
+        :meta private:
+        """
+        other = copy(self)
+        other.whitener_ = Whitener(X, weights)
+        other.whitener_.scale *= self.scale
+        return other
 
     @property
     def mean_(self) -> Floats:

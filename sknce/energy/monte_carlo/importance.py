@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
+from sknce._tables.space import TableSpace
 from sknce._training import Workers
 from sknce._utils.typing import Floats, Mask, Rng
 from sknce.energy.covers.chain import ChainNoise
@@ -19,6 +20,8 @@ from sknce.noise.rows import draw, log_density, noise_traits
 ROUND_SIZE = 4096
 # Beyond this many standard deviations, an energy that is not finite has overflowed.
 _FAR = 20.0
+# Likewise within this many standard deviations of a bound.
+_NEAR = 1e-9
 _MAX_REFITS = 4
 
 
@@ -37,6 +40,15 @@ def _lean_toward(X: Floats, log_weights: Floats, rng: Rng) -> Floats:
     while effective_size(log_weights) < n_possible / 10:
         log_weights = 0.7 * log_weights
     return rng.choice(X, len(X), p=softmax(log_weights))
+
+
+def _walls(space: TableSpace) -> list[tuple[int, float, int]]:
+    """Return each finite bound of a real column: its position, value and inward sign."""
+    return [
+        (int(j), side[j], sign)
+        for side, sign in zip(space.box, (1, -1), strict=True)
+        for j in np.flatnonzero(np.isfinite(side) & ~space.is_discrete)
+    ]
 
 
 class Importance(NamedTuple):
@@ -65,12 +77,27 @@ class Importance(NamedTuple):
             return np.zeros(len(X), dtype=bool)
         return self.cover.whitener.squared_distance(X) / X.shape[1] > _FAR**2
 
-    def log_score(self, X: Floats) -> Floats:
-        """Return ``-E`` at points of our own choosing, which may be very far out."""
+    def is_at_bound(self, X: Floats) -> Mask:
+        """Tell which rows are so near a real column's bound that an energy may fail."""
+        space = self.energy.space_
+        is_near = np.zeros(len(X), dtype=bool)
+        if isinstance(self.cover, StudentCover | ChainNoise):
+            for j, bound, _ in _walls(space):
+                is_near |= (
+                    np.abs(X[:, j] - bound) < _NEAR * self.cover.whitener.scale[j]
+                )
+        return is_near
+
+    def log_score(self, X: Floats, is_extreme: Mask | None = None) -> Floats:
+        """Return ``-E`` at points of our own choosing, which may be very far out.
+
+        An overflow counts as no density at a point that `is_extreme`, or else is far.
+        """
         scores = unchecked_scores(self.energy, X, self.workers)
         broken = ~(scores < np.inf)
         if broken.any():
-            scores[broken & self.is_far(X)] = -np.inf
+            is_extreme = self.is_far(X) if is_extreme is None else is_extreme
+            scores[broken & is_extreme] = -np.inf
         if np.isnan(scores).any():
             raise ValueError(
                 f"{type(self.energy).__name__} is NaN at {X[np.isnan(scores).argmax()]}"
@@ -167,9 +194,10 @@ class Importance(NamedTuple):
         return best, efficiency, n_spent
 
     def escapes(self, X: Floats, rng: Rng) -> bool:
-        """Tell whether the density falls too slowly on some ray to have a finite Z.
+        """Tell whether the density on some ray is too high for a finite Z.
 
-        The rays lead from the training rows `X` to far beyond what any draw reaches.
+        The rays lead from the training rows `X` to far beyond what any draw reaches,
+        or to very near a bound.
         """
         space, cover = self.energy.space_, self.cover
         if not isinstance(cover, StudentCover | ChainNoise):
@@ -181,12 +209,16 @@ class Importance(NamedTuple):
         rays = np.vstack([np.eye(d), -np.eye(d), random])
         rays = np.where(np.isinf(np.where(rays > 0, high, low)), rays, 0)
         lengths = np.linalg.norm(rays, axis=1, keepdims=True)
-        X, rays = X[lengths[:, 0] > 0], (rays / (lengths + 1e-300))[lengths[:, 0] > 0]
-        if not len(X):
-            return False
-        peak = self.log_score(X).max()
-        for radius in (1e3, 1e6):
-            far = space.snap(X + radius * rays * whitener.scale)
+        is_open, peak = lengths[:, 0] > 0, self.log_score(X).max()
+        starts, rays = X[is_open], rays[is_open] / lengths[is_open]
+        for radius in (1e3, 1e6, 1e12) if is_open.any() else ():
+            far = space.snap(starts + radius * rays * whitener.scale)
             if self.log_score(far).max() + math.log(radius) > peak + 1:
+                return True
+        for j, bound, sign in _walls(space):
+            near = X[:8].copy()
+            near[:, j] = bound + sign * 1e-12 * whitener.scale[j]
+            scores = self.log_score(near, np.ones(len(near), dtype=bool))
+            if scores.max() + math.log(1e-12) > peak + 1:
                 return True
         return False

@@ -4,12 +4,13 @@ import math
 import warnings
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from sknce._training import or_auto
 from sknce._utils.typing import Floats, Rng
 from sknce._utils.validation import is_auto
-from sknce.energy.monte_carlo.enumeration import enumerate_states
+from sknce.energy.monte_carlo.grid import Grid, settle, tolerance
 from sknce.energy.monte_carlo.importance import ROUND_SIZE, Importance, effective_size
 from sknce.energy.monte_carlo.target import Target
 from sknce.energy.problem import Plan, Problem
@@ -48,20 +49,25 @@ def estimate_partition(
     """Return log Z: exactly if that is possible, and NaN if Z is infinite.
 
     An energy `is_bounded` if its density is at most a fixed multiple of the noise's. Z
-    is then finite, and importance sampling needs no better proposal than the noise.
+    is then finite, and importance sampling needs no better proposal than the noise,
+    and fewer evaluations than quadrature.
     """
     sampler = Importance.of(energy, problem.noise, problem.cover, problem.workers)
     X, rng = problem.X, problem.streams.partition
-    exact = energy._exact_log_partition()
-    if exact is None and not is_bounded and sampler.escapes(X, rng):
+    if (exact := energy._exact_log_partition()) is not None:
+        return Partition(float(exact)) if math.isfinite(exact) else _DIVERGENT
+    if not is_bounded and sampler.escapes(X, rng):
         return _DIVERGENT
-    if exact is None and (states := enumerate_states(sampler)) is not None:
-        exact = states.log_partition
-    if exact is not None:
-        return Partition(float(exact)) if np.isfinite(exact) else _DIVERGENT
 
     # By default the error is small beside the sampling error of a score.
-    tol = or_auto(plan.partition_tol, np.clip(0.2 / math.sqrt(len(X)), 0.002, 0.01))
+    n_rows = problem.total_weight
+    tol = or_auto(plan.partition_tol, np.clip(0.2 / math.sqrt(n_rows), 0.002, 0.01))
+    grid = Grid.around(problem.space, X, integrate=not is_bounded)
+    found = settle(grid, sampler, tolerance(n_rows))
+    if found is not None and found.error <= tol:
+        is_finite = math.isfinite(found.log_partition)
+        return Partition(found.log_partition, found.error) if is_finite else _DIVERGENT
+
     cap = max(2, plan.max_partition_samples)
     log_weights = sampler.round(rng, min(ROUND_SIZE, cap) // 2 * 2)[1].reshape(2, -1)
     efficiency, n_left, n_steps = effective_size(log_weights) / ROUND_SIZE, cap, 0
@@ -95,6 +101,30 @@ def estimate_partition(
             stacklevel=6,
         )
     return result._replace(cover=sampler.cover)
+
+
+def refine_partition(sampler: Importance, tol: float, most_draws: int) -> Partition:
+    """Return log Z from fresh draws, which go on until its error is under `tol`.
+
+    They stop as soon as it is plain that `most_draws` will not do. The error is then
+    the one that so many would leave. The draws are the same in each call.
+    """
+    rng = np.random.default_rng(0)
+    draws, log_weights = sampler.round(rng)
+    if efficiency := effective_size(log_weights) / ROUND_SIZE:
+        starts = rng.choice(draws, ROUND_SIZE, p=softmax(log_weights))
+        sampler = sampler.improved(starts, efficiency, 0.8, rng)[0]
+    size, rounds = 4 * ROUND_SIZE, []
+    while True:
+        rounds.append(summarize(sampler.round(rng, size)[1].reshape(2, -1))[:2])
+        log_values, errors = np.transpose(rounds)
+        error = float(np.linalg.norm(softmax(log_values) * errors))
+        log_value = float(np.logaddexp.reduce(log_values)) - math.log(len(rounds))
+        reachable = error * math.sqrt(min(1, size * len(rounds) / most_draws))
+        if not reachable < tol:
+            return Partition(log_value, reachable)
+        if error < tol and len(rounds) > 1:
+            return Partition(log_value, error)
 
 
 def _is_settled(result: Partition, tol: float) -> bool:

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from sknce._tables.space import TableSpace
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Rng
-from sknce.energy.monte_carlo.enumeration import enumerate_states
+from sknce.energy.monte_carlo.grid import enumerate_states
 from sknce.energy.monte_carlo.importance import ROUND_SIZE, Importance
 
 # Rejection sampling that would keep a smaller share of its draws is given up.
@@ -37,8 +37,8 @@ def sample(
             workers = sampler.workers
             return reject(propose, energy.space_, acceptance, n_samples, rng, workers)
         warnings.warn(
-            f"Rejection sampling would keep only {acceptance:.0e} of its draws, so "
-            "these samples come from Metropolis chains and are not exact.",
+            f"Rejection sampling would keep under {_LEAST_ACCEPTANCE:.2%} of its draws, "
+            "so these samples come from Metropolis chains and are not exact.",
             stacklevel=4,
         )
     parts = blocks(n_samples, _CHAINS_AT_ONCE)

@@ -7,6 +7,8 @@ from typing import ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from sknce._tables.reading import RawTable
+from sknce._tables.space import TableSpace
 from sknce._training import or_auto
 from sknce._utils.typing import Floats
 from sknce._utils.validation import is_auto
@@ -14,17 +16,25 @@ from sknce.energy.base import BaseEnergy
 from sknce.energy.dequantize import thicken
 from sknce.energy.monte_carlo.importance import Importance
 from sknce.energy.parametric.inference import MAX_PARAMETERS, estimate_covariance
-from sknce.energy.parametric.loss import FixedNoiseLoss
+from sknce.energy.parametric.likelihood import maximize_likelihood
+from sknce.energy.parametric.loss import FixedNoiseLoss, Loss
 from sknce.energy.parametric.model import Model, Report, Training
-from sknce.energy.parametric.refitting import Refitting, covering_sample, draws_per_row
+from sknce.energy.parametric.refitting import (
+    MOST_COPIES,
+    Refitting,
+    covering_sample,
+    draws_per_row,
+)
 from sknce.energy.parametric.solver import Settings, Solution, solve
 from sknce.energy.problem import Plan, Problem
 from sknce.energy.protocol import Fit
-from sknce.energy.spaces import warn_if_whole
+from sknce.energy.spaces import choose_space
 
 # A noise that is mistaken for the rows less often than this, relative to a perfect one,
 # teaches the model little.
 _LEAST_OVERLAP = 0.1
+# A table of fewer rows, with counts as weights, is repeated so that a noise can be fitted.
+_FEW_ROWS = 10
 
 
 class ParametricEnergy(BaseEnergy):
@@ -32,6 +42,20 @@ class ParametricEnergy(BaseEnergy):
 
     # The fitted attributes that hold the parameters, without their underscore.
     _parameters: ClassVar[tuple[str, ...]] = ("coef",)
+    # Whether column_types="auto" takes whole numbers for counts or levels.
+    _finds_whole: ClassVar[bool] = False
+
+    def choose_space(self, table: RawTable, plan: Plan) -> TableSpace:
+        """Return the sample space. A frozen energy of real numbers stays one.
+
+        :meta private:
+        """
+        return choose_space(
+            table, plan, self._finds_whole and not hasattr(self, "space_")
+        )
+
+    def _fitted_parameters(self) -> dict[str, Floats]:
+        return {name: getattr(self, f"{name}_") for name in self._parameters}
 
     def _make_model(self, training: Training) -> Model:
         raise NotImplementedError
@@ -70,8 +94,8 @@ class ParametricEnergy(BaseEnergy):
 
         :meta private:
         """
-        report = {name: getattr(self, f"{name}_") for name in self._parameters}
-        values = self._flatten(report | {"log_partition": log_partition})
+        report: Report = {**self._fitted_parameters(), "log_partition": log_partition}
+        values = self._flatten(report)
         errors = (
             values * np.nan
             if standard_errors is None
@@ -89,9 +113,8 @@ class ParametricEnergy(BaseEnergy):
     def train(self, problem: Problem, plan: Plan, previous: Self | None) -> Fit:
         """Minimize the loss by L-BFGS, starting from `previous` if it is given."""
         problem.check_memory(self, len(problem.X))
-        if is_auto(plan.column_types) and problem.space.is_box:
-            warn_if_whole(problem.X, problem.space.names)
-        problem = self._prepare(problem)
+        most_rows = _FEW_ROWS if is_auto(plan.noise) else MOST_COPIES
+        problem = self._prepare(problem.repeated(most_rows)).with_covering_noise()
         alpha, max_iter = or_auto(plan.alpha, 0), int(or_auto(plan.max_iter, 500))
         settings = Settings(alpha, max_iter, plan.tol, plan.verbose)
         with np.errstate(all="ignore"):
@@ -127,7 +150,7 @@ class ParametricEnergy(BaseEnergy):
             Training(X, weights, space, sample, names, is_penalized, rng)
         )
         if previous is not None:
-            start = model.resume(previous)
+            start = model.resume(previous._fitted_parameters())
             if start.shape != model.start.shape:
                 raise ValueError(
                     f"warm_start=True cannot go on from {len(start)} parameters to "
@@ -136,15 +159,16 @@ class ParametricEnergy(BaseEnergy):
                 )
             model.start = start
         if refit:
-            rounds = Refitting(self._set_parameters, model, sampler, problem, settings)
+            parts = self._set_parameters, model, sampler, problem, settings
+            if (solution := maximize_likelihood(*parts)) is not None:
+                return solution, problem
+            rounds = Refitting(*parts)
             return rounds.run(sample), problem.using(cover=rounds.draws.sampler.cover)
         loss = FixedNoiseLoss(model, problem, sample())
         sample.cache_clear()
         return solve(loss, loss.with_offset(model.start), settings), problem
 
-    def _inference(
-        self, loss: FixedNoiseLoss, x: Floats, has_errors: bool
-    ) -> dict[str, object]:
+    def _inference(self, loss: Loss, x: Floats, has_errors: bool) -> dict[str, object]:
         """Return the estimator's attributes that count and judge the parameters."""
         model = loss.model
         n_dropped = (
@@ -183,7 +207,7 @@ def _warn_about(solution: Solution, settings: Settings) -> None:
         warnings.warn(
             f"The noise is so unlike the data that only {overlap:.1%} of the rows "
             "teach the model anything, so the estimates are imprecise. Use "
-            "noise='auto', with column_types='categorical' for bits or levels.",
+            "noise='auto'.",
             stacklevel=5,
         )
 

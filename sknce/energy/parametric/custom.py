@@ -1,6 +1,6 @@
 """An energy that the user writes as a function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,6 +58,7 @@ class CustomEnergy(ParametricEnergy):
     _schema = Schema("CustomEnergy", pickle_only=True, coef_="n_parameters")
 
     coef_: Floats
+    _finds_whole = True
 
     def __init__(
         self,
@@ -239,5 +240,5 @@ class _UserModel(Model):
     def report(self, theta: Floats, offset: float) -> Report:
         return {"coef": theta, "log_partition": offset}
 
-    def resume(self, previous: CustomEnergy) -> Floats:
-        return previous.coef_
+    def resume(self, previous: Mapping[str, Floats]) -> Floats:
+        return previous["coef"]

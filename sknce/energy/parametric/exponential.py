@@ -1,6 +1,6 @@
 """Energies that are linear in features of the user's choice."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,12 @@ from sknce._training import blocks, some_rows
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats, Mask
+from sknce._utils.typing import Floats, Mask, Table
 from sknce._utils.validation import check_real
 from sknce.energy.parametric.base import ParametricEnergy
 from sknce.energy.parametric.inference import MAX_PARAMETERS
 from sknce.energy.parametric.loss import scaled_eigh
-from sknce.energy.parametric.model import Encoded, Model, Report, Training
+from sknce.energy.parametric.model import Model, Report, Training
 
 # A combination of standardized features with less variance than this is constant.
 _CONSTANT = 1e-13
@@ -75,6 +75,7 @@ class ExponentialFamily(ParametricEnergy):
     )
 
     coef_: Floats
+    _finds_whole = True
 
     def __init__(self, transformer: Any, *, l1: float = 0.0) -> None:
         self.transformer = transformer
@@ -112,7 +113,7 @@ class ExponentialFamily(ParametricEnergy):
         is_named = len(names) == len(self.coef_)
         return names if is_named else [f"coef[{i}]" for i in range(len(self.coef_))]
 
-    def _as_input(self, X: Floats) -> Any:
+    def _as_input(self, X: Floats) -> object:
         """Return a copy of the rows for the transformer, with levels as their texts."""
         columns = self.space_.columns
         texts = {
@@ -130,7 +131,7 @@ class ExponentialFamily(ParametricEnergy):
             {name: texts.get(j, X[:, j]) for j, name in names}, copy=True
         )
 
-    def _statistics(self, X: Floats) -> Encoded:
+    def _statistics(self, X: Floats) -> Table:
         T = self.transformer_.transform(self._as_input(X))
         if sparse.issparse(T) and T.ndim == 2 and T.shape[0] == len(X) and T.shape[1]:
             T = sparse.csr_matrix(T, dtype=np.float64)
@@ -159,12 +160,12 @@ def _selects_by_name(transformer: object) -> bool:
     )
 
 
-def _dense_blocks(T: Encoded) -> Iterator[Floats]:
+def _dense_blocks(T: Table) -> Iterator[Floats]:
     for rows in blocks(T.shape[0], 1024):
         yield T[rows].toarray() if sparse.issparse(T) else T[rows]
 
 
-def _are_finite(T: Encoded) -> Mask:
+def _are_finite(T: Table) -> Mask:
     """Tell which rows of features are finite."""
     return np.isfinite(np.asarray(abs(T).sum(axis=1)).ravel())
 
@@ -179,7 +180,7 @@ class _Linear(Model):
     is_linear = True
 
     def __init__(
-        self, statistics: Callable[[Floats], Encoded], training: Training, l1: float
+        self, statistics: Callable[[Floats], Table], training: Training, l1: float
     ) -> None:
         self.statistics, X, rng = statistics, training.X, training.rng
         some = statistics(X[:2])
@@ -220,7 +221,7 @@ class _Linear(Model):
             target = log_q[rows] - log_q[rows].mean()
             self.start = np.linalg.lstsq(Z, target, rcond=1e-6)[0] / scale
 
-    def _find_confounded(self, tables: list[Encoded]) -> None:
+    def _find_confounded(self, tables: list[Table]) -> None:
         """Find the directions of (coef, log Z) that leave the density as it is."""
 
         def centred() -> Iterator[Floats]:
@@ -238,7 +239,7 @@ class _Linear(Model):
         self.confounded = np.linalg.qr(np.vstack([flat, self.centre @ flat]))[0]
         self.n_confounded = flat.shape[1]
 
-    def encode(self, X: Floats) -> Encoded:
+    def encode(self, X: Floats) -> Table:
         T = self.statistics(X)
         return T if sparse.issparse(T) else self._centred(T)
 
@@ -247,16 +248,16 @@ class _Linear(Model):
         centred[np.abs(centred) <= 1e-14 * np.abs(self.centre)] = 0  # Rounding error.
         return centred
 
-    def log_score(self, theta: Floats, U: Encoded) -> Floats:
+    def log_score(self, theta: Floats, U: Table) -> Floats:
         return U @ theta - self.remainder @ theta
 
-    def jacobian(self, theta: Floats, U: Encoded) -> Floats:
+    def jacobian(self, theta: Floats, U: Table) -> Floats:
         return self._centred(U.toarray()) if sparse.issparse(U) else U
 
-    def gradient(self, theta: Floats, U: Encoded, factors: Floats) -> Floats:
+    def gradient(self, theta: Floats, U: Table, factors: Floats) -> Floats:
         return U.T @ factors - self.remainder * factors.sum()
 
-    def squares(self, theta: Floats, U: Encoded, factors: Floats) -> Floats:
+    def squares(self, theta: Floats, U: Table, factors: Floats) -> Floats:
         if not sparse.issparse(U):
             return super().squares(theta, U, factors)
         plain = U.multiply(U).T @ factors
@@ -270,5 +271,5 @@ class _Linear(Model):
         joint -= self.confounded @ (self.confounded.T @ joint)
         return {"coef": joint[:-1], "log_partition": joint[-1]}
 
-    def resume(self, previous: ExponentialFamily) -> Floats:
-        return previous.coef_
+    def resume(self, previous: Mapping[str, Floats]) -> Floats:
+        return previous["coef"]

@@ -1,13 +1,12 @@
 """The quadratic energy."""
 
 import math
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
 
-from sknce._tables.space import TableSpace
 from sknce._tables.statistics import Whitener
-from sknce._training import blocks
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats, Indices, Mask
 from sknce._utils.validation import check_real
@@ -20,6 +19,10 @@ from sknce.energy.parametric.base import (
     with_volume,
 )
 from sknce.energy.parametric.model import Model, Report, Training
+
+# An eigenvalue of the whitened precision is penalized below this floor. The rows pull it
+# down with a slope of at most 1/2, so this stiffness keeps it above half the floor.
+_FLOOR, _STIFFNESS = 0.01, 100.0
 
 
 class GaussianEnergy(ParametricEnergy):
@@ -40,7 +43,8 @@ class GaussianEnergy(ParametricEnergy):
     mean_ : ndarray of shape (n_features,)
         m, in the input's units. With bounds it is the mean before truncation.
     precision_ : ndarray of shape (n_features, n_features)
-        P, in the input's units. It is not forced to be positive definite.
+        P, in the input's units. It is positive definite over the columns that have an
+        open side. Columns of finite range need no such limit, and have none.
 
     Examples
     --------
@@ -76,7 +80,8 @@ class GaussianEnergy(ParametricEnergy):
         return [f"mean[{name}]" for name in names] + precisions
 
     def _flatten(self, report: Report) -> Floats:
-        upper = report["precision"][np.triu_indices(len(report["mean"]))]
+        precision = np.asarray(report["precision"])
+        upper = precision[_upper(len(precision))]
         return super()._flatten(report | {"precision": upper})
 
     def _unflatten(self, values: Floats) -> Report:
@@ -94,13 +99,7 @@ class GaussianEnergy(ParametricEnergy):
 
     def _factor(self, columns: slice | Mask = slice(None)) -> Floats | None:
         """Return the Cholesky factor of a block of P, if that is positive definite."""
-        try:
-            return np.linalg.cholesky(self.precision_[columns][:, columns])
-        except np.linalg.LinAlgError:
-            return None
-
-    def _log_mass(self, factor: Floats) -> float:
-        return len(factor) / 2 * math.log(math.tau) - np.log(np.diag(factor)).sum()
+        return _cholesky(self.precision_[columns][:, columns])
 
     def _exact_log_partition(self) -> float | None:
         if not self.space_.is_box:
@@ -108,7 +107,7 @@ class GaussianEnergy(ParametricEnergy):
         factor = self._factor(np.all(np.isinf(self.space_.box), axis=0))
         if factor is None:
             return math.inf
-        return self._log_mass(factor) if self.space_.is_all_reals else None
+        return _log_mass(factor) if self.space_.is_all_reals else None
 
     def _exact_sampler(self) -> tuple[RejectionSampler, float] | None:
         factor = self._factor()
@@ -119,7 +118,19 @@ class GaussianEnergy(ParametricEnergy):
         def sampler(n: int, rng: np.random.Generator) -> Floats:
             return rng.standard_normal((n, len(root))) @ root + self.mean_
 
-        return sampler, self._log_mass(factor)
+        return sampler, _log_mass(factor)
+
+
+def _cholesky(matrix: Floats) -> Floats | None:
+    try:
+        return np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _log_mass(factor: Floats) -> float:
+    """Return log Z on all real numbers, given the precision's Cholesky factor."""
+    return len(factor) / 2 * math.log(math.tau) - np.log(np.diag(factor)).sum()
 
 
 def _split(values: Floats, d: int) -> tuple[Floats, Floats]:
@@ -150,8 +161,16 @@ class _NaturalGaussian(Model):
         self.multiplicity = np.where(i == j, -0.5, -1.0)
         self.start = np.concatenate([np.zeros(d), i == j])
         self.starts_close = training.space.is_box
+        self.has_closed_form = training.space.is_all_reals
+        low, high = training.space.index_bounds()
+        is_open = np.isinf(high - low) & (not training.space.on_sphere)
+        #: The directions in which Z is finite only if the energy grows.
+        self.open = np.linalg.qr(self.whitener.matrix[is_open].T)[0]
         if l1:
             self.l1 = np.concatenate([np.zeros(d), l1 * (i != j)])
+            # The floor is set for the direction in which the rows vary most.
+            roots = np.sqrt(training.weights / training.weights.sum())[:, None]
+            self.open *= max(1.0, np.linalg.norm(roots * self.encode(training.X), 2))
 
     def encode(self, X: Floats) -> Floats:
         return self.whitener.whiten(X)
@@ -173,20 +192,42 @@ class _NaturalGaussian(Model):
             np.ones(self.d), -self.multiplicity
         )
 
-    def can_match_draws(self, space: TableSpace) -> bool:
-        return space.is_all_reals
+    def penalty(self, theta: Floats) -> tuple[float, Floats | float]:
+        block = self.open.T @ _split(theta, self.d)[1] @ self.open
+        block -= _FLOOR * np.eye(len(block))
+        if not np.isfinite(block).all() or _cholesky(block) is not None:
+            return 0.0, 0.0
+        values, vectors = np.linalg.eigh(block)
+        deficits, vectors = np.minimum(values, 0), self.open @ vectors
+        slope = ((vectors * deficits) @ vectors.T)[self.upper] * -2 * self.multiplicity
+        gradient = np.append(np.zeros(self.d), slope)
+        return _STIFFNESS / 2 * float(deficits @ deficits), _STIFFNESS * gradient
 
-    def match_draws(self, theta: Floats, X: Floats, weights: Floats) -> Floats:
-        # The Jacobian holds first and second moments, which an affine map makes exact.
+    def log_partition(self, theta: Floats) -> tuple[float, Floats]:
         shift, precision = _split(theta, self.d)
-        values, vectors = np.linalg.eigh(precision)
-        root, mean = (vectors / np.sqrt(values)).T, np.linalg.solve(precision, shift)
-        for rows in blocks(len(X), 4096):
-            X[rows] = (self.encode(X[rows]) - mean) @ (vectors * np.sqrt(values))
-        found = Whitener(X, weights)
-        for rows in blocks(len(X), 4096):
-            X[rows] = self.whitener.color(found.whiten(X[rows]) @ root + mean)
-        return X
+        if (factor := _cholesky(precision)) is None:
+            return math.inf, 0 * theta
+        covariance = np.linalg.inv(precision)
+        mean = covariance @ shift
+        value = _log_mass(factor) + shift @ mean / 2 + self.whitener.log_volume
+        products = (covariance + np.outer(mean, mean))[self.upper]
+        return value, np.append(mean, products * self.multiplicity)
+
+    def information(self, theta: Floats) -> Floats:
+        # With 1 appended to z, each entry of the Jacobian is a product of two cells, and
+        # their moments follow from the theorem of Isserlis (1918).
+        (shift, precision), d = _split(theta, self.d), self.d
+        covariance = np.linalg.inv(precision)
+        mean = np.append(covariance @ shift, 1)
+        second = np.pad(covariance, (0, 1)) + np.outer(mean, mean)
+        i = np.concatenate([np.arange(d), self.upper[0], [d]])
+        j = np.concatenate([np.full(d, d), self.upper[1], [d]])
+        moments = second[np.ix_(i, i)] * second[np.ix_(j, j)]
+        moments += second[np.ix_(i, j)] * second[np.ix_(j, i)]
+        moments += np.outer(second[i, j], second[i, j])
+        moments -= 2 * np.outer(mean[i] * mean[j], mean[i] * mean[j])
+        factors = np.concatenate([np.ones(d), self.multiplicity, [-1]])
+        return moments * np.outer(factors, factors)
 
     def report(self, theta: Floats, offset: float) -> Report:
         shift, precision = _split(theta, self.d)
@@ -199,8 +240,8 @@ class _NaturalGaussian(Model):
             "log_partition": offset - shift @ mean / 2,
         }
 
-    def resume(self, previous: GaussianEnergy) -> Floats:
+    def resume(self, previous: Mapping[str, Floats]) -> Floats:
         root = self.whitener.root
-        precision = root @ previous.precision_ @ root.T
-        shift = precision @ self.whitener.whiten(previous.mean_)
+        precision = root @ previous["precision"] @ root.T
+        shift = precision @ self.whitener.whiten(previous["mean"])
         return np.concatenate([shift, precision[self.upper]])

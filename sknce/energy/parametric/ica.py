@@ -1,6 +1,7 @@
 """The energy of independent Laplace sources."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.special import k1
@@ -26,6 +27,12 @@ _ROOT_TWO = math.sqrt(2)
 
 def _smooth_abs(sources: Floats, smoothing: float) -> Floats:
     return np.sqrt(sources * sources + smoothing**2)
+
+
+def _log_mass(unmixing: Floats, smoothing: float) -> float:
+    """Return log Z on all real numbers."""
+    one_source = 2 * smoothing * k1(_ROOT_TWO * smoothing)
+    return len(unmixing) * math.log(one_source) - np.linalg.slogdet(unmixing)[1]
 
 
 class ICAEnergy(ParametricEnergy):
@@ -85,9 +92,7 @@ class ICAEnergy(ParametricEnergy):
         return -overflow_to_infinity(energies)
 
     def _log_mass(self) -> float:
-        one_source = 2 * self.smoothing * k1(_ROOT_TWO * self.smoothing)
-        log_det = np.linalg.slogdet(self.components_)[1]
-        return len(self.mean_) * math.log(one_source) - log_det
+        return _log_mass(self.components_, self.smoothing)
 
     def _exact_log_partition(self) -> float | None:
         is_free = self.space_.is_all_reals
@@ -130,6 +135,7 @@ class _Unmixing(Model):
         X, weights = training.X, training.weights
         self.smoothing, self.d = smoothing, X.shape[1]
         self.starts_close = training.space.is_box
+        self.has_closed_form = training.space.is_all_reals
         self.whitener = Whitener(X, weights)
         rows = some_rows(len(X), 5000, training.rng)
         rotation = _rotation(self.whitener.whiten(X[rows]), weights[rows], training.rng)
@@ -152,6 +158,13 @@ class _Unmixing(Model):
     def gradient(self, theta: Floats, U: Floats, factors: Floats) -> Floats:
         return ((self._slopes(theta, U) * factors) @ U).ravel()
 
+    def log_partition(self, theta: Floats) -> tuple[float, Floats]:
+        unmixing = theta.reshape(self.d, -1)[:, :-1]
+        if not math.isfinite(value := _log_mass(unmixing, self.smoothing)):
+            return math.inf, 0 * theta
+        slope = np.column_stack([-np.linalg.inv(unmixing).T, np.zeros(self.d)])
+        return value + self.whitener.log_volume, slope.ravel()
+
     def report(self, theta: Floats, offset: float) -> Report:
         W = theta.reshape(self.d, -1)
         mean = np.linalg.lstsq(W[:, :-1], -W[:, -1], rcond=None)[0]
@@ -161,7 +174,7 @@ class _Unmixing(Model):
             "log_partition": offset,
         }
 
-    def resume(self, previous: ICAEnergy) -> Floats:
-        root = self.whitener.root
-        shift = previous.components_ @ (self.whitener.mean - previous.mean_)
-        return np.column_stack([previous.components_ @ root.T, shift]).ravel()
+    def resume(self, previous: Mapping[str, Floats]) -> Floats:
+        components = previous["components"]
+        shift = components @ (self.whitener.mean - previous["mean"])
+        return np.column_stack([components @ self.whitener.root.T, shift]).ravel()

@@ -1,4 +1,4 @@
-"""The covariance of a parametric energy's estimates under binary NCE."""
+"""The covariance of a parametric energy's estimates."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sknce._utils.typing import Floats
-from sknce.energy.parametric.loss import FixedNoiseLoss, scaled_eigh
+from sknce.energy.parametric.loss import Loss, scaled_eigh
 
 #: The work grows with the rows times the square of the number of parameters.
 MAX_PARAMETERS = 3000
 _FLAT = 1e-12
 _STEP = 1e-3
+# An estimate with under this share of the variance that the model expects is at a limit.
+_SILENT = 1e-7
 # The log-score's second derivative is left out if it would cost more evaluations.
 _MAX_BENDING_COST = 2000
 
@@ -24,41 +26,26 @@ class Covariance(NamedTuple):
 
 
 def estimate_covariance(
-    loss: FixedNoiseLoss, x: Floats, estimates: Callable[[Floats], Floats]
+    loss: Loss, x: Floats, estimates: Callable[[Floats], Floats]
 ) -> Covariance:
     """Return the covariance of ``estimates(x)``, whose last entry is log Z.
 
-    A row with its draws is one independent term of the loss, so the covariance of `x`
-    is the sandwich ``H^-1 V H^-1`` (Gutmann and Hyvärinen 2012, theorem 3), which holds
-    for a wrong model too. The delta method carries it over to the estimates. One that
-    changes along a direction in which the loss is flat is not identified: its variance
-    is infinite, and its covariances are NaN.
+    The covariance of `x` is the sandwich ``H^-1 V H^-1`` (Gutmann and Hyvärinen 2012,
+    theorem 3), which holds for a wrong model too. The delta method carries it over to
+    the estimates. One that changes along a direction in which the loss is flat is not
+    identified: its variance is infinite, and its covariances are NaN. The same goes for
+    one that runs off to infinity, as the coefficient of an unseen level does.
     """
-    hessian, spread = np.zeros((2, len(x), len(x)))
-    total = np.zeros(len(x))
-    for root, gradients in loss.terms(x):
-        hessian += root.T @ root
-        spread += gradients.T @ gradients
-        total += gradients.sum(axis=0)
+    hessian, spread = loss.sandwich(x)
     centre = estimates(x)
     if not np.isfinite(hessian + spread).all():
         return Covariance(np.full((len(centre), len(centre)), np.nan), len(x) - 1)
-    if loss.is_matched:
-        # The draws add their exact mean to each row's gradient, which centres it. A
-        # row's share of that mean is in proportion to its gradient by the offset.
-        mean, by_offset = total / total[-1], spread[-1].copy()
-        spread += np.outer(mean, by_offset[-1] * mean - by_offset) - np.outer(
-            by_offset, mean
-        )
 
     values, basis = scaled_eigh(hessian)
     is_flat = values < _FLAT * len(x)
     # In the coordinates of `basis` the Gauss-Newton Hessian is the identity.
     basis, flat = basis[:, ~is_flat] / np.sqrt(values[~is_flat]), basis[:, is_flat]
     variances, axes = np.linalg.eigh(basis.T @ spread @ basis)
-    root = _correct_for_bending(loss, x, basis) @ (
-        axes * np.sqrt(np.maximum(variances, 0))
-    )
 
     def slopes(directions: Floats) -> Floats:
         result = np.empty((len(centre), directions.shape[1]))
@@ -66,17 +53,18 @@ def estimate_covariance(
             column[:] = (estimates(x + move) - estimates(x - move)) / (2 * _STEP)
         return result
 
-    root = slopes(root)
-    matrix = root @ root.T
+    root = slopes(_correct_for_bending(loss, x, basis) @ axes)
+    matrix = (root * np.maximum(variances, 0)) @ root.T
     matrix[-1, -1] += loss.own_error**2
-    drifts = np.linalg.norm(slopes(flat), axis=1)
-    free = np.flatnonzero(drifts > 1e-3 * np.sqrt(np.diag(matrix)) + 1e-9 * abs(centre))
+    errors, drifts = np.sqrt(np.diag(matrix)), np.linalg.norm(slopes(flat), axis=1)
+    is_silent = errors**2 < _SILENT * (root**2).sum(axis=1)
+    free = np.flatnonzero(is_silent | (drifts > 1e-3 * errors + 1e-9 * abs(centre)))
     matrix[free] = matrix[:, free] = np.nan
     matrix[free, free] = np.inf
     return Covariance(matrix, basis.shape[1] - 1)
 
 
-def _correct_for_bending(loss: FixedNoiseLoss, x: Floats, basis: Floats) -> Floats:
+def _correct_for_bending(loss: Loss, x: Floats, basis: Floats) -> Floats:
     """Return `basis` times the inverse of the whole Hessian in its coordinates.
 
     The Gauss-Newton Hessian is the whole one if the model is linear or right. A column
@@ -86,7 +74,7 @@ def _correct_for_bending(loss: FixedNoiseLoss, x: Floats, basis: Floats) -> Floa
     model = loss.model
     if model.is_linear or len(x) * model.gradient_cost > _MAX_BENDING_COST:
         return basis
-    rest = basis.T @ loss.bending(x, basis)
-    hessian = np.eye(len(rest)) + (rest + rest.T) / 2
+    hessian = loss.whole_hessian(x, basis)
+    hessian = (hessian + hessian.T) / 2
     is_minimum = np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian)[0] > 0
     return basis @ np.linalg.inv(hessian) if is_minimum else basis

@@ -1,5 +1,6 @@
-"""The loss of a parametric energy on fixed noise draws, with its derivatives."""
+"""What a loss offers the solver, and NCE on fixed noise draws."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
@@ -8,49 +9,122 @@ from scipy import sparse
 
 from sknce._training import blocks
 from sknce._utils.memory import check_memory
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Table
 from sknce.energy.contrast import best_offset, contrast
-from sknce.energy.parametric.model import Encoded, Model
+from sknce.energy.parametric.model import Model
 from sknce.energy.problem import NoiseSample, Problem
 from sknce.objectives import BinaryNCE
 
 _BLOCK_POINTS = 8192
 _JACOBIAN_VALUES = 2**19
+# A learned log Z is free to be this far from a closed form, and is then pulled back.
+# Many parameters could otherwise separate the rows from the draws, and never stop.
+_SLACK = 1.0
+
+
+def block_size(model: Model) -> int:
+    """Return the number of points whose Jacobian is small enough to hold."""
+    return max(1024, min(_BLOCK_POINTS, _JACOBIAN_VALUES // (len(model.start) + 1)))
+
+
+def check_defined(scores: Floats, X: Floats, what: str) -> None:
+    """Raise if a log-score is NaN or infinitely high. `what` names the rows of `X`."""
+    if not (is_defined := scores < np.inf).all():
+        i = int(is_defined.argmin())
+        raise ValueError(
+            f"The energy is {'NaN' if np.isnan(scores[i]) else '-inf'} at the {what} "
+            f"{X[i]}. Its function or transformer must be defined on the whole sample "
+            "space: narrow that with bounds."
+        )
+
+
+class Scatter:
+    """The weighted sums of products of some vectors, each with -1 appended."""
+
+    def __init__(self, size: int) -> None:
+        self.sums = np.zeros((size + 1, size + 1))
+
+    def add(self, vectors: Floats, weights: Floats) -> None:
+        """Add some vectors. One of weight zero need not be finite."""
+        roots = np.full((len(vectors), len(self.sums)), -1.0)
+        roots[:, :-1] = vectors
+        roots[weights == 0] = 0
+        roots *= np.sqrt(weights)[:, None]
+        self.sums += roots.T @ roots
+
+    def moments(self) -> Floats:
+        """Return the mean products."""
+        return self.sums / self.sums[-1, -1]
+
+    def centred(self) -> Floats:
+        """Return the summed products of the vectors' deviations from their mean."""
+        totals = self.sums[-1, :-1]
+        return self.sums[:-1, :-1] - np.outer(totals, totals / self.sums[-1, -1])
+
+
+class Loss(ABC):
+    """A mean loss as a function of `x`: the model's `theta`, then the offset.
+
+    The log-score less the offset is the model's log-density.
+    """
+
+    model: Model
+    #: The standard error of a log Z that the loss took as given.
+    own_error = 0.0
+
+    @abstractmethod
+    def __call__(self, x: Floats) -> tuple[float, Floats]:
+        """Return the loss and its gradient."""
+
+    @abstractmethod
+    def with_offset(self, theta: Floats) -> Floats:
+        """Return `x` with the offset that suits `theta` best."""
+
+    @abstractmethod
+    def curvature(self, x: Floats, least: float) -> Floats:
+        """Return about the Gauss-Newton Hessian. A row adds at `least` this share."""
+
+    @abstractmethod
+    def diagonal(self, x: Floats, least: float) -> Floats:
+        """Return about the diagonal of `curvature`, without making the matrix."""
+
+    @abstractmethod
+    def sandwich(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return the summed loss's Gauss-Newton Hessian, and its gradient's covariance.
+
+        A row of the user's weight 3 counts as three independent rows.
+        """
+
+    @abstractmethod
+    def whole_hessian(self, x: Floats, basis: Floats) -> Floats:
+        """Return the summed loss's Hessian, where Gauss-Newton's is the identity.
+
+        It is a central difference over the whole length of each column of `basis`.
+        """
+
+    def overlap(self, x: Floats) -> float:
+        """Return how often a row is taken for noise, relative to a perfect noise."""
+        return 1.0
 
 
 class _Block(NamedTuple):
     """Some rows followed by their draws, encoded."""
 
-    U: Encoded
+    U: Table
     log_q: Floats
     weights: Floats
 
 
-class Terms(NamedTuple):
-    """The binary loss's derivatives at some rows and their draws."""
-
-    #: Its rows' outer products add up to the Gauss-Newton Hessian.
-    root_curvature: Floats
-    #: The gradient of each row's weighted loss.
-    gradients: Floats
-
-
-class FixedNoiseLoss:
-    """The mean loss as a function of `x`: the model's `theta`, then the offset.
-
-    The log-score less the offset is the model's log-density.
-    """
+class FixedNoiseLoss(Loss):
+    """The objective on the rows and on noise draws that are made once."""
 
     #: The `x` at which the model is the noise, or None if the noise is another density.
     own_x: Floats | None = None
-    #: The standard error of the log Z by which that noise was normalized.
-    own_error = 0.0
-    #: Whether the draws were moved so that they add no sampling error to the gradient.
-    is_matched = False
 
     def __init__(self, model: Model, problem: Problem, sample: NoiseSample) -> None:
         self.model, self.objective = model, problem.objective
         self.workers, self.n_rows = problem.workers, len(problem.X)
+        self.mean_weight = problem.mean_weight
         self.k = len(sample.draws) // self.n_rows
         some = model.encode(problem.X[:64])
         width = (
@@ -62,27 +136,20 @@ class FixedNoiseLoss:
             "Use a smaller k, or fewer rows.",
         )
         self.blocks: list[_Block] = []
-        n_points = min(_BLOCK_POINTS, _JACOBIAN_VALUES // (len(model.start) + 1))
         # Each block is a random share of the rows, so that a few stand for all.
         order = problem.streams.order.permutation(self.n_rows)
-        for span in blocks(self.n_rows, max(1, max(1024, n_points) // (self.k + 1))):
+        for span in blocks(self.n_rows, max(1, block_size(model) // (self.k + 1))):
             rows = order[span]
             own = (rows[:, None] * self.k + np.arange(self.k)).ravel()
             points = np.vstack([problem.X[rows], sample.draws[own]])
             log_q = np.concatenate([sample.log_q[rows], sample.draws_log_q[own]])
             block = _Block(model.encode(points), log_q, problem.weights[rows])
-            self._check(block, points)
+            check_defined(self._ratios(model.start, block), points, "noise draw")
             self.blocks.append(block)
 
     @classmethod
     def against_model(
-        cls,
-        model: Model,
-        problem: Problem,
-        draws: Floats,
-        x: Floats,
-        error: float,
-        is_matched: bool,
+        cls, model: Model, problem: Problem, draws: Floats, x: Floats, error: float
     ) -> Self:
         """Return the loss whose noise is the model at `x`, which made the `draws`."""
         model.start = x[:-1]
@@ -90,18 +157,8 @@ class FixedNoiseLoss:
         loss = cls(model, problem, blank)
         for block in loss.blocks:
             block.log_q[:] = model.log_score(x[:-1], block.U) - x[-1]
-        loss.own_x, loss.own_error, loss.is_matched = x, error, is_matched
+        loss.own_x, loss.own_error = x, error
         return loss
-
-    def _check(self, block: _Block, points: Floats) -> None:
-        ratios = self._ratios(self.model.start, block)
-        if not (ratios < np.inf).all():
-            i = int((ratios < np.inf).argmin())
-            raise ValueError(
-                f"The energy is {'NaN' if np.isnan(ratios[i]) else '-inf'} at the "
-                f"noise draw {points[i]}. Its function or transformer must be "
-                "defined on the whole sample space: narrow that with bounds."
-            )
 
     def _ratios(self, theta: Floats, block: _Block) -> Floats:
         return self.model.log_score(theta, block.U) - block.log_q
@@ -120,37 +177,30 @@ class FixedNoiseLoss:
         return np.concatenate(data), np.concatenate(noise), weights
 
     def with_offset(self, theta: Floats) -> Floats:
-        """Return `x` with the offset that suits `theta` best."""
         return np.append(theta, best_offset(*self.ratios(theta, 8)))
 
     def overlap(self, x: Floats) -> float:
-        """Return how often a row is taken for noise, relative to a perfect noise."""
         ratios, noise_ratios, weights = self.ratios(x[:-1], 8)
         result = contrast(BinaryNCE(), ratios, noise_ratios, x[-1], weights)
         return float(-result.d_scores.sum() / weights.sum() * (1 + 1 / self.k))
 
-    def _gradient(self, theta: Floats, block: _Block, factors: Floats) -> Floats:
-        used = factors != 0  # Where the energy is infinite it has no derivative.
-        if not used.any():
-            return 0 * theta
-        return self.model.gradient(
-            theta, block.U if used.all() else block.U[used], factors[used]
-        )
-
     def __call__(self, x: Floats) -> tuple[float, Floats]:
-        """Return the loss and its gradient."""
-
         def one(block: _Block) -> Floats:
             ratios, n = self._ratios(x[:-1], block), len(block.weights)
             result = contrast(
                 self.objective, ratios[:n], ratios[n:], x[-1], block.weights
             )
             factors = np.concatenate([result.d_scores, result.d_noise_scores.ravel()])
-            gradient = self._gradient(x[:-1], block, factors)
+            gradient = self.model.pull(x[:-1], block.U, factors)
             return np.append(gradient, [result.d_log_partition.sum(), result.loss])
 
         total = np.sum(self.workers.map(one, self.blocks), axis=0) / self.n_rows
-        return total[-1], total[:-1]
+        value, gradient = total[-1], total[:-1]
+        if self.model.has_closed_form and self.objective.learns_log_partition:
+            exact, slope = self.model.log_partition(x[:-1])
+            excess = exact - x[-1] - np.clip(exact - x[-1], -_SLACK, _SLACK)
+            return value + excess**2 / 2, gradient + excess * np.append(slope, -1)
+        return value, gradient
 
     def _slopes(self, x: Floats, block: _Block, least: float) -> tuple[Floats, Floats]:
         """Return the binary loss's first and second derivatives by each log-score.
@@ -170,25 +220,42 @@ class FixedNoiseLoss:
         weights = np.concatenate([block.weights, np.repeat(block.weights, self.k)])
         return weights * factors, weights * curvature
 
-    def terms(self, x: Floats, least: float = 0.0) -> Iterator[Terms]:
-        """Go through the blocks. `least` is a floor on each row's curvature."""
+    def _jacobians(
+        self, x: Floats, least: float
+    ) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
+        """Yield each block's Jacobian by `x`, its `_slopes`, and its rows' weights."""
         for block in self.blocks:
-            (factors, curvature), n = self._slopes(x, block, least), len(block.weights)
+            factors, curvature = self._slopes(x, block, least)
             jacobian = np.full((len(factors), len(x)), -1.0)
             jacobian[:, :-1] = self.model.jacobian(x[:-1], block.U)
             jacobian[(factors == 0) & (curvature == 0)] = 0
-            gradients = factors[:n, None] * jacobian[:n]
-            if not self.is_matched:
-                gradients += np.einsum(
-                    "nk,nkp->np",
-                    factors[n:].reshape(n, -1),
-                    jacobian[n:].reshape(n, self.k, -1),
-                )
+            yield jacobian, factors, curvature, block.weights
+
+    def curvature(self, x: Floats, least: float) -> Floats:
+        hessian, n_rows = np.zeros((len(x), len(x))), 0
+        for root, _, curvature, weights in self._jacobians(x, least):
+            root *= np.sqrt(curvature)[:, None]
+            root = np.nan_to_num(root, nan=0.0, posinf=0.0, neginf=0.0)
+            hessian += root.T @ root
+            if (n_rows := n_rows + len(weights)) > 1000 + 5 * len(x):
+                break
+        return hessian / n_rows
+
+    def sandwich(self, x: Floats) -> tuple[Floats, Floats]:
+        hessian, unit = np.zeros((len(x), len(x))), self.mean_weight
+        rows, draws = Scatter(len(x)), Scatter(len(x))
+        for jacobian, factors, curvature, weights in self._jacobians(x, 0.0):
+            n = len(weights)
+            rows.add((factors[:n] / weights)[:, None] * jacobian[:n], weights)
+            own = factors[n:].reshape(n, -1) / weights[:, None]
+            summed = np.einsum("nk,nkp->np", own, jacobian[n:].reshape(n, self.k, -1))
+            # The copies of a row share its draws, so those do not average out.
+            draws.add(summed, weights**2)
             jacobian *= np.sqrt(curvature)[:, None]
-            yield Terms(jacobian, gradients)
+            hessian += jacobian.T @ jacobian
+        return unit * hessian, unit * (rows.centred() + unit * draws.centred())
 
     def diagonal(self, x: Floats, least: float) -> Floats:
-        """Return the diagonal of the Gauss-Newton Hessian, from about 1,000 rows."""
         total, n_rows = np.zeros(len(x)), 0
         for block in self.blocks:
             curvature = self._slopes(x, block, least)[1]
@@ -198,19 +265,15 @@ class FixedNoiseLoss:
                 break
         return total / n_rows
 
-    def bending(self, x: Floats, directions: Floats) -> Floats:
-        """Return the rest of the summed loss's Hessian, times each of `directions`.
-
-        This part, which Gauss-Newton leaves out, comes from the log-score's own second
-        derivative. It is a central difference over the whole length of a direction.
-        """
-        result = np.zeros(directions.shape)
+    def whole_hessian(self, x: Floats, basis: Floats) -> Floats:
+        # What Gauss-Newton leaves out comes from the log-score's own second derivative.
+        rest, pull = np.zeros(basis.shape), self.model.pull
         for block in self.blocks:
             factors = self._slopes(x, block, 0.0)[0]
-            for column, move in zip(result.T, directions[:-1].T, strict=True):
-                column[:-1] += self._gradient(x[:-1] + move, block, factors) / 2
-                column[:-1] -= self._gradient(x[:-1] - move, block, factors) / 2
-        return result
+            for column, move in zip(rest.T, basis[:-1].T, strict=True):
+                column[:-1] += pull(x[:-1] + move, block.U, factors) / 2
+                column[:-1] -= pull(x[:-1] - move, block.U, factors) / 2
+        return np.eye(basis.shape[1]) + self.mean_weight * basis.T @ rest
 
 
 def scaled_eigh(matrix: Floats) -> tuple[Floats, Floats]:

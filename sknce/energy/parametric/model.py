@@ -1,20 +1,18 @@
 """What a parametric energy offers the solver."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sknce._tables.space import TableSpace
-from sknce._utils.typing import Floats, Rng
+from sknce._utils.typing import Floats, Rng, Table
 from sknce.energy.problem import NoiseSample
 
-#: A model's encoded rows: an array, or a CSR matrix.
-Encoded = Any
 #: An energy's fitted attributes, without their underscore, and "log_partition".
-Report = dict[str, Any]
+Report = dict[str, Floats | float]
 
 
 class Training(NamedTuple):
@@ -42,6 +40,8 @@ class Model(ABC):
     l1: Floats | None = None
     #: Whether the start is near enough to the fit to serve as its first noise.
     starts_close = False
+    #: Whether `log_partition` works in this sample space.
+    has_closed_form = False
     #: Whether the log-score is linear in `theta`, and so has no second derivative.
     is_linear = False
     #: How many evaluations of the log-score one call of `gradient` is worth.
@@ -51,34 +51,44 @@ class Model(ABC):
     #: The number of directions of `theta` that are known to leave the density as it is.
     n_confounded = 0
 
-    def encode(self, X: Floats) -> Encoded:
+    def encode(self, X: Floats) -> Table:
         """Return rows in the form `U` that the other methods take."""
         return X
 
     @abstractmethod
-    def log_score(self, theta: Floats, U: Encoded) -> Floats:
+    def log_score(self, theta: Floats, U: Table) -> Floats:
         """Return the log-score of each row."""
 
     @abstractmethod
-    def jacobian(self, theta: Floats, U: Encoded) -> Floats:
+    def jacobian(self, theta: Floats, U: Table) -> Floats:
         """Return the derivative of each row's log-score by `theta`."""
 
-    def gradient(self, theta: Floats, U: Encoded, factors: Floats) -> Floats:
+    def gradient(self, theta: Floats, U: Table, factors: Floats) -> Floats:
         """Return the Jacobian's rows, multiplied by `factors` and summed."""
         return factors @ self.jacobian(theta, U)
 
-    def squares(self, theta: Floats, U: Encoded, factors: Floats) -> Floats:
+    def pull(self, theta: Floats, U: Table, factors: Floats) -> Floats:
+        """Return `gradient`, without the rows of factor zero: they may have none."""
+        if not (used := factors != 0).any():
+            return 0 * theta
+        return self.gradient(theta, U if used.all() else U[used], factors[used])
+
+    def squares(self, theta: Floats, U: Table, factors: Floats) -> Floats:
         """Return the squares of the Jacobian's rows, times `factors`, summed."""
         jacobian = np.nan_to_num(self.jacobian(theta, U), posinf=0.0, neginf=0.0)
         return np.einsum("i,ij,ij->j", factors, jacobian, jacobian)
 
-    def can_match_draws(self, space: TableSpace) -> bool:
-        """Tell whether `match_draws` works in this sample space."""
-        return False
-
-    def match_draws(self, theta: Floats, X: Floats, weights: Floats) -> Floats:
-        """Return the model's draws, moved so that their mean Jacobian is exact."""
+    def log_partition(self, theta: Floats) -> tuple[float, Floats]:
+        """Return the log of the integral of ``exp(log_score)``, and its gradient."""
         raise NotImplementedError
+
+    def information(self, theta: Floats) -> Floats | None:
+        """Return the model's second moments of the Jacobian and -1, if it knows them."""
+        return None
+
+    def penalty(self, theta: Floats) -> tuple[float, Floats | float]:
+        """Return a term of the loss that keeps `theta` valid, and its gradient."""
+        return 0.0, 0.0
 
     @abstractmethod
     def report(self, theta: Floats, offset: float) -> Report:
@@ -88,5 +98,5 @@ class Model(ABC):
         """
 
     @abstractmethod
-    def resume(self, previous: Any) -> Floats:
-        """Return the `theta` of a fitted energy of the same class."""
+    def resume(self, previous: Mapping[str, Floats]) -> Floats:
+        """Return the `theta` of an earlier fit's attributes, named as in a report."""

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from sknce._training import blocks
 from sknce._utils.typing import Floats, Rng
-from sknce.energy.monte_carlo.enumeration import enumerate_states
+from sknce.energy.monte_carlo.grid import enumerate_states
 from sknce.energy.monte_carlo.importance import ROUND_SIZE, Importance, effective_size
 from sknce.energy.monte_carlo.partition import summarize
 from sknce.energy.monte_carlo.sampling import reject
@@ -50,7 +50,7 @@ class ModelSampler:
             if not math.isfinite(states.log_partition):
                 return None
             X = states.sample(n_draws, self.rng)
-            return ModelDraws(X, Partition(states.log_partition))
+            return ModelDraws(X, Partition(states.log_partition, states.error))
         return self._by_rejection(n_draws) or self._by_resampling(n_draws)
 
     def _by_rejection(self, n_draws: int) -> ModelDraws | None:

@@ -1,4 +1,4 @@
-"""What ``noise="auto"`` does for a parametric energy: the model becomes its own noise.
+"""What ``noise="auto"`` does where Z cannot be summed: the model draws its own noise.
 
 A noise that follows only the data leaves the model free wherever the data is absent.
 When the noise is the fitted model itself, the gradient of the NCE loss is that of the
@@ -25,6 +25,8 @@ from sknce.energy.problem import NoiseSample, Problem
 _MAX_ROUNDS = 20
 # A shorter table gets as many draws as one of this length, since they cost little.
 _LEAST_ROWS = 1000
+#: Weights that count rows are turned into up to this many rows, each with its draws.
+MOST_COPIES = 50_000
 # The last round takes this many times more draws, so that they add little to the
 # estimate's variance, as long as its draws times its parameters stay under the limit.
 _LAST_ROUND_FACTOR, _LAST_ROUND_VALUES = 4, 30_000_000
@@ -60,25 +62,23 @@ class Refitting:
         settings: Settings,
     ) -> None:
         self.set_parameters, self.model = set_parameters, model
-        self.problem, self.settings = problem, settings
+        self.first_problem, self.settings = problem, settings
+        self.problem = problem = problem.repeated(MOST_COPIES)
         self.draws = ModelSampler(sampler, problem.X, problem.streams.draws)
         self.is_penalized = bool(settings.alpha) or model.l1 is not None
-        self.k = self.last_k = draws_per_row(problem)
-        if not model.can_match_draws(problem.space):
-            (n_rows, n_features), n_parameters = problem.X.shape, len(model.start)
-            if not self.is_penalized:
-                # Many parameters could separate too few draws from the rows.
-                self.k = draws_per_row(problem, n_parameters)
-            n_values = problem.k * n_rows * (n_parameters + n_features + 10)
-            factor = min(_LAST_ROUND_FACTOR, _LAST_ROUND_VALUES // n_values)
-            self.last_k = max(self.k, factor * problem.k)
+        (n_rows, n_features), n_parameters = problem.X.shape, len(model.start)
+        # Without a penalty, many parameters could separate too few draws from the rows.
+        self.k = draws_per_row(problem, 0 if self.is_penalized else n_parameters)
+        n_values = problem.k * n_rows * (n_parameters + n_features + 10)
+        factor = min(_LAST_ROUND_FACTOR, _LAST_ROUND_VALUES // n_values)
+        self.last_k = max(self.k, factor * problem.k)
 
     def run(self, first_sample: Callable[[], NoiseSample]) -> Solution:
         """Return the settled fit. `first_sample` gives a first, rough fit its noise."""
         model = self.model
         loss = self._against_model(model.start) if model.starts_close else None
         if loss is None:
-            first = FixedNoiseLoss(model, self.problem, first_sample())
+            first = FixedNoiseLoss(model, self.first_problem, first_sample())
             rough = self.settings._replace(
                 tol=max(self.settings.tol, 1e-3),
                 max_iter=min(self.settings.max_iter, 100),
@@ -116,11 +116,8 @@ class Refitting:
         if (drawn := self.draws.draw(self.k * len(problem.X))) is None:
             return None
         X, (log_partition, error, *_) = drawn
-        is_matched = model.can_match_draws(problem.space) and len(X) > 2 * X.shape[1]
-        if is_matched:
-            X = model.match_draws(theta, X, np.repeat(problem.weights, self.k))
         x = np.append(theta, log_partition - shift)
-        return FixedNoiseLoss.against_model(model, problem, X, x, error, is_matched)
+        return FixedNoiseLoss.against_model(model, problem, X, x, error)
 
     def _best_length(
         self, loss: FixedNoiseLoss, theta: Floats, step: Floats

@@ -9,7 +9,7 @@ from scipy.optimize import Bounds, minimize
 
 from sknce._training import ProgressBar
 from sknce._utils.typing import Floats
-from sknce.energy.parametric.loss import FixedNoiseLoss, scaled_eigh
+from sknce.energy.parametric.loss import Loss, scaled_eigh
 
 _FIRST_ROUND = 12
 # Far from the minimum a row has almost no curvature, which would make steps huge.
@@ -28,29 +28,21 @@ class Settings(NamedTuple):
 class Solution(NamedTuple):
     """Where the solver ended."""
 
-    loss: FixedNoiseLoss
+    loss: Loss
     x: Floats
     #: The loss after each iteration.
     curve: list[float]
     has_converged: bool
 
 
-def _preconditioner(
-    loss: FixedNoiseLoss, x: Floats, alpha: float, dense: bool
-) -> Floats:
+def _preconditioner(loss: Loss, x: Floats, alpha: float, dense: bool) -> Floats:
     """Return a matrix, or a diagonal, in whose coordinates the loss is nearly round."""
     decay = np.append(np.full(len(x) - 1, alpha), 0)
     if not dense:
         diagonal = loss.diagonal(x, _LEAST_CURVATURE) + decay
         return np.where(diagonal > 0, diagonal, 1) ** -0.5
-    hessian, n_rows = np.zeros((len(x), len(x))), 0
-    for root, gradients in loss.terms(x, _LEAST_CURVATURE):
-        root = np.nan_to_num(root, nan=0.0, posinf=0.0, neginf=0.0)
-        hessian += root.T @ root
-        n_rows += len(gradients)
-        if n_rows > 1000 + 5 * len(x):
-            break
-    values, basis = scaled_eigh(hessian / n_rows + np.diag(decay))
+    hessian = np.nan_to_num(loss.curvature(x, _LEAST_CURVATURE), posinf=0, neginf=0)
+    values, basis = scaled_eigh(hessian + np.diag(decay))
     # A flat direction has no gradient, and is best left at the ordinary scale.
     return basis / np.sqrt(np.where(values > 1e-13, values, 1))
 
@@ -63,7 +55,7 @@ class _Round:
     penalty smooth and its zeros exact.
     """
 
-    def __init__(self, loss: FixedNoiseLoss, x: Floats, alpha: float) -> None:
+    def __init__(self, loss: Loss, x: Floats, alpha: float) -> None:
         self.loss, self.alpha = loss, alpha
         l1 = loss.model.l1
         dense = l1 is None and len(x) <= loss.model.max_dense
@@ -90,8 +82,9 @@ class _Round:
     def __call__(self, v: Floats) -> tuple[float, Floats]:
         x = self.point(v)
         value, gradient = self.loss(x)
-        value += float(self.alpha / 2 * x[:-1] @ x[:-1] + self.costs @ v)
-        gradient[:-1] += self.alpha * x[:-1]
+        penalty, slope = self.loss.model.penalty(x[:-1])
+        value += penalty + float(self.alpha / 2 * x[:-1] @ x[:-1] + self.costs @ v)
+        gradient[:-1] += slope + self.alpha * x[:-1]
         gradient = self.matrix.T @ gradient + self.costs
         if np.isfinite(value + gradient.sum()):
             self.last_finite = value, gradient
@@ -120,7 +113,7 @@ class _Round:
         return self.point(result.x), result.status != 1
 
 
-def solve(loss: FixedNoiseLoss, x: Floats, settings: Settings) -> Solution:
+def solve(loss: Loss, x: Floats, settings: Settings) -> Solution:
     """Return the minimum reached from `x`, and the loss after each iteration.
 
     Far from the minimum the Hessian is a poor guide, so it is computed anew after
