@@ -105,13 +105,13 @@ def lattices(_: Path) -> None:
         )
 
 
-def report_coverage(name: str, n_sites: int, n_fits: int = 300) -> None:
+def report_coverage(name: str, n_sites: int, n_fits: int = 1000) -> None:
     rng, covered = np.random.default_rng(0), []
     for _ in range(n_fits):
         model, X, truth = lattice_case(name, 500, n_sites, rng)
         summary = model.set_params(partition_tol=0.1).fit(X).summary()
         covered.append((summary.lower < truth) & (truth < summary.upper))
-    report(f"{name}: coverage of 95% intervals", np.mean(covered), "target 0.93-0.97")
+    report(f"{name}: coverage of 95% intervals", np.mean(covered), "target 0.94-0.96")
     report(f"{name}: of those for log Z alone", np.mean(covered, axis=0)[-1])
 
 

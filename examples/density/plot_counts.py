@@ -3,9 +3,9 @@ Poisson or Conway-Maxwell-Poisson?
 ==================================
 
 The Conway-Maxwell-Poisson distribution, ``p(x) ∝ rate**x / x!**dispersion``, lets
-counts vary more or less than Poisson counts do. Its normalizer has no closed form. With
-``column_types="integer"`` both models are fitted on the whole numbers, and the lower
-AIC says whether the second parameter is worth having.
+counts vary more or less than Poisson counts do. Its normalizer has no closed form. Both
+models are fitted on the whole numbers from zero, and the lower AIC says whether the second
+parameter is worth having.
 """
 
 import matplotlib.pyplot as plt
@@ -41,9 +41,7 @@ figure, axes = plt.subplots(1, 3, figsize=(11, 4), sharey=True, layout="constrai
 for ax, (title, X) in zip(axes, samples.items(), strict=True):
     ax.bar(values[:, 0], (values == X.T).mean(axis=1), color="0.85")
     for (name, energy), style in zip(energies.items(), ["o-", ".--"], strict=True):
-        model = NCEDensityEstimator(
-            energy, column_types="integer", bounds=(0, np.inf), random_state=0
-        ).fit(X)
+        model = NCEDensityEstimator(energy, bounds=(0, np.inf), random_state=0).fit(X)
         label = f"{name}: AIC {model.aic(X):.0f}"
         ax.plot(values, np.exp(model.score_samples(values)), style, label=label)
     _, _, lower, upper = model.summary()["theta[1]"]

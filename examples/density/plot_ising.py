@@ -3,8 +3,8 @@ An Ising model, and the graph of a grid
 =======================================
 
 An Ising model is an exponential family over spins, whose features are the spins and
-their pairwise products. Its normalizer is a sum over every state. NCE estimates it with
-an error bar; ten spins are few enough to check the answer.
+their pairwise products. Its normalizer is a sum over every state. Ten spins are few
+enough to do that sum, and to check the estimates against the truth.
 """
 
 import matplotlib.pyplot as plt
@@ -19,9 +19,7 @@ from sknce.energy import ExponentialFamily
 
 truth = make_ising(20_000, n_spins=10, random_state=0)
 features = PolynomialFeatures(2, interaction_only=True, include_bias=False)
-model = NCEDensityEstimator(
-    ExponentialFamily(features), column_types="categorical", random_state=0
-)
+model = NCEDensityEstimator(ExponentialFamily(features), random_state=0)
 errors = model.fit(truth.data).standard_errors_
 
 figure, ax = plt.subplots(figsize=(6, 5.5), layout="constrained")

@@ -22,6 +22,7 @@ from sknce._utils.validation import is_auto
 from sknce.energy.contrast import Objective
 from sknce.energy.covers.chain import ChainNoise
 from sknce.energy.covers.fitting import Cover, fit_cover
+from sknce.energy.monte_carlo.grid import Grid
 from sknce.noise import GaussianNoise, RowNoise
 from sknce.noise.rows import draw, fit_noise, log_density, noise_traits, resolve_noise
 from sknce.objectives import make_objective
@@ -129,7 +130,7 @@ class Problem:
         vars(self).update(objective=objective, _observed=self.X)
 
     def using(self, **parts: object) -> Self:
-        """Return this problem with another `noise`, `cover` or `X` of that shape."""
+        """Return this problem with another `noise`, `cover`, `grid` or like `X`."""
         other = copy(self)
         vars(other).update(parts)
         return other
@@ -223,6 +224,11 @@ class Problem:
         if self._is_chained:
             return cast(ChainNoise, self.noise)  # It is fitted as a cover would be.
         return fit_cover(self.space, self.X, self.weights, self.streams.partition)
+
+    @cached_property
+    def grid(self) -> Grid | None:
+        """A grid around `X` from which to start summing Z, if the space allows one."""
+        return Grid.around(self.space, self.X, integrate=True)
 
     def hold_out(self, most: int = 20_000) -> Mask:
         """Mark `validation_fraction` of the rows, up to `most`, with their copies."""

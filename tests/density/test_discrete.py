@@ -62,16 +62,6 @@ def test_conway_maxwell_poisson_counts(params, rng):
     assert_allclose((draws == COUNTS.T).mean(axis=0), shares, atol=0.025)
 
 
-def test_whole_numbers_without_a_type_get_a_warning(rng, recwarn):
-    frame = pd.DataFrame({"size": rng.normal(size=99), "n": rng.poisson(3, 99)})
-    model = NCEDensityEstimator("gaussian", noise="gaussian", random_state=0)
-    with pytest.warns(UserWarning, match="Column 'n'.*column_types='integer'"):
-        model.fit(frame)
-    model.fit(frame.assign(n=rng.integers(3000, 6000, 99)))
-    model.set_params(column_types="continuous").fit(frame)
-    assert not recwarn
-
-
 def test_a_sum_that_diverges_is_reported(rng):
     model = family(lambda X: X, column_types="integer")  # Nothing bounds it below.
     with pytest.warns(UserWarning, match="cannot be normalized"):
@@ -120,7 +110,6 @@ def test_levels_of_text_reach_the_transformer_and_name_the_parameters(rng):
     assert frozen.fit(frame[:200]).score(frame) == pytest.approx(model.score(frame))
 
 
-@pytest.mark.filterwarnings("ignore:No training row")
 def test_a_row_of_weight_zero_adds_no_level():
     model = family(lambda X: X, column_types="categorical")
     model.fit([[0], [1]] * 9 + [[5]], sample_weight=[1] * 18 + [0])
@@ -131,11 +120,11 @@ def test_a_mixed_model_sums_and_integrates_to_one_and_is_saved(rng, tmp_path):
     n = rng.binomial(6, 0.5, 600)
     X = np.column_stack([n, rng.normal(n, 1)])
     model = NCEDensityEstimator(
-        "gaussian", column_types={0: "integer"}, partition_tol=0.01, random_state=0
+        "gaussian", column_types={0: "integer"}, random_state=0
     ).fit(X)
     points = np.stack(np.meshgrid(np.arange(-6, 13), np.arange(-8, 14, 0.1)), axis=-1)
     log_total = logsumexp(model.score_samples(points.reshape(-1, 2))) + np.log(0.1)
-    assert abs(log_total) < 4 * model.log_partition_se_
+    assert abs(log_total) < 1e-5
     draws = model.sample(2000, 0, n_steps=10)
     assert_array_equal(draws[:, 0] % 1, 0)
     assert_allclose(np.cov(draws.T), np.cov(X.T), rtol=0.15)

@@ -88,7 +88,7 @@ def test_a_search_over_a_new_energy_and_a_new_noise():
     assert best.energy_.power == 1
     assert best.energy_.rate_ == pytest.approx(0.5, abs=0.04)
     exact = np.log(2 / best.energy_.rate_)
-    assert abs(best.log_partition_estimate_ - exact) < 4 * best.log_partition_se_
+    assert best.log_partition_estimate_ == pytest.approx(exact, abs=3e-5)
     draws = best.sample(1000, 0, n_steps=10)[:, 0]
     assert stats.kstest(draws, stats.laplace(0, 2).cdf).statistic < 0.06
 

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sknce import NCEDensityEstimator
 from sknce.energy import CustomEnergy, GaussianEnergy
+from sknce.energy.monte_carlo import grid
 from sknce.energy.parametric import refitting
 from tests.density.common import family, ising_chain, parametric, small
 
@@ -31,7 +32,7 @@ def test_a_gaussian_with_defaults_is_the_closed_form(iris):
     covariance = np.cov(frame.T, bias=True)
     assert_allclose(model.energy_.mean_, frame.mean(), rtol=1e-4)
     assert_allclose(model.energy_.precision_, np.linalg.inv(covariance), rtol=1e-3)
-    assert_allclose(model.covariance_[:4, :4], covariance / 150, rtol=0.1)
+    assert_allclose(model.covariance_[:4, :4], covariance / 150, rtol=1e-4)
     log_likelihood = stats.multivariate_normal(frame.mean(), covariance).logpdf(frame)
     assert model.aic(frame) == pytest.approx(2 * 14 - 2 * log_likelihood.sum())
     assert model.bic(frame) - model.aic(frame) == pytest.approx(14 * (np.log(150) - 2))
@@ -48,7 +49,10 @@ def test_the_summary_names_each_estimate(iris):
     assert_allclose([lower, upper], stats.norm(estimate, error).interval(0.9))
     assert summary.to_frame().loc["log_partition", "estimate"] == model.log_partition_
     titles, first, *_ = map(str.split, str(summary).splitlines())
-    assert (titles[-2:], first[:2]) == (["5%", "95%"], ["mean[a]", "5.843"])
+    assert (titles[-4:], first[:2]) == (
+        ["5%", "95%", "z", "p-value"],
+        ["mean[a]", "5.843"],
+    )
     with pytest.raises(KeyError, match="No parameter is called 'e'"):
         summary["e"]
 
@@ -62,13 +66,17 @@ def test_other_energies_have_no_summary(rng):
         model.aic(X)
 
 
-def test_a_wrong_model_lands_on_its_likeliest_fit_with_honest_errors(rng):
+@pytest.mark.parametrize(("n_nodes", "off", "rel"), [(999, 1e-3, 1e-3), (0, 0.5, 0.06)])
+def test_a_wrong_model_lands_on_its_likeliest_fit_with_honest_errors(
+    n_nodes, off, rel, rng, monkeypatch
+):
+    monkeypatch.setattr(grid, "MAX_NODES", n_nodes)
     X = rng.negative_binomial(1, 0.2, (2000, 1))  # Its variance is 5 times its mean.
     model = NCEDensityEstimator(POISSON, **COUNTS).fit(X)
     log_rate, error, *_ = model.summary()["theta[0]"]
     sandwich = X.std() / X.mean() / np.sqrt(len(X))
-    assert abs(log_rate - np.log(X.mean())) < 0.5 * sandwich
-    assert error == pytest.approx(sandwich, rel=0.06)
+    assert abs(log_rate - np.log(X.mean())) < off * sandwich
+    assert error == pytest.approx(sandwich, rel=rel)
 
 
 def test_errors_of_a_wrong_model_that_is_not_linear(rng):
@@ -85,17 +93,17 @@ def test_errors_of_a_wrong_model_that_is_not_linear(rng):
 
 def test_far_rows_count_as_the_likelihood_counts_them(rng):
     X = np.append(rng.normal(size=995), [-40, -30, 30, 35, 45])[:, None]
-    model = family(lambda X: -(X**2) / 2, partition_tol=0.02).fit(X)
-    assert model.energy_.coef_[0] == pytest.approx(1 / np.mean(X**2), rel=0.1)
+    model = family(lambda X: -(X**2) / 2).fit(X)
+    assert model.energy_.coef_[0] == pytest.approx(1 / np.mean(X**2), rel=1e-4)
 
 
 def test_a_fit_that_does_not_settle_warns(rng, monkeypatch):
+    monkeypatch.setattr(grid, "MAX_NODES", 0)
     monkeypatch.setattr(refitting, "_MAX_ROUNDS", 1)
     with pytest.warns(ConvergenceWarning, match="did not settle"):
         NCEDensityEstimator(POISSON, **COUNTS).fit(rng.geometric(0.05, (500, 1)))
 
 
-@pytest.mark.filterwarnings("ignore:No training row")
 def test_parameters_that_are_not_identified_do_not_count(rng):
     model = family(lambda X: X == [0, 1, 2], column_types="categorical")
     assert model.fit(rng.integers(3, size=(99, 1))).n_parameters_ == 2
@@ -152,7 +160,7 @@ def precisions_vjp(theta, X, weights):
     return weights @ X**2 * np.exp(theta) / 2
 
 
-@pytest.mark.parametrize("d", [3, 32])
+@pytest.mark.parametrize("d", [4, 32])
 def test_a_vjp_takes_the_place_of_the_jacobian(d, rng):
     X, calls = rng.normal(size=(300, d)), []
 

@@ -9,8 +9,10 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KernelDensity
+from sklearn.preprocessing import FunctionTransformer
 
 from sknce import NCEDensityEstimator
+from sknce.energy import ExponentialFamily
 from sknce.noise.rows import fit_noise, noise_traits
 
 X = np.random.default_rng(0).normal(size=(100, 2))
@@ -87,18 +89,30 @@ def test_a_sound_noise_passes_however_odd_its_shape(noise, n_features, rng):
     assert np.isfinite(noise.score_samples(noise.sample(5, random_state=0))).all()
 
 
-def test_a_periodic_noise_is_refused_unless_bounds_are_the_period_that_it_draws():
-    noise = stats.vonmises(1, loc=3)
-    angles = noise.rvs((200, 1), random_state=0)
-    model = NCEDensityEstimator(
-        "mlp", noise=noise, max_iter=1, early_stopping=False, random_state=0
-    )
-    with pytest.raises(ValueError, match=r"noise vonmises does not draw.*-pi to pi"):
-        model.set_params(bounds=(0, 2 * np.pi)).fit(angles % (2 * np.pi))
-    model.set_params(bounds=(-np.pi, np.pi)).fit(angles)
-    circle = np.linspace(-np.pi, np.pi, 400)[:, None]
-    mass = np.exp(model.score_samples(circle)).mean() * 2 * np.pi
-    assert mass == pytest.approx(1, abs=0.03)
+@pytest.mark.parametrize(
+    "energy", ["mlp", ExponentialFamily(FunctionTransformer(np.cos))]
+)
+@pytest.mark.parametrize("low", [0, -np.pi, 10])
+def test_a_periodic_noise_serves_the_turn_that_the_bounds_choose(energy, low):
+    noise, bounds = stats.vonmises(1.5), (low, low + 2 * np.pi)
+    angles = (noise.rvs((500, 1), random_state=0) - low) % (2 * np.pi) + low
+    model = NCEDensityEstimator(energy, noise=noise, bounds=bounds, random_state=0)
+    if energy == "mlp":
+        model.set_params(max_iter=1, early_stopping=False)
+    circle = low + 2 * np.pi * (np.arange(400)[:, None] + 0.5) / 400
+    shares = np.exp(model.fit(angles).score_samples(circle)) * 2 * np.pi / 400
+    assert shares.sum() == pytest.approx(1, abs=0.03)
+    assert model.score(angles) == pytest.approx(noise.logpdf(angles).mean(), abs=0.05)
+    in_first_half = model.sample(2000, 0, n_steps=10) < low + np.pi
+    assert in_first_half.mean() == pytest.approx(shares[:200].sum(), abs=0.04)
+
+
+@pytest.mark.parametrize("bounds", [(0, 2 * np.pi), None])
+def test_a_density_where_only_the_data_lies_is_refused(bounds):
+    angles = stats.vonmises(1.5).rvs((200, 2), random_state=0) % (2 * np.pi)
+    noise = Mismatched(stats.vonmises(1.5))
+    with pytest.raises(ValueError, match="does not draw from the density"):
+        NCEDensityEstimator("mlp", noise=noise, bounds=bounds).fit(angles)
 
 
 @needs_new_scipy

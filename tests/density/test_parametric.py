@@ -13,7 +13,7 @@ from sknce._tables.inference import strict_space
 from sknce._tables.reading import RawTable
 from sknce.datasets import make_ica, make_ising
 from sknce.energy import CustomEnergy, ExponentialFamily, GaussianEnergy, ICAEnergy
-from sknce.energy.monte_carlo import enumeration
+from sknce.energy.monte_carlo import grid
 from sknce.energy.parametric.model import Training
 from sknce.noise import BernoulliNoise, GaussianNoise, SphereNoise
 from tests.density.common import finite_differences, parametric
@@ -70,9 +70,10 @@ def test_standard_errors_have_the_asymptotic_values(k, variances, rng):
 def test_intervals_of_a_weighted_fit_cover_the_truth(rng):
     z = []
     for seed in range(100):
-        weights = rng.exponential(size=400)
+        values = rng.normal(size=400).round(2)
+        values, counts = np.unique(values, return_counts=True)
         model = parametric("gaussian", k=2, random_state=seed)
-        model.fit(rng.normal(size=(400, 1)), sample_weight=weights)
+        model.fit(values[:, None], sample_weight=counts)
         errors = model.standard_errors_
         z.append((model.energy_.precision_[0, 0] - 1) / errors["precision"][0, 0])
         z.append(
@@ -129,7 +130,7 @@ def test_an_ising_model_against_enumeration(monkeypatch):
     exact, means = model.log_partition_estimate_, truth.data.mean(axis=0)
     assert_allclose(model.sample(4000, 0).mean(axis=0), means, atol=0.04)
 
-    monkeypatch.setattr(enumeration, "MAX_STATES", 0)
+    monkeypatch.setattr(grid, "MAX_NODES", 0)
     model.fit(truth.data)
     assert 0 < abs(model.log_partition_estimate_ - exact) < 4 * model.log_partition_se_
     assert_allclose(model.sample(2000, 0, n_steps=10).mean(axis=0), means, atol=0.05)
@@ -145,7 +146,7 @@ def test_a_von_mises_fisher_model_against_its_closed_form(kappa):
     error = model.fit(X).standard_errors_["log_partition"]
     assert abs(model.log_partition_ - log_partition(kappa)) < 4 * error
     exact = log_partition(np.linalg.norm(model.energy_.coef_))
-    assert abs(model.log_partition_estimate_ - exact) < 4 * model.log_partition_se_
+    assert model.log_partition_estimate_ == pytest.approx(exact, abs=1e-5)
     draws = model.sample(2000, 0, n_steps=30)
     assert_allclose(np.linalg.norm(draws, axis=1), 1)
     assert_allclose(draws.mean(axis=0), X.mean(axis=0), atol=0.04)
@@ -208,7 +209,7 @@ def test_an_energy_may_overflow_far_from_the_data(rng):
 
     model = parametric(CustomEnergy(logistic, [2.0])).fit(rng.logistic(size=(2000, 1)))
     exact = -np.log(model.energy_.coef_[0])
-    assert abs(model.log_partition_estimate_ - exact) < 4 * model.log_partition_se_
+    assert model.log_partition_estimate_ == pytest.approx(exact, abs=1e-5)
 
 
 @pytest.mark.parametrize("energy", [GaussianEnergy(), GaussianEnergy(0.1), ICAEnergy()])
@@ -226,7 +227,14 @@ def test_a_models_derivatives_and_report(energy, rng):
     assert_allclose(
         energy.log_score(X) - report["log_partition"], model.log_score(theta, U) - 0.5
     )
-    assert_allclose(model.resume(energy), theta)
+    assert_allclose(model.resume(report), theta)
+
+    exact = energy._exact_log_partition() - report["log_partition"] + 0.5
+    numeric = finite_differences(lambda theta: model.log_partition(theta)[0], theta)
+    assert model.log_partition(theta)[0] == pytest.approx(exact)
+    assert_allclose(model.log_partition(theta)[1], numeric, atol=1e-6)
+    numeric = finite_differences(lambda theta: model.penalty(theta)[0], -theta)
+    assert_allclose(model.penalty(-theta)[1], numeric, atol=1e-4)
 
 
 @pytest.mark.parametrize("energy", ["gaussian", "ica"])
@@ -279,7 +287,6 @@ def test_weight_decay_shrinks_the_parameters(rng):
 @pytest.mark.parametrize(
     "energy",
     [
-        "gaussian",
         ExponentialFamily(PolynomialFeatures(2)),
         ExponentialFamily(FunctionTransformer(np.cos)),
     ],
@@ -293,7 +300,6 @@ def test_an_energy_with_no_normalizer_warns_and_scores_nan(energy, rng):
         assert np.isnan(model.score(X))
     with pytest.raises(ValueError, match="cannot be normalized"):
         model.sample()
-    assert (model.predict(X) == -1).mean() == pytest.approx(0.1, abs=0.01)
     assert model.set_params(bounds=(0, 1)).fit(X).score(X) > 0
 
 

@@ -9,7 +9,12 @@ from sklearn.exceptions import ConvergenceWarning
 import sknce
 from sknce import NCEDensityEstimator
 from sknce.energy import BaseEnergy, Fit
-from sknce.energy.monte_carlo import importance, partition
+from sknce.energy.monte_carlo import grid, importance, partition
+
+
+@pytest.fixture(autouse=True)
+def _without_quadrature(monkeypatch):
+    monkeypatch.setattr(grid, "MAX_NODES", 0)
 
 
 class Laplace(BaseEnergy):

@@ -26,7 +26,7 @@ _N_PROBES = 2048
 
 def tolerance(n_rows: float) -> float:
     """Return an error of log Z that does not show in the likelihood of so many rows."""
-    return float(np.clip(0.01 / n_rows, 1e-9, 1e-6))
+    return float(np.clip(0.05 / n_rows, 1e-9, 1e-5))
 
 
 class Nodes(NamedTuple):
@@ -109,7 +109,7 @@ class Grid(NamedTuple):
     def widened(self, below: Mask | bool = True, above: Mask | bool = True) -> Self:
         """Return the grid extended by a margin at some ends of the axes."""
         lengths, n = self.last - self.first, self.axes.n_listed
-        margin = np.append(2 + lengths[:n] // 4, np.maximum(0.7, lengths[n:] / 8))
+        margin = np.append(2 + lengths[:n] // 4, np.maximum(0.7, lengths[n:] / 6))
         return self.including(self.first - margin * below, self.last + margin * above)
 
     def nodes(self, sampler: Importance) -> Nodes:
@@ -203,9 +203,11 @@ def settle(grid: Grid | None, sampler: Importance, tol: float) -> Sum | None:
         if not wider.is_small:
             return None
         found = Sum(wider, sampler) if wider.size > grid.size else found
+    # A few more states cost little, so a sum over counts goes on to rounding error.
+    least_tail = tol * (0.1 if grid.axes.n_smooth else 1e-5)
     while math.isfinite(found.log_partition):
         grid, tails, ripples = found.grid, found.tails(), found.ripples()
-        if (is_cut := tails > max(1e-3 * tol, 0.01 * ripples.max())).any():
+        if (is_cut := tails > max(least_tail, 0.01 * ripples.max())).any():
             grid = grid.widened(*is_cut)
         elif (is_coarse := ripples > tol).any():
             grid = grid._replace(step=grid.step / 2 ** (is_coarse / is_coarse.sum()))

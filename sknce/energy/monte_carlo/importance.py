@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from sknce._tables.space import TableSpace
+from sknce._tables.statistics import column_moments
 from sknce._training import Workers
 from sknce._utils.typing import Floats, Mask, Rng
 from sknce.energy.covers.chain import ChainNoise
@@ -43,7 +44,7 @@ def _lean_toward(X: Floats, log_weights: Floats, rng: Rng) -> Floats:
 
 
 def _walls(space: TableSpace) -> list[tuple[int, float, int]]:
-    """Return each finite bound of a real column: its position, value and inward sign."""
+    """Return the column, value and inward sign of each finite bound of reals."""
     return [
         (int(j), side[j], sign)
         for side, sign in zip(space.box, (1, -1), strict=True)
@@ -204,6 +205,8 @@ class Importance(NamedTuple):
             return False
         low, high = space.index_bounds()
         d, whitener = X.shape[1], cover.whitener
+        # The cover ignores a wild cell, which a fitted density may well reach.
+        scale = np.maximum(whitener.scale, column_moments(X)[1])
         X = X[rng.integers(len(X), size=2 * d + 512)]
         random = rng.standard_normal((512, d)) @ whitener.factor
         rays = np.vstack([np.eye(d), -np.eye(d), random])
@@ -212,7 +215,7 @@ class Importance(NamedTuple):
         is_open, peak = lengths[:, 0] > 0, self.log_score(X).max()
         starts, rays = X[is_open], rays[is_open] / lengths[is_open]
         for radius in (1e3, 1e6, 1e12) if is_open.any() else ():
-            far = space.snap(starts + radius * rays * whitener.scale)
+            far = space.snap(starts + radius * rays * scale)
             if self.log_score(far).max() + math.log(radius) > peak + 1:
                 return True
         for j, bound, sign in _walls(space):

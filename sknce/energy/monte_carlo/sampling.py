@@ -37,8 +37,8 @@ def sample(
             workers = sampler.workers
             return reject(propose, energy.space_, acceptance, n_samples, rng, workers)
         warnings.warn(
-            f"Rejection sampling would keep under {_LEAST_ACCEPTANCE:.2%} of its draws, "
-            "so these samples come from Metropolis chains and are not exact.",
+            f"Rejection sampling would keep under {_LEAST_ACCEPTANCE:.2%} of its "
+            "draws, so these samples come from Metropolis chains and are not exact.",
             stacklevel=4,
         )
     parts = blocks(n_samples, _CHAINS_AT_ONCE)

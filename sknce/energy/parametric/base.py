@@ -33,7 +33,7 @@ from sknce.energy.spaces import choose_space
 # A noise that is mistaken for the rows less often than this, relative to a perfect one,
 # teaches the model little.
 _LEAST_OVERLAP = 0.1
-# A table of fewer rows, with counts as weights, is repeated so that a noise can be fitted.
+# A noise needs this many rows, so fewer are repeated if their weights allow.
 _FEW_ROWS = 10
 
 
@@ -160,8 +160,8 @@ class ParametricEnergy(BaseEnergy):
             model.start = start
         if refit:
             parts = self._set_parameters, model, sampler, problem, settings
-            if (solution := maximize_likelihood(*parts)) is not None:
-                return solution, problem
+            if (solved := maximize_likelihood(*parts)) is not None:
+                return solved
             rounds = Refitting(*parts)
             return rounds.run(sample), problem.using(cover=rounds.draws.sampler.cover)
         loss = FixedNoiseLoss(model, problem, sample())

@@ -8,12 +8,13 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 
+from sknce._tables.space import TableSpace
 from sknce._tables.statistics import column_moments
 from sknce._training import blocks, some_rows
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats, Mask, Table
+from sknce._utils.typing import Floats, Mask, Rng, Table
 from sknce._utils.validation import check_real
 from sknce.energy.parametric.base import ParametricEnergy
 from sknce.energy.parametric.inference import MAX_PARAMETERS
@@ -170,6 +171,19 @@ def _are_finite(T: Table) -> Mask:
     return np.isfinite(np.asarray(abs(T).sum(axis=1)).ravel())
 
 
+def _toward_ends(X: Floats, space: TableSpace, rng: Rng) -> Floats:
+    """Return points of the space between the rows and their columns' extremes.
+
+    With one far row and nothing in between, all features would seem proportional.
+    """
+    points, rows = X[rng.integers(len(X), size=256)], np.arange(256)
+    j = rows % X.shape[1]
+    ends = np.where(rng.random(256) < 0.5, X.min(axis=0)[j], X.max(axis=0)[j])
+    points[rows, j] += rng.random(256) * (ends - points[rows, j])
+    points = space.snap(points)
+    return points[space.contains(points)]
+
+
 class _Linear(Model):
     """`theta` is the coefficients, and the features are centred on the data.
 
@@ -208,9 +222,8 @@ class _Linear(Model):
         self.confounded = np.zeros((n_statistics + 1, 0))
         if not l1 and n_statistics < MAX_PARAMETERS:
             draws = draws[np.isfinite(draws_log_q)]
-            noise = statistics(
-                draws[some_rows(len(draws), 10_000 + 10 * n_statistics, rng)]
-            )
+            draws = draws[some_rows(len(draws), 10_000 + 10 * n_statistics, rng)]
+            noise = statistics(np.vstack([draws, _toward_ends(X, training.space, rng)]))
             self._find_confounded([T, noise[_are_finite(noise)]])
 
         # Start at the member of the family that is most like the noise.

@@ -20,8 +20,8 @@ from sknce.energy.parametric.base import (
 )
 from sknce.energy.parametric.model import Model, Report, Training
 
-# An eigenvalue of the whitened precision is penalized below this floor. The rows pull it
-# down with a slope of at most 1/2, so this stiffness keeps it above half the floor.
+# An eigenvalue of the whitened precision is penalized below this floor. The rows pull
+# it down with a slope of at most 1/2, so this stiffness keeps it over half the floor.
 _FLOOR, _STIFFNESS = 0.01, 100.0
 
 
@@ -214,8 +214,8 @@ class _NaturalGaussian(Model):
         return value, np.append(mean, products * self.multiplicity)
 
     def information(self, theta: Floats) -> Floats:
-        # With 1 appended to z, each entry of the Jacobian is a product of two cells, and
-        # their moments follow from the theorem of Isserlis (1918).
+        # With 1 appended to z, each entry of the Jacobian is a product of two cells.
+        # Their moments follow from the theorem of Isserlis (1918).
         (shift, precision), d = _split(theta, self.d), self.d
         covariance = np.linalg.inv(precision)
         mean = np.append(covariance @ shift, 1)

@@ -12,7 +12,7 @@ from sknce.energy.parametric.loss import Loss, scaled_eigh
 MAX_PARAMETERS = 3000
 _FLAT = 1e-12
 _STEP = 1e-3
-# An estimate with under this share of the variance that the model expects is at a limit.
+# An estimate with under this share of the variance that the model expects has run off.
 _SILENT = 1e-7
 # The log-score's second derivative is left out if it would cost more evaluations.
 _MAX_BENDING_COST = 2000

@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 
 from sknce._training import blocks
 from sknce._utils.typing import Floats, Table
-from sknce.energy.monte_carlo.grid import Grid, Nodes, settle, tolerance
+from sknce.energy.monte_carlo.grid import Nodes, settle, tolerance
 from sknce.energy.monte_carlo.importance import Importance
 from sknce.energy.parametric.loss import Loss, Scatter, block_size, check_defined
 from sknce.energy.parametric.model import Model
@@ -136,11 +136,11 @@ def maximize_likelihood(
     sampler: Importance,
     problem: Problem,
     settings: Settings,
-) -> Solution | None:
+) -> tuple[Solution, Problem] | None:
     """Return the likeliest fit of the sampler's energy, which `set_parameters` moves.
 
-    The grid has to suit the fit, so the two are found in turn. The result is None if no
-    grid serves.
+    The grid has to suit the fit, so the two are found in turn. The problem is
+    returned with the last grid. The result is None if no grid serves.
     """
 
     def fit(nodes: Nodes | None, theta: Floats) -> Solution:
@@ -150,14 +150,14 @@ def maximize_likelihood(
 
     theta, n_divergent = model.start, 0
     if model.has_closed_form:
-        return fit(None, theta)
-    grid = Grid.around(problem.space, problem.X, integrate=True)
+        return fit(None, theta), problem
+    grid = problem.grid
     for _ in range(_MAX_GRIDS):
         if grid is None or grid.size * len(theta) > _MAX_VALUES:
             break
         solution = fit(grid.nodes(sampler), theta)
         if not grid.can_widen().any():
-            return solution
+            return solution, problem
         set_parameters(model, solution.x)
         theta = solution.x[:-1]
         if sampler.escapes(problem.X, problem.streams.draws):
@@ -167,6 +167,6 @@ def maximize_likelihood(
             continue
         found = settle(grid, sampler, tolerance(problem.total_weight))
         if found is not None and found.grid is grid:
-            return solution
+            return solution, problem.using(grid=grid)
         grid = None if found is None else found.grid
     return None

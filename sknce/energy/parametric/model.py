@@ -83,7 +83,7 @@ class Model(ABC):
         raise NotImplementedError
 
     def information(self, theta: Floats) -> Floats | None:
-        """Return the model's second moments of the Jacobian and -1, if it knows them."""
+        """Return the second moments of the Jacobian with -1 appended, if known."""
         return None
 
     def penalty(self, theta: Floats) -> tuple[float, Floats | float]:
