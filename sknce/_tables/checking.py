@@ -1,5 +1,7 @@
 """Numeric input as people have it, turned into checked arrays."""
 
+import reprlib
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from sknce._tables.reading import as_array, as_frame, read_columns
+from sknce._tables.reading import RawTable, as_array, as_frame, read_columns
 from sknce._utils.compat import with_visible_names
 
 _ENCODE_OR_DROP = "Drop it, or turn it into numbers first, as a ColumnTransformer can."
@@ -33,6 +35,8 @@ def check_table(
     if frame is not None or (is_matrix and X.dtype.kind in "OUSMm"):
         for column in read_columns(X, name, skip_numeric=True):
             column.as_numbers(name, _ENCODE_OR_DROP)
+    if np.ma.is_masked(X):  # scikit-learn would read the values under the mask.
+        X = np.where(X.mask, np.nan, X.data)
     options = {
         "dtype": dtype,
         "order": "C",
@@ -91,6 +95,23 @@ def check_columns(estimator: object, X: Any, *, reset: bool = False) -> Any:
         named = with_visible_names(X)
         validate_data(estimator, named, reset=reset, skip_check_array=True)
     return X
+
+
+def check_names(names: list[Hashable], table: RawTable) -> None:
+    """Raise if a data frame's columns are not the training table's `names`, in order.
+
+    scikit-learn compares names only if they are strings. Columns that are numbered as
+    an array's are matched by position with columns that have such names.
+    """
+    if not table.is_frame or table.names == names:
+        return
+    for one, other in ((names, table.names), (table.names, names)):
+        if one == list(range(len(other))) and all(isinstance(x, str) for x in other):
+            return
+    raise ValueError(
+        f"X has the columns {reprlib.repr(table.names)}, and the training table had "
+        f"{reprlib.repr(names)}. Give it the same columns in the same order."
+    )
 
 
 def _check_structure(table: Any, name: str) -> None:

@@ -14,6 +14,12 @@ def fitted_model(estimator: BaseEstimator, X: Any = None) -> tuple[BaseEstimator
     return unwrap(estimator, X)
 
 
+def modelled_columns(model: BaseEstimator) -> list[int]:
+    """Return the positions of the columns that are not identifiers."""
+    types = getattr(model, "column_types_", {}).values() or [""] * model.n_features_in_
+    return [j for j, kind in enumerate(types) if kind != "identifier"]
+
+
 def require(estimator: BaseEstimator, attribute: str, fix: str) -> Any:
     """Return a fitted attribute, or say what to pass in place of this estimator."""
     if not hasattr(estimator, attribute):

@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from sknce._tables.reading import RawColumn, as_frame, library_of, read_columns
-from sknce._tables.writing import make_frame
+from sknce._tables.frames import write_table
+from sknce._tables.reading import RawColumn, RawTable, read_columns
 from sknce._utils.typing import Floats
 from sknce._utils.validation import check_int, check_real
 from sknce.plotting._canvas import AS_TYPED, Display, pyplot, shorten
-from sknce.plotting._models import fitted_model, require
+from sknce.plotting._models import fitted_model, modelled_columns, require
 from sknce.plotting._shares import cell_texts
 
 # The axis ends at this p-value at the latest, and smaller ones are labelled as such.
@@ -85,7 +85,7 @@ class OddCellsDisplay(Display):
             The row's position in `X`, not its label in an index. By default, the row
             with the lowest ``decision_function``.
         n_cells : int, default=15
-            The most cells to draw. The oddest are chosen.
+            The most cells to draw. The oddest are chosen, and no identifier.
         threshold : float, default=0.01
             A cell with a smaller p-value is drawn in red.
         ax : matplotlib Axes, default=None
@@ -108,11 +108,13 @@ class OddCellsDisplay(Display):
             raise ValueError(
                 f"row={row} is past the end of X, which has {n_rows} rows."
             )
-        cells = [x._replace(numbers=x.numbers[[row]]) for x in read_columns(X)]
-        (pvalues,) = model.cell_pvalues(_copies(X, cells, [-1]))
-        order = np.argsort(pvalues, kind="stable")[: check_int("n_cells", n_cells)]
-        filled = list(read_columns(model.impute(_copies(X, cells, order.tolist()))))
-        prefix = "x" if as_frame(X) is None else ""
+        table = RawTable.of(X).take(np.array([row]))
+        cells, prefix = table.columns, "" if table.is_frame else "x"
+        (pvalues,) = model.cell_pvalues(_copies(table, []))
+        order = np.array(modelled_columns(model))
+        order = order[np.argsort(pvalues[order], kind="stable")]
+        order = order[: check_int("n_cells", n_cells)]
+        filled = list(read_columns(model.impute(_copies(table, order.tolist()))))
         return cls(
             pvalues=pvalues[order],
             feature_names=[f"{prefix}{cells[j].name}" for j in order],
@@ -157,21 +159,15 @@ class OddCellsDisplay(Display):
         return self
 
 
-def _copies(X: Any, cells: list[RawColumn], blanks: list[int]) -> Any:
-    """Return a table like `X` of copies of one row, each without one of its cells."""
-    columns = {}
-    for j, cell in enumerate(cells):
-        if cell.labels is None:
-            columns[cell.name] = np.where(np.equal(blanks, j), np.nan, cell.numbers[0])
-        else:
-            (text,) = cell_texts(cell)
-            texts = [None if i == j else text for i in blanks]
-            columns[cell.name] = np.array(texts, dtype=object)
-    if as_frame(X) is None:
-        return np.column_stack(list(columns.values()))
-    return make_frame(columns, library_of(X)).to_native()
+def _copies(row: RawTable, blanks: list[int]) -> Any:
+    """Return copies of one row that each lack one of its cells, and then the row."""
+    columns = [
+        x._replace(numbers=np.where(np.equal([*blanks, -1], j), np.nan, x.numbers[0]))
+        for j, x in enumerate(row.columns)
+    ]
+    return write_table(row._replace(columns=columns), row.is_frame)
 
 
 def _expected(cell: RawColumn, filled: RawColumn, row: int) -> str:
     storage = "boolean" if cell.storage == "boolean" else filled.storage
-    return str(cell_texts(filled._replace(storage=storage))[row])
+    return cell_texts(filled._replace(storage=storage))[row] or "missing"

@@ -6,25 +6,28 @@ from typing import Any, Self
 
 import numpy as np
 
+from sknce._tables.forms import UNITS, Form
 from sknce._tables.reading import as_frame, read_columns
 from sknce._tables.space import position
-from sknce._utils.typing import Seed
+from sknce._utils.typing import Floats, Seed
 from sknce._utils.validation import check_int
 from sknce.plotting._canvas import AS_TYPED, add_legend, pyplot, shorten
-from sknce.plotting._models import fitted_model, require
+from sknce.plotting._models import fitted_model, modelled_columns, require
 from sknce.plotting._shares import ColumnShares, count_shares
 
 _MAX_COLUMNS = 20
 _REAL, _SAMPLED = "0.75", "C0"
+_UNIT_NAMES = {"D": "d", "m": "min", "us": "µs"}
 
 
 class SamplesDisplay:
     """Each column of a real table beside the same column of sampled rows.
 
-    A numeric column gets a histogram, and any other a bar for each of its commonest
-    levels. Heights are shares of the cells that are not missing. The text under a panel
-    gives the real and the sampled share of what it does not draw: missing cells, a
-    value that a tenth of the rows hold, and the farthest values.
+    A column of numbers, dates, times or durations gets a histogram, and any other a bar
+    for each of its commonest levels. Heights are shares of the cells that are not
+    missing. The text under a panel gives the real and the sampled share of what it does
+    not draw: missing cells, a value that a tenth of the rows hold, and the farthest
+    values.
 
     The panels show one column at a time, so they cannot show whether the samples keep
     the relations between columns. Make one with :meth:`from_estimator` or
@@ -34,7 +37,9 @@ class SamplesDisplay:
     ----------
     columns : list of named tuples
         For each panel: `name`; `shares` of shape (2, n_bins), the real ones first;
-        either `levels` or bin `edges`; and `others`, the shares that are not drawn.
+        either `levels` or bin `edges`; `others`, the shares that are not drawn; and
+        `temporal`, which is "datetime", "time" or "duration" if the edges are
+        microseconds.
 
     Attributes
     ----------
@@ -78,7 +83,8 @@ class SamplesDisplay:
         X : array-like or data frame of shape (n_rows, n_features)
             Real rows, best ones that the fit has not seen.
         features : list of int or str, default=None
-            The columns to draw, by position or name. By default all, up to 20.
+            The columns to draw, by position or name. By default all but the
+            identifiers, up to 20.
         n_samples : int, default=5000
             The number of rows to draw from the model.
         random_state : int, RandomState, Generator or None, default=0
@@ -97,6 +103,10 @@ class SamplesDisplay:
         n_samples = check_int("n_samples", n_samples)
         is_frame = as_frame(X) is not None and hasattr(model, "feature_names_in_")
         sampled = model.sample(n_samples, random_state, as_frame=is_frame)
+        if features is None:
+            frame, kept = as_frame(X), modelled_columns(model)
+            features = kept if frame is None else [frame.columns[j] for j in kept]
+            _check_count(len(features))
         return cls.from_tables(X, sampled, features=features, ax=ax)
 
     @classmethod
@@ -139,12 +149,10 @@ class SamplesDisplay:
         if not len(left[0].numbers) or not len(right[0].numbers):
             raise ValueError("real and sampled must each have at least one row.")
         right = [by_name[name] for name in names] if are_frames else right
-        if features is None and len(names) > _MAX_COLUMNS:
-            raise ValueError(
-                f"The table has {len(names)} columns, which is too many for one "
-                f"figure. Choose some, such as features=range({_MAX_COLUMNS})."
-            )
-        keys = names if features is None else np.array(features, object, ndmin=1)
+        if features is None:
+            _check_count(len(names))
+        keys: Any = names if features is None else features
+        keys = keys if isinstance(keys, list) else np.array(keys, object, ndmin=1)
         if not len(keys):
             raise ValueError("features is empty. Name at least one column.")
         chosen = [position("features", key, names) for key in keys]
@@ -180,6 +188,14 @@ class SamplesDisplay:
         return self
 
 
+def _check_count(n_columns: int) -> None:
+    if n_columns > _MAX_COLUMNS:
+        raise ValueError(
+            f"The table has {n_columns} columns, which is too many for one figure. "
+            f"Choose some, such as features=range({_MAX_COLUMNS})."
+        )
+
+
 def _panels(n_panels: int) -> Any:
     n_rows = math.ceil(n_panels / 4)
     n_across = math.ceil(n_panels / n_rows)
@@ -190,17 +206,40 @@ def _panels(n_panels: int) -> Any:
     )
 
 
+def _lay_axis(ax: Any, edges: Floats, temporal: str | None) -> Floats:
+    """Set the ticks of a histogram, and return its edges in the units of the axis."""
+    from matplotlib import dates
+
+    if temporal in ("datetime", "time"):
+        locator = dates.AutoDateLocator("UTC", minticks=2, maxticks=6)
+        formatter = dates.ConciseDateFormatter(locator, "UTC")
+        if temporal == "time":  # These are times on the first day of 1970.
+            formatter.formats = formatter.zero_formats = ["%H:%M"] * 5 + ["%S.%f"]
+            formatter.offset_formats = [""] * 5 + ["%H:%M"]
+        ax.xaxis.set(major_locator=locator, major_formatter=formatter)
+        ax.xaxis.get_offset_text().set_fontsize("small")
+        ax.margins(x=0)  # matplotlib draws no date after the year 9999.
+        edges = np.clip(edges, *Form("datetime", "s").limits)
+        return dates.date2num(edges.astype(np.int64).view("M8[us]"))
+    if temporal == "duration":
+        unit = next((x for x in UNITS if abs(edges).max() >= 3 * UNITS[x]), "us")
+        ax.xaxis.set_major_formatter(f"{{x:g}} {_UNIT_NAMES.get(unit, unit)}")
+        edges = edges / UNITS[unit]
+    is_whole = bool((edges % 1 == 0.5).all())
+    ax.locator_params("x", nbins=5, integer=is_whole, min_n_ticks=1)
+    return edges
+
+
 def _draw(ax: Any, column: ColumnShares) -> tuple[Any, Any]:
     real, sampled = 100 * column.shares
     percent = "{x:g}%"
     if column.levels is None:
         assert column.edges is not None
+        edges = _lay_axis(ax, column.edges, column.temporal)
         artists = (
-            ax.stairs(real, column.edges, fill=True, color=_REAL),
-            ax.stairs(sampled, column.edges, color=_SAMPLED, linewidth=1.5),
+            ax.stairs(real, edges, fill=True, color=_REAL),
+            ax.stairs(sampled, edges, color=_SAMPLED, linewidth=1.5),
         )
-        is_whole = bool((column.edges % 1 == 0.5).all())
-        ax.locator_params("x", nbins=5, integer=is_whole, min_n_ticks=1)
         ax.yaxis.set_major_formatter(percent)
     else:
         rows = np.arange(len(column.levels))

@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sknce._tables.dates import as_dates
+from sknce._tables.forms import DAY
 from sknce._tables.grids import even_step
-from sknce._tables.reading import RawColumn
+from sknce._tables.raw import TEMPORAL, RawColumn, spell
+from sknce._tables.values import is_empty
 from sknce._utils.typing import Floats
 
 _MAX_LEVELS, _N_BINS = 10, 30
@@ -24,10 +27,12 @@ class ColumnShares(NamedTuple):
     shares: Floats
     #: The names of the levels, or None for a numeric column.
     levels: list[str] | None
-    #: The edges of a numeric column's bins.
+    #: The edges of a numeric column's bins. Dates and times are in microseconds.
     edges: Floats | None
     #: The two tables' shares of what the bins leave out, such as "missing".
     others: dict[str, Floats]
+    #: "datetime", "time" or "duration" for such a column, and otherwise None.
+    temporal: str | None = None
 
 
 def cell_texts(column: RawColumn) -> list[str | None]:
@@ -36,25 +41,38 @@ def cell_texts(column: RawColumn) -> list[str | None]:
     def show(number: float) -> str:
         if column.labels is not None:
             return column.labels[int(number)]
-        if column.storage == "boolean":
+        if column.storage in TEMPORAL:
+            return _moment(number, column.storage)
+        if column.storage == "boolean" or column.form.kind == "bool":
             return str(bool(number))
         return f"{number:.0f}" if 1e3 <= abs(number) < 1e15 else f"{number:.4g}"
 
     return [None if np.isnan(x) else show(x) for x in column.numbers.tolist()]
 
 
+def _moment(number: float, storage: str) -> str:
+    """A fraction of a second is shown only where it is much of the whole."""
+    (text,) = spell(np.array([number]), storage)
+    return text if abs(number) < 60e6 else text.partition(".")[0]
+
+
 def count_shares(real: RawColumn, sampled: RawColumn) -> ColumnShares:
     """Return the shares of both tables' cells in bins that suit the column."""
     pair = real, sampled
     others = {"missing": np.array([np.isnan(x.numbers).mean() for x in pair])}
-    levels = edges = None
-    if any(x.storage in ("boolean", "category") or x.find_word() for x in pair):
+    levels = edges = temporal = None
+    dates = [x if is_empty(x) else as_dates(x) for x in pair]
+    if all(dates) and not all(map(is_empty, pair)):
+        temporal = next(x.storage for x in dates if x and not is_empty(x))
+        edges, shares = _by_bin([x.numbers for x in dates if x], others, temporal)
+    elif all(x.storage == "text" for x in pair) or any(
+        x.storage in ("boolean", "category") or x.find_word() for x in pair
+    ):
         levels, shares = _by_level(real, sampled)
     else:
-        numbers = [x.as_numbers() for x in pair]
-        edges, shares = _by_bin([x[~np.isnan(x)] for x in numbers], others)
+        edges, shares = _by_bin([x.as_numbers() for x in pair], others)
     others = {name: share for name, share in others.items() if share.any()}
-    return ColumnShares(str(real.name), shares, levels, edges, others)
+    return ColumnShares(str(real.name), shares, levels, edges, others, temporal)
 
 
 def _by_level(*pair: RawColumn) -> tuple[list[str], Floats]:
@@ -69,13 +87,17 @@ def _by_level(*pair: RawColumn) -> tuple[list[str], Floats]:
     return levels, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
 
-def _by_bin(pair: list[Floats], others: dict[str, Floats]) -> tuple[Floats, Floats]:
+def _by_bin(
+    pair: list[Floats], others: dict[str, Floats], temporal: str | None = None
+) -> tuple[Floats, Floats]:
     """Return edges and shares. Add to `others` the values that get no bin."""
+    pair = [x[~np.isnan(x)] for x in pair]
     totals = np.maximum([len(x) for x in pair], 1)
     distinct, counts = np.unique(pair[0], return_counts=True)
     if len(distinct) > _N_BINS:
         for value in distinct[counts >= _MASS * totals[0]]:
-            others[f"exactly {value:g}"] = [(x == value).sum() for x in pair] / totals
+            text = _moment(value, temporal) if temporal else f"{value:g}"
+            others[f"exactly {text}"] = [(x == value).sum() for x in pair] / totals
             pair = [x[x != value] for x in pair]
     finite = [x[np.isfinite(x)] for x in pair]
     ends = [
@@ -85,7 +107,7 @@ def _by_bin(pair: list[Floats], others: dict[str, Floats]) -> tuple[Floats, Floa
     # On a grid, each bin must hold equally many of the grid's points.
     step = even_step(distinct[np.isfinite(distinct)])
     if step or low == high:
-        step = step or max(1.0, abs(low) / 100)
+        step = step or (DAY if temporal == "datetime" else max(1.0, abs(low) / 100))
         anchor = distinct[np.isfinite(distinct)][:1].sum() if low < high else low
         first, last = np.round((np.array([low, high]) - anchor) / step)
         per_bin = np.ceil((last - first + 1) / _N_BINS)
