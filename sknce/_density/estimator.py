@@ -25,9 +25,10 @@ from sknce._density.rows import mean_weight, split_rows, threshold, training_row
 from sknce._table_model import TableModel
 from sknce._tables.box import Bounds
 from sknce._tables.checking import check_columns, check_weights
+from sknce._tables.frames import write_table
+from sknce._tables.given import Given
 from sknce._tables.inference import ColumnTypes
 from sknce._tables.reading import RawTable
-from sknce._tables.writing import fill_gaps, to_table
 from sknce._training import Streams, Workers, describe_params, require_same_params
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
@@ -74,8 +75,8 @@ class NCEDensityEstimator(ParametricMixin, OutlierMixin, DensityMixin, BaseNCE):
 default="auto"
         The form of E: a name, an object from :mod:`sknce.energy`, or any object with
         the methods of :class:`~sknce.energy.Energy`. The first two named energies are
-        networks. ``"auto"`` is ``"autoregressive"`` if the noise is a mixture, a
-        Gaussian, uniform or ``BernoulliNoise``, and otherwise ``"mlp"``.
+        networks. ``"auto"`` is ``"autoregressive"``, the table model, for every noise
+        but ``SphereNoise``, for which it is ``"mlp"``.
     noise : {"auto", "mixture", "gaussian", "uniform", "autoregressive"} or object, \
 default="auto"
         The noise q, best when it is close to the data. ``"auto"`` is a warped mixture;
@@ -85,24 +86,33 @@ default="auto"
         ``fit(X)``, ``sample(n_samples, random_state)`` and ``score_samples(X)``.
     k : int, default=4
         Noise samples for each observation. Raising it brings the estimate closer to
-        maximum likelihood, at a cost in proportion to ``k + 1``.
+        maximum likelihood, and takes longer. With the default energy and noise, every
+        ``k`` is nearly maximum likelihood, at the same cost.
     objective : {"binary", "ranking", "importance"}, default="binary"
         The loss; see :mod:`sknce.objectives`. Only ``"binary"`` learns log Z.
-    bounds : (low, high), default=None
+    bounds : (low, high) or mapping, default=None
         The box outside which the density is zero. Each side is a number or one number
-        for each column, and may be infinite. By default, all reals.
+        for each column, and may be infinite. A mapping gives some columns their own
+        ``(low, high)``, by name or position. By default, all reals.
     column_types : str or mapping, default="auto"
-        ``"continuous"``, ``"integer"`` or ``"categorical"``: one type for all columns,
-        or a mapping from a column's name or position to its type. For the
-        autoregressive energy, ``"auto"`` makes text, categories and booleans
-        categorical, and whole numbers or up to 16 evenly spaced levels integers. For
-        ``ExponentialFamily`` and ``CustomEnergy`` it makes whole numbers discrete; see
-        :ref:`parametric`. Otherwise it is continuous, or integer if the noise is.
-        Scores compare only between models with the same types. ``"mlp"`` jitters whole
-        numbers by one step for the fit, unless they are declared ``"continuous"``.
+        ``"continuous"``, ``"integer"``, ``"categorical"``, ``"datetime"`` or
+        ``"identifier"``: one type for all columns, or a mapping from a column's name or
+        position to its type. For the autoregressive energy, ``"auto"`` goes by each
+        column's dtype and values; see :ref:`density`. For ``ExponentialFamily`` and
+        ``CustomEnergy`` it makes whole numbers discrete; see :ref:`parametric`.
+        Otherwise it is continuous, or integer if the noise is. Scores compare only
+        between models with the same types. ``"mlp"`` jitters whole numbers by one step
+        for the fit, unless they are declared ``"continuous"``.
     point_masses : bool, default=True
-        Whether the autoregressive energy gives a probability, in place of a density,
-        to a value that very many rows of a continuous column share, such as zero.
+        Whether the autoregressive energy gives a probability of its own to a value that
+        far more rows share than its neighbours, such as zero, a cap or a code.
+    rules : bool, default=True
+        Whether the autoregressive energy looks for rules among the columns, such as
+        ``total = net + shipping``, and for walls, such as zero under an amount. Samples
+        and imputed cells keep both.
+    min_frequency : int, default=5
+        In a plain text column of over 50 levels, the autoregressive energy pools those
+        with fewer rows than this. They are not stored, and are drawn as made-up names.
     contamination : float, default=0.1
         The share of rows that `predict` calls outliers, in (0, 0.5].
     novelty : bool, default=False
@@ -162,7 +172,9 @@ default="auto"
         Each column's type, by its name, or by its position in an array. Only for an
         energy that tells types apart.
     point_masses_ : dict
-        Likewise, the point masses of each continuous column that has any.
+        Likewise, the point masses, heaps or codes of each numeric column that has any.
+    rules_ : list of str
+        Only for the autoregressive energy: the rules that it found among the columns.
     log_partition_ : float
         The learned log Z, or the estimate if the objective does not learn it.
     log_partition_estimate_ : float
@@ -238,6 +250,7 @@ default="auto"
         standard_errors_=fields.of(dict).optional(),
         column_types_=fields.of(dict).optional(),
         point_masses_=fields.of(dict).optional(),
+        rules_=fields.list_of(fields.of(str)).optional(),
         noise_gain_=fields.NUMBER.optional(),
         covariance_=fields.array(np.float64, "n_estimates n_estimates").optional(),
         n_parameters_=fields.count().optional(),
@@ -254,6 +267,8 @@ default="auto"
         bounds: Bounds = None,
         column_types: ColumnTypes = "auto",
         point_masses: bool = True,
+        rules: bool = True,
+        min_frequency: int = 5,
         contamination: float = 0.1,
         novelty: bool = False,
         max_iter: int | str = "auto",
@@ -279,6 +294,8 @@ default="auto"
         self.bounds = bounds
         self.column_types = column_types
         self.point_masses = point_masses
+        self.rules = rules
+        self.min_frequency = min_frequency
         self.contamination = contamination
         self.novelty = novelty
         self.max_iter = max_iter
@@ -356,6 +373,8 @@ default="auto"
         check_shared_params(self, auto=auto)
         check_real("contamination", self.contamination, 0, 0.5, closed="right")
         check_flag("point_masses", self.point_masses)
+        check_flag("rules", self.rules)
+        check_int("min_frequency", self.min_frequency)
         check_flag("novelty", self.novelty)
         check_int("max_partition_samples", self.max_partition_samples)
         if not is_auto(self.partition_tol):
@@ -423,8 +442,10 @@ default="auto"
             self.point_masses_ = {
                 x.name: x.values.copy()
                 for x in space.columns
-                if x.type == "continuous" and len(x.values)
+                if x.type in ("continuous", "integer") and len(x.values)
             }
+        if not space.is_strict:
+            self.rules_ = [str(rule) for rule in space.rules if str(rule)]
         self.__dict__.update(fit.attributes)
 
         partition = energy.log_partition(problem, problem.plan)
@@ -572,6 +593,7 @@ default="auto"
         *,
         n_steps: int = 100,
         given: Mapping[Hashable, object] | None = None,
+        gaps: bool = True,
         as_frame: bool | None = None,
     ) -> Any:
         """Draw rows from the fitted density. They carry no guarantee of privacy.
@@ -590,40 +612,46 @@ default="auto"
         n_steps : int, default=100
             The length of each Metropolis chain, where they are needed.
         given : mapping, default=None
-            Fixed values for some columns, by name or by position. The other columns
-            are drawn given those, by rejection sampling that is nearly exact. This
-            needs the autoregressive energy.
+            For some columns, by name or by position: a value, a list of values, or a
+            range as a tuple ``(low, high)``. The rows are drawn given those, by
+            rejection sampling that is nearly exact. This needs the autoregressive
+            energy.
+        gaps : bool, default=True
+            Whether to leave cells empty where training rows like them were.
         as_frame : bool, default=None
             Whether to return a data frame, of the training table's library or else of
-            pandas. By default, only a table with text gives one.
+            pandas. By default, a frame gives one, and so does an array with text.
 
         Returns
         -------
         X : ndarray or data frame of shape (n_samples, n_features)
-            The draws, with no cell missing.
+            The draws. A frame has the training table's dtypes.
         """
         if as_frame is not None:
             as_frame = check_flag("as_frame", as_frame)
         check_is_fitted(self)
         n_samples = check_int("n_samples", n_samples)
         check_int("n_steps", n_steps, 0)
+        check_flag("gaps", gaps)
         n_bytes = 24 * n_samples * self.n_features_in_
         check_memory(n_bytes, f"n_samples={n_samples}", "Draw fewer at a time.")
         require_normalizable(self.log_partition_estimate_)
         self._warn_if_unnormalized()
         rng, space = make_rng(random_state), self.energy_.space_
         with Workers(self.n_jobs) as workers:
-            if given is None:
+            if not space.is_strict:
+                wanted = Given.read({} if given is None else given, space)
+                X = self._table_model().sample(n_samples, rng, workers, wanted, gaps)
+            elif given is None:
                 X = self._density(n_steps).sample(n_samples, rng, workers)
-            elif space.is_strict:
+            else:
                 raise ValueError(
                     "given needs a model of each cell given the others, which "
                     f"{self.energy_!r} is not. Fit with energy='autoregressive'."
                 )
-            else:
-                row = space.read_given(given)
-                X = self._table_model().sample(n_samples, rng, workers, row)
-        return to_table(X, space, as_frame)
+        if as_frame is None:
+            as_frame = space.is_frame or any(x.is_text for x in space.columns)
+        return write_table(space.write(X, rng), as_frame)
 
     @available_if(_has_conditionals)
     def impute(
@@ -654,14 +682,14 @@ default="auto"
         rng = make_rng(random_state) if check_flag("draw", draw) else None
         with Workers(self.n_jobs) as workers:
             filled = self._table_model().impute(table, rng, workers)
-        return fill_gaps(X, self.energy_.space_, table, filled)
+        return self.energy_.space_.fill(X, table, filled, rng or make_rng(0))
 
     @available_if(_has_conditionals)
     def cell_pvalues(self, X: ArrayLike) -> Floats:
         """Tell how odd each cell is, given the rest of its row.
 
         This needs the autoregressive energy. It is approximate, as `impute` is, and
-        each cell costs about 45 times as much as scoring its row.
+        each cell costs about 25 times as much as scoring its row.
 
         Parameters
         ----------
@@ -673,7 +701,7 @@ default="auto"
         pvalues : ndarray of shape (n_samples, n_features)
             The probability, given the row's other cells, of a value at most as likely
             as the cell's. Numbers are compared by their density after the warp that
-            makes the column about normal. NaN where the cell is missing.
+            makes the column about normal. NaN for a gap or an identifier.
         """
         table = self._read(X)
         with Workers(self.n_jobs) as workers:

@@ -1,4 +1,7 @@
 /* The AdamW update (Loshchilov and Hutter 2019). */
+#ifndef SKNCE_ADAMW_H
+#define SKNCE_ADAMW_H
+
 #include "levels.h"
 
 typedef struct {
@@ -15,3 +18,5 @@ DECLARE_KERNEL(void, adamw_update,
                (float *value, float *mean, float *square, const float *gradient, ptrdiff_t n,
                 AdamStep step));
 DECLARE_KERNEL(void, add_scaled, (float *to, const float *from, float weight, ptrdiff_t n));
+
+#endif

@@ -1,19 +1,10 @@
 #include "layers.h"
-#include "vector.h"
-
-/* Hash each lane to 31 random bits. The multipliers are Wellons's "lowbias32". */
-INLINE ivec hash(uvec x) {
-    x = (x ^ (x >> 16)) * 0x7feb352du;
-    x = (x ^ (x >> 15)) * 0x846ca68bu;
-    return (ivec)((x ^ (x >> 16)) >> 1);
-}
+#include "activation.h"
 
 /* values = dropout(activation(values + bias)), and `slopes` gets its derivative. Either
  * `bias` or `slopes` may be NULL. */
 void KERNEL(activate_rows)(real *values, const real *bias, real *slopes, ptrdiff_t n_rows,
                            ptrdiff_t width, int activation, Dropout dropout) {
-    const int32_t drop_below = (int32_t)(dropout.rate * 2147483648.0);
-    const vec boost = splat((real)(1 / (1 - dropout.rate)));
     const uvec counters = lane_numbers() + dropout.seed;
     for (ptrdiff_t row = 0; row < n_rows; row++) {
         for (ptrdiff_t column = 0; column < width; column += LANES) {
@@ -24,12 +15,10 @@ void KERNEL(activate_rows)(real *values, const real *bias, real *slopes, ptrdiff
                 slope = choose(x > 0, slope, splat(0));
                 x = positive_part(x);
             } else if (activation == SILU) {
-                vec gate = sigmoid(x);
-                x *= gate;
-                slope = gate + x * (1 - gate);
+                x = silu(x, &slope);
             }
-            if (drop_below) {
-                vec mask = choose(hash(counters + (uint32_t)at) < drop_below, splat(0), boost);
+            if (dropout.rate) {
+                const vec mask = dropout_factors(counters + (uint32_t)at, dropout.rate);
                 x *= mask;
                 slope *= mask;
             }

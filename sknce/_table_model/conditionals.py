@@ -1,153 +1,185 @@
-"""One cell's distribution given the rest of its row, for imputing and for p-values.
+"""One part's distribution given the rest of its row.
 
-The row is scored with each of some candidates in that cell. Levels, point masses and a
-short range of integers are all tried. The rest of the body is tried on a coarse grid,
-then on a finer one where its mass lies, and is interpolated in between.
+The row is scored with each of some candidates in that part. Levels, heaps, copies and a
+short range of steps are all tried. The rest of the body is tried on a coarse grid, then
+on a finer one where its mass lies, and is interpolated in between.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from sknce._table_model.ensemble import Ensemble
-from sknce._table_model.margin import Margin, encode
-from sknce._training import Workers, blocks
-from sknce._utils.typing import Floats, Indices, Rng
+from sknce._table_model.margin import COPIED, TERM, Margin
+from sknce._table_model.parts import Encoded
+from sknce._tables.rules.kinds import Order
+from sknce._utils.typing import Floats, Mask, Rng
 
-_MOST_STEPS = 48
-_N_COARSE, _N_FINE = 16, 20
+_MOST_STEPS = 32
+_N_COARSE, _N_FINE = 12, 12
 # In standard deviations of the peak that the noise expects.
 _AROUND_PEAK = np.array([-5, -2.5, -1.2, 0, 1.2, 2.5, 5])
-_PIECES = 6
-_BLOCK_CELLS = 2**11
+_PIECES = 4
+_NEVER = -1e30
 
 
 class Candidates(NamedTuple):
-    """Parts of a column's range. Each array has a line for each row."""
+    """Pieces of a part's range. Each array has a line for each row."""
 
-    #: A value for each part, and how far to either side on the warped scale it reaches.
+    #: A value for each piece, and how far to either side on the warped scale it reaches.
     values: Floats
     reach: Floats
-    #: The width by which a part's probability is divided to compare it with others.
+    #: The width by which a piece's probability is divided to compare it with others.
     widths: Floats
-    #: Each member's log-likelihood of the row with its cell in that part.
+    #: Each member's log-likelihood of the row with its cell in that piece.
     log_joint: Floats
 
 
-class CellDistribution:
-    """The distribution of column `j` in each of the rows `X`, given their other cells.
+def count_candidates(margin: Margin) -> int:
+    """Return about how many values of a part are tried for each row."""
+    return len(margin.specials) + (_N_COARSE + _N_FINE) * margin.has_body
+
+
+class PartDistribution:
+    """The distribution of a part in some rows, given the `values` of their other parts.
+
+    A new difference moves its column or, if `is_back`, that column's source.
 
     Each network is conditioned separately, and the results are averaged. Otherwise the
     network that finds the rest of a row likeliest would decide alone. The noise counts
     against all of them by how likely it finds the rest of the row.
     """
 
-    def __init__(self, ensemble: Ensemble, X: Floats, j: int) -> None:
-        self.ensemble, self.X, self.j = ensemble, X, j
-        self.margin = margin = ensemble.margins[j]
-        self.own = margin.column.snap(X[:, j])
-        parts = [self._specials()] if len(margin.specials) else []
-        if margin.has_body:
-            steps = _few_steps(margin)
-            parts.append(self._grid() if steps is None else self._steps(steps))
+    def __init__(
+        self, ensemble: Ensemble, values: Floats, part: int, is_back: bool = False
+    ) -> None:
+        self.ensemble, self.part, self.is_back = ensemble, part, is_back
+        self.parts = parts = ensemble.parts
+        self.margin = margin = parts.margins[part]
+        self.owner = self.moved = int(parts.owners[part])
+        if is_back:
+            self.moved = parts.space.derivations[self.owner].sources[0]
+        self.changed = parts.dependents(self.moved)
+        others = set(range(len(parts.spellings))) - set(self.changed)
+        self.rest = parts.encode(values, sorted(others))
+        self.own = margin.column.snap(values[:, part])
+        steps = _few_steps(margin)
+        listed = np.union1d(margin.specials, [] if steps is None else steps)
+        pieces = [self._listed(listed)] if len(listed) else []
+        if steps is None:
+            pieces += [*self._copies(listed), self._grid(listed)]
         self.values, self.reach, self.widths, log_joint = (
-            np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)
+            np.concatenate(field, axis=-1) for field in zip(*pieces, strict=True)
         )
         self.probabilities = self._average(log_joint)
 
-    def _score(self, values: Floats) -> Floats:
+    def vary(self, values: Floats, x: Floats) -> None:
+        """Give the part the values `x`, and bring the parts that follow from it along."""
+        parts = self.parts
+        values[:, self.part] = x
+        if self.part == parts.spellings[self.owner].difference:
+            order = cast(Order, parts.space.derivations[self.owner])
+            values[:, self.moved] = order.move(values, x, self.is_back)
+        else:
+            parts.join(values, self.owner)
+        parts.spell(values, self.changed)
+
+    def _score(self, x: Floats, only_body: bool = False) -> Floats:
         """Return each member's log-likelihood of each row with each value in it."""
-        n, n_values = len(self.X), values.shape[-1]
-        trials = np.repeat(self.X, n_values, axis=0)
-        trials[:, self.j] = np.broadcast_to(values, (n, n_values)).ravel()
-        rows = encode(self.ensemble.margins, trials)
-        scores, weights = self.ensemble.member_scores(rows)
-        if not np.isnan(values).any():
-            self.member_weights = weights[:, ::n_values, None]
-        return np.maximum(scores.reshape(-1, n, n_values), -1e30)
+        n, size = len(self.own), x.shape[-1]
+        rows = Encoded(*(np.repeat(field, size, axis=0) for field in self.rest))
+        self.vary(rows.values, np.broadcast_to(x, (n, size)).ravel())
+        for j in self.changed:
+            self.parts.encode_column(rows, j)
+        if only_body:
+            rows.cells[:, self.part, TERM] = self.margin.n_values
+            for j in self.changed:
+                rows.flags[:, j] &= ~np.uint16(7 * COPIED)
+        scores = self.ensemble.member_scores(rows)
+        return np.maximum(scores.reshape(-1, n, size), _NEVER)
 
     def _average(self, log_joint: Floats) -> Floats:
         top = log_joint.max(axis=2, keepdims=True)
         shares = np.exp(log_joint - top)
         totals = shares.sum(axis=2, keepdims=True)
         evidence = top + np.log(totals)
-        weights = self.member_weights * np.exp(evidence - evidence.max(axis=0))
+        weights = np.exp(evidence - evidence.max(axis=0))
         n_networks = len(self.ensemble.networks)
         weights[:n_networks] = weights[:n_networks].mean(axis=0)
         return (shares * (weights / totals / weights.sum(axis=0))).sum(axis=0)
 
-    def _discrete(
-        self, values: Floats, widths: Floats, log_joint: Floats
-    ) -> Candidates:
+    def _listed(self, x: Floats, box: float = 1.0) -> Candidates:
+        """Try single values. One without a step is one warped deviation wide."""
+        margin, column = self.margin, self.margin.column
+        log_sizes = np.log(box) + margin.log_step - column.log_discount(x)
+        widths = np.exp(np.zeros(x.shape) - column.log_discount(x))
+        if margin.has_body and column.has_steps:
+            is_apart = np.isin(x, margin.specials[margin.is_apart])
+            widths = np.where(is_apart, 1, margin.interval(x)[1])
+        log_joint = self._score(x) + log_sizes
         shape = log_joint.shape[1:]
-        values, widths = np.broadcast_to(values, shape), np.broadcast_to(widths, shape)
-        return Candidates(values, np.zeros(shape), widths, log_joint)
+        x, widths = np.broadcast_to(x, shape), np.broadcast_to(widths, shape)
+        return Candidates(x, np.zeros(shape), widths, log_joint)
 
-    def _specials(self) -> Candidates:
-        margin, specials = self.margin, self.margin.specials
-        is_rare = margin.terms == margin.n_values - 1
-        is_rare &= is_rare.sum() > 1
-        tried = self._score(specials[~is_rare])
-        log_joint = np.empty((*tried.shape[:2], len(specials)))
-        log_joint[:, :, ~is_rare] = tried
-        if is_rare.any():
-            # Trying thousands of rare levels would take too long. They keep their
-            # frequencies, with the other cells scored as if this one were missing.
-            log_prior = np.log(margin.frequencies[-1]) + margin.log_shares[is_rare]
-            without = self._score(np.array([np.nan]))
-            log_joint[:, :, is_rare] = without + log_prior
-        # A point mass counts as one standard deviation wide on the warped scale.
-        return self._discrete(specials, np.ones(1), log_joint)
-
-    def _steps(self, steps: Floats) -> Candidates:
-        widths = self.margin.interval(steps)[1]
-        return self._discrete(steps, widths, self._score(steps) + self.margin.log_step)
+    def _copies(self, listed: Floats) -> list[Candidates]:
+        """Try the value of each source that the part may copy, unless it is tried."""
+        column, pieces = self.margin.column, []
+        fallback = column.round(self.margin.warp.inverse(np.zeros(1)))
+        for source, rule in self.parts.copies.get(self.part, ()):
+            x = column.snap(self.rest.values[:, [source]])
+            is_new = (column.round(x) == x) & ~np.isin(x, listed)
+            for earlier in pieces:
+                is_new &= x != earlier.values
+            pieces.append(self._listed(np.where(is_new, x, fallback), rule.box or 1.0))
+            pieces[-1].log_joint[:, ~is_new] = _NEVER
+        return pieces
 
     def _log_density(self, u: Floats) -> Floats:
-        """Return the members' log-likelihoods with the cell's density at warped `u`."""
-        margin = self.margin
-        x = margin.column.snap(
-            np.clip(margin.warp.inverse(u.ravel()), *margin.column.bounds)
-        )
-        # The density beside a point mass is wanted, not the mass.
-        inward = np.where(x < margin.column.bounds[1], np.inf, -np.inf)
-        x = np.where(np.isin(x, margin.specials), np.nextafter(x, inward), x)
-        log_slope = margin.encode(x)[2]
-        return self._score(x.reshape(u.shape)) - log_slope.reshape(u.shape)
+        """Return the members' log-likelihoods with the body's density at warped `u`."""
+        margin, column = self.margin, self.margin.column
+        x = margin.warp.inverse(u.ravel())
+        if column.has_steps:
+            x = column.round(x)
+        else:  # The density beside a point mass is wanted, not the mass.
+            x = np.clip(x, *column.bounds)
+            inward = np.where(x < column.bounds[1], np.inf, -np.inf)
+            x = np.where(np.isin(x, margin.specials), np.nextafter(x, inward), x)
+        log_slope = margin.encode(x)[2].reshape(u.shape)
+        return self._score(x.reshape(u.shape), only_body=True) - log_slope
 
     def _expected(self) -> Floats:
         """Return nodes around the noise's peak, which the grid might miss."""
-        ensemble, X = self.ensemble, self.X.copy()
-        if not ensemble.weights[-1]:
-            return np.empty((len(X), 0))
-        X[:, self.j] = np.nan
-        some = ensemble.noise.takes_part(X, n_spare=1)
-        x = ensemble.noise.around_peak(X[some], self.j, _AROUND_PEAK)
-        nodes = np.zeros((len(X), len(_AROUND_PEAK)))
-        nodes[some] = self.margin.warp.forward(x.ravel())[0].reshape(x.shape)
+        noise, n = self.ensemble.noise, len(self.own)
+        if not self.ensemble.weights[-1] or self.part not in noise.places:
+            return np.empty((n, 0))
+        values = self.rest.values.copy()
+        values[:, self.part] = np.nan
+        x = noise.around_peak(self.parts.encode(values), self.part, _AROUND_PEAK)
+        nodes = self.margin.warp.forward(x.ravel())[0].reshape(x.shape)
         return np.clip(nodes, *np.clip(self.margin.warped_edges, -8, 8))
 
-    def _grid(self) -> Candidates:
-        margin, n = self.margin, len(self.X)
-        outer = margin.warp.values[[0, -1]] + [-1, 1]
-        low, high = np.clip([min(outer[0], -3), max(outer[1], 3)], *margin.warped_edges)
-        nodes = np.tile(np.linspace(low, high, _N_COARSE), (n, 1))
-        log_density = self._log_density(nodes)
+    def _grid(self, listed: Floats) -> Candidates:
+        margin, n = self.margin, len(self.own)
+        outer = np.clip(margin.warp.values[[0, -1]] + [-1, 1], [-4.5, 3], [-3, 4.5])
+        low, high = np.clip(outer, *margin.warped_edges)
+        coarse = np.linspace(low, high, _N_COARSE)
+        log_density = self._log_density(coarse)
         # A narrow peak lies beside the highest node, so an interval counts as its
         # higher end. The square root keeps some of the new nodes in the tails.
         heights = self._average(log_density)
         shares = np.sqrt(np.maximum(heights[:, 1:], heights[:, :-1])) + 1e-9
         ends = np.cumsum(np.insert(shares, 0, 0, axis=1), axis=1)
-        levels = (np.arange(_N_FINE) + 0.5) / _N_FINE
-        more = np.array([np.interp(levels * e[-1], e, nodes[0]) for e in ends])
-        is_own = ~np.isnan(self.own) & ~np.isin(self.own, margin.specials)
-        own = np.full(n, low)
-        own[is_own] = margin.warp.forward(self.own[is_own])[0]
-        more = np.column_stack([more, self._expected(), own])
-        nodes = np.hstack([nodes, more])
-        log_density = np.concatenate([log_density, self._log_density(more)], axis=2)
-        own_log_density = log_density[:, :, -1:]
+        ends = ends / ends[:, -1:] + 2 * np.arange(n)[:, None]
+        levels = (np.arange(_N_FINE) + 0.5) / _N_FINE + ends[:, :1]
+        more = [np.interp(levels, ends.ravel(), np.tile(coarse, n)), self._expected()]
+        is_own = ~np.isnan(self.own) & ~np.isin(self.own, listed)
+        if is_own.any():
+            more.append(np.full((n, 1), low))
+            more[-1][is_own, 0] = margin.warp.forward(self.own[is_own])[0]
+        nodes = np.hstack([np.tile(coarse, (n, 1)), *more])
+        finer = self._log_density(nodes[:, _N_COARSE:])
+        log_density = np.concatenate([log_density, finer], axis=2)
         order = np.argsort(nodes, axis=1)
         nodes = np.take_along_axis(nodes, order, axis=1)
         log_density = np.take_along_axis(log_density, order[None], axis=2)
@@ -156,33 +188,55 @@ class CellDistribution:
         widths = np.repeat(np.diff(nodes) / _PIECES, _PIECES, axis=1) + 1e-300
         values = margin.warp.inverse(u.ravel()).reshape(u.shape)
         log_joint = _subdivide(log_density) + np.log(widths)
-        # The row's own value joins as a part too narrow to have any weight, so that
+        if len(listed) and margin.column.has_steps:
+            log_joint[:, np.isin(margin.column.round(values), listed)] = _NEVER
+        # The row's own value joins as a piece too narrow to have any weight, so that
         # its density can be compared with the others'.
         tiny = np.full((n, 1), 1e-12)
-        own_log_joint = own_log_density + np.log(tiny)
         return Candidates(
             np.column_stack([values, np.where(is_own, self.own, values[:, 0])]),
             np.column_stack([widths / 2, 0 * tiny]),
             np.column_stack([widths, tiny]),
-            np.concatenate([log_joint, own_log_joint], axis=2),
+            np.concatenate([log_joint, finer[:, :, -1:] + np.log(tiny)], axis=2),
         )
 
-    def estimate(self) -> Floats:
-        """Return each row's likeliest level, or its conditional mean."""
-        if self.margin.column.type == "categorical":
-            return self.values[0, self.probabilities.argmax(axis=1)]
-        mean = np.einsum("ij,ij->i", self.probabilities, self.values)
-        return np.clip(mean, self.values.min(axis=1), self.values.max(axis=1))
+    def choose(
+        self, rng: Rng | None, is_allowed: Callable[[Floats], Mask] | None
+    ) -> Floats:
+        """Return each row's likeliest level or its mean or, given `rng`, a draw.
 
-    def draw(self, rng: Rng) -> Floats:
-        """Return a draw for each row."""
-        margin, rows = self.margin, np.arange(len(self.X))
-        ends = np.cumsum(self.probabilities, axis=1)
-        chosen = (ends < rng.random((len(rows), 1)) * ends[:, -1:]).sum(axis=1)
-        x, reach = self.values[rows, chosen], self.reach[rows, chosen]
-        if (is_part := reach > 0).any():
-            u = margin.warp.forward(x)[0] + reach * rng.uniform(-1, 1, len(x))
-            x = np.where(is_part, margin.column.round(margin.warp.inverse(u)), x)
+        It keeps the walls. If `is_allowed` is given, it is a value of the part, and one
+        that this function accepts if any candidate is.
+        """
+        margin, column, rows = self.margin, self.margin.column, np.arange(len(self.own))
+        candidates = np.where(self.reach > 0, column.round(self.values), self.values)
+        is_kept = margin.permits(candidates)
+        if is_allowed:
+            is_kept &= (allowed := is_allowed(candidates)) | ~allowed.any(
+                1, keepdims=True
+            )
+        shares = (self.probabilities + 1e-300) * np.where(is_kept, 1, 1e-20)
+        if rng:
+            ends = np.cumsum(shares, axis=1)
+            chosen = (ends < rng.random((len(rows), 1)) * ends[:, -1:]).sum(axis=1)
+            x, reach = self.values[rows, chosen], self.reach[rows, chosen]
+            if reach.any():
+                u = margin.warp.forward(x)[0] + reach * rng.uniform(-1, 1, len(x))
+                x = np.where(reach > 0, column.nearest(margin.warp.inverse(u)), x)
+        elif column.type == "categorical":
+            return candidates[rows, (shares / self.widths).argmax(axis=1)]
+        else:
+            x = np.einsum(
+                "ij,ij->i", shares / shares.sum(1, keepdims=True), self.values
+            )
+            x = np.clip(x, self.values.min(axis=1), self.values.max(axis=1))
+            is_between = margin.has_body and column.is_closed
+            x = column.nearest(x) if is_allowed or is_between else x
+            x = np.where(np.isin(x, margin.specials), x, np.clip(x, *column.reach))
+        if is_allowed:
+            distances = np.where(is_kept, np.abs(candidates - x[:, None]), np.inf)
+            nearest = candidates[rows, distances.argmin(axis=1)]
+            x = np.where(is_allowed(x[:, None])[:, 0], x, nearest)
         return x
 
     def pvalues(self) -> Floats:
@@ -190,7 +244,7 @@ class CellDistribution:
         densities = self.probabilities / self.widths
         is_own = (self.values == self.own[:, None]) & (self.reach == 0)
         own = np.where(is_own, densities, 0).max(axis=1, keepdims=True)
-        # The tolerance keeps the parts of one step together.
+        # The tolerance keeps the pieces of one step together.
         pvalues = np.where(densities <= own * 1.001, self.probabilities, 0).sum(axis=1)
         return np.minimum(pvalues + np.exp(self.margin.log_unseen), 1)
 
@@ -203,53 +257,16 @@ def _subdivide(nodes: Floats) -> Floats:
 
 
 def _few_steps(margin: Margin) -> Floats | None:
-    """Return the integers in and just around a column's range, if they are few."""
-    if not margin.is_integer:
+    """Return the steps that complete the special values, or None if they are many."""
+    column = margin.column
+    if column.is_closed or not margin.has_body:
+        return np.empty(0)
+    if not column.has_steps:
         return None
-    column, bounds = margin.column, margin.column.span
     outer = margin.warp.inverse(np.array([-4.5, 4.5]))
-    first, last = np.clip(column.index(outer) + np.array([-1, 1]), *bounds)
+    first, last = np.clip(
+        column.index(outer) + np.array([-1, 1]), *column.span(column.bounds)
+    )
     if last - first >= _MOST_STEPS:
         return None
-    return margin.column.round(column.point(np.arange(first, last + 1)))
-
-
-def _jobs(ensemble: Ensemble, wanted: Floats, j: int) -> Iterator[Indices]:
-    """Cut the rows for which column `j` is wanted into blocks of bounded memory."""
-    rows = np.flatnonzero(wanted[:, j])
-    rows = rows[np.lexsort(wanted[rows].T)]  # Rows with the same gaps share work.
-    width = max(wanted.shape[1], len(ensemble.margins[j].specials) // 100)
-    return (rows[span] for span in blocks(len(rows), max(1, _BLOCK_CELLS // width)))
-
-
-def impute(ensemble: Ensemble, X: Floats, rng: Rng | None, workers: Workers) -> Floats:
-    """Return `X` with estimates in its gaps or, given `rng`, with draws.
-
-    An estimate uses only the observed cells. A draw also uses the draws before it.
-    """
-    filled, is_missing = X.copy(), np.isnan(X)
-    for j in np.flatnonzero(is_missing.any(axis=0)).tolist():
-
-        def fill(job: tuple[Indices, int], j: int = j) -> None:
-            rows, seed = job
-            cell = CellDistribution(ensemble, (filled if rng else X)[rows], j)
-            filled[rows, j] = (
-                cell.draw(np.random.default_rng(seed)) if rng else cell.estimate()
-            )
-
-        jobs = _jobs(ensemble, is_missing, j)
-        workers.map(fill, [(x, int(rng.integers(2**63)) if rng else 0) for x in jobs])
-    return filled
-
-
-def cell_pvalues(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
-    """Return each cell's p-value, or NaN where the cell is missing."""
-    pvalues, is_known = np.full(X.shape, np.nan), ~np.isnan(X)
-
-    def fill(job: tuple[Indices, int]) -> None:
-        rows, j = job
-        pvalues[rows, j] = CellDistribution(ensemble, X[rows], j).pvalues()
-
-    columns = range(X.shape[1])
-    workers.map(fill, [(x, j) for j in columns for x in _jobs(ensemble, is_known, j)])
-    return pvalues
+    return column.round(column.point(np.arange(first, last + 1)))

@@ -1,25 +1,28 @@
 """The steps of a fit: margins, the noise, the networks, and their weights."""
 
+from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from sknce._table_model.margin import POSITION, Margin, encode
+from sknce._table_model.margin import POSITION
 from sknce._table_model.model import TableModel
-from sknce._table_model.network import Sizes, TableNetwork
-from sknce._table_model.noise import TableNoise
-from sknce._table_model.noise_fitting import choose_noise_weight, fit_table_noise
-from sknce._table_model.proposal import FixedProposal
+from sknce._table_model.network import Design, TableNetwork
+from sknce._table_model.noise import TableNoise, has_conditionals
+from sknce._table_model.noise_fitting import NoiseFitter, choose_noise_weight
+from sknce._table_model.parts import Encoded, Parts
+from sknce._table_model.proposal import Proposal
 from sknce._table_model.regression import fit_moments
 from sknce._table_model.settings import Settings
-from sknce._table_model.training import CellTask, Examples, train_network
+from sknce._table_model.training import CellTask, Examples, tame, train_network
 from sknce._tables.space import TableSpace
 from sknce._training import History, Streams, Workers, group_copies, some_rows
-from sknce._training.holdout import hold_out_share
+from sknce._training.holdout import find_copies, hold_out_share
 from sknce._utils.memory import check_memory
 from sknce._utils.typing import Floats, Indices, Mask, Rng
-from sknce.noise.rows import noise_traits
+from sknce.noise.rows import noise_traits, resolve_noise
 
 _MAX_HELD_OUT = 2000
 # Up to this many rows, a tenth more rows is worth a second fit of the noise.
@@ -28,7 +31,8 @@ _ROWS_FOR_MOMENTS = 50_000
 # A column with more levels comes first in every order. Its frequencies then describe it
 # exactly, and all other columns can depend on it.
 _MANY_LEVELS = 128
-_FREQUENCIES = np.array([1.0, 2.5, 6.0, 15.0])
+# A column with more gaps comes last, so that its gaps can depend on all other columns.
+_MANY_GAPS = 0.05
 
 
 class Trained(NamedTuple):
@@ -55,138 +59,179 @@ def fit_table_model(
 
     Going on from `previous`, only the networks are trained.
     """
-    groups, every = group_copies(X), np.ones(len(X), dtype=bool)
-    held_out = ~every
+    is_fine = np.array(
+        [x.type == "continuous" and not x.is_closed for x in space.columns]
+    )
+    groups = find_copies(X, continuous=is_fine)
+    folds = [np.zeros(len(X), dtype=bool)]
     if settings.early_stopping:
-        share = settings.validation_fraction
-        held_out = hold_out_share(groups, share, _MAX_HELD_OUT, streams.hold_out)
-    is_withheld = previous is None and noise_traits(settings.noise).may_overfit
-
-    def fit_noise(rows: Mask) -> TableNoise:
-        return fit_table_noise(margins, X, weights, groups, rows, settings, streams)
-
-    if previous is None:
-        margins = [
-            Margin(column, x[~held_out], weights[~held_out], x)
-            for column, x in zip(space.columns, X.T, strict=True)
-        ]
-        networks = _new_networks(margins, X, weights, held_out, settings, streams)
-        noise = fit_noise(~held_out if is_withheld else every)
-        model = TableModel(space, margins, [*networks, noise])
+        # A date is a column like any other, so every stretch of it must be trained on.
+        is_dated = any(column.storage == "datetime" for column in space.columns)
+        apart = groups if is_dated else group_copies(X, continuous=is_fine)
+        folds = hold_out_folds(apart, settings.validation_fraction, 2, streams.hold_out)
+    held_out = folds[0]
+    model = deepcopy(previous)
+    parts = model.parts if model else Parts(space, X, weights, settings.point_masses)
+    rows = tame(parts.encode(parts.expand(X), jitter=True))
+    fitter = NoiseFitter(parts, X, weights, groups, settings, streams)
+    # A mixture's conditionals cost more than a network's, and the network's own are
+    # closer to the data. So with a mixture, each network draws from itself.
+    is_carried = has_conditionals(resolve_noise(settings.noise))
+    is_adaptive = is_carried and noise_traits(settings.noise).may_overfit
+    carried = settings.noise if is_carried else "auto"
+    is_withheld = noise_traits(carried).may_overfit
+    jobs: list[Callable[[], object]] = []
+    if model is None:
+        networks = _new_networks(parts, rows, weights, held_out, settings, streams)
+        fitted = None if is_adaptive else fitter.fit(settings.noise)
+        jobs.append(
+            partial(fitter.fit, carried, ~held_out) if is_withheld else lambda: fitted
+        )
     else:
-        model = deepcopy(previous)
-    histories = _train(model, X, weights, held_out, settings, streams, workers)
+        networks, fitted = model.networks, None if is_adaptive else model.contrasted
+    proposal = None if fitted is None else Proposal(fitted, parts, streams.draws)
+    schedule = settings.schedule(np.count_nonzero(~held_out))
 
-    judges: Indices = np.flatnonzero(held_out)
+    def train(network: TableNetwork, fold: Mask, streams: Streams) -> History:
+        noise = proposal and proposal.conditionals(network, rows)
+        training, judges = Examples.split(rows, weights, fold)
+        task = CellTask(network, training, noise, settings, schedule, streams)
+        return train_network(task, judges, bar)
+
+    # With two folds, every row is trained on. The networks of the first judge the noise.
+    n_judges = len(networks) if len(networks) < 4 else (len(networks) + 3) // 4 * 2
+    for i, network in enumerate(networks):
+        fold = folds[0 if i < n_judges else -1]
+        jobs.append(partial(train, network, fold, Streams.from_seed(streams.order)))
+    with settings.progress_bar(len(networks) * schedule.max_iter) as bar:
+        results: list = workers.map(lambda job: job(), jobs)
+    if model is None:
+        noise = results.pop(0)
+        members = [*networks, TableNoise(noise, parts)]
+        model = TableModel(parts, members, noise if is_carried else fitted)  # type: ignore[arg-type]
+
+    some: Indices = np.flatnonzero(held_out)
     if not settings.early_stopping:
-        judges = some_rows(len(X), _MAX_HELD_OUT, streams.hold_out)
+        some = some_rows(len(X), _MAX_HELD_OUT, streams.hold_out)
     # After a warm start, or without held-out rows, the noise has seen its judges.
     is_fair = previous is None and settings.early_stopping
-    trained = _judge(model, histories, X[judges], weights[judges], is_fair)
+    trained = _judge(model, n_judges, results, X[some], weights[some], is_fair)
     if is_fair and is_withheld and model.weights[-1] and len(X) <= _REFIT_UP_TO:
-        model.members[-1] = fit_noise(every)
+        model.members[-1] = TableNoise(noise := fitter.fit(carried), parts)
+        model.contrasted = noise if is_carried else fitted
     return trained
+
+
+def hold_out_folds(groups: Indices, share: float, count: int, rng: Rng) -> list[Mask]:
+    """Return `count` sets of rows to hold out, which overlap only if they must."""
+    folds: list[Mask] = []
+    is_free = np.ones(len(groups), dtype=bool)
+    for _ in range(count):
+        if is_free.mean() < 2 * share or len(np.unique(groups[is_free][:1000])) < 4:
+            is_free[:] = True
+        own = np.unique(groups[is_free], return_inverse=True)[1] if folds else groups
+        folds.append(np.zeros(len(groups), dtype=bool))
+        folds[-1][is_free] = hold_out_share(
+            own, share / is_free.mean(), _MAX_HELD_OUT, rng
+        )
+        is_free &= ~folds[-1]
+    return folds
 
 
 def _judge(
     model: TableModel,
+    n_judges: int,
     histories: list[History],
     X: Floats,
     weights: Floats,
     choose_weights: bool,
 ) -> Trained:
-    rows = encode(model.margins, X)
+    parts = model.parts
+    rows = parts.encode(parts.expand(X))
     log_q = model.noise.score(rows)
-    if choose_weights:
-        model.weigh(0.0)
-        counts = model.noise.takes_part(X)
-        is_blind = any(len(margin.frequencies) > 1 for margin in model.margins)
-        log_p = model.score_encoded(rows)[counts]
-        model.weigh(
-            choose_noise_weight(log_p, log_q[counts], weights[counts], is_blind)
-        )
-    log_z = np.mean([x.log_partition(rows.cells) for x in model.networks], axis=0)
-    mean_log_z, mean_log_q, mean_log_p = np.average(
-        [log_z, log_q, model.score_encoded(rows)], axis=1, weights=weights
-    ).tolist()
-    # A network that stopped early keeps its last value in the mean curves.
-    n_iter = max(history.n_iter for history in histories)
-
-    def mean(curves: list[list[float]]) -> Floats:
-        return np.mean([x + x[-1:] * (n_iter - len(x)) for x in curves], axis=0)
-
-    scores = [x.validation_scores for x in histories if x.validation_scores]
-    history = History(
-        mean([each.loss_curve for each in histories]).tolist(),
-        (mean(scores) - mean_log_q).tolist() if scores else None,
+    log_p, log_z = np.transpose([x.sums(rows) for x in model.networks], (1, 0, 2))
+    log_p = log_p[:n_judges]
+    log_p = (
+        np.logaddexp.reduce(log_p)
+        - np.log(len(log_p))
+        + rows.log_fixed
+        + rows.log_slope
     )
+    if choose_weights:
+        is_blind = any(len(margin.frequencies) > 1 for margin in parts.margins)
+        model.weigh(choose_noise_weight(log_p, log_q, weights, is_blind))
+    if share := model.weights[-1]:
+        log_p = np.logaddexp(log_p + np.log1p(-share), log_q + np.log(share))
+    mean_log_z, mean_log_q, mean_log_p = np.average(
+        [log_z.mean(axis=0), log_q, log_p], axis=1, weights=weights
+    ).tolist()
+    history = mean_history(histories)
+    if scores := mean_history(histories[:n_judges]).validation_scores:
+        scores += scores[-1:] * (history.n_iter - len(scores))
+        history.validation_scores = [x - mean_log_q for x in scores]
     return Trained(model, history, mean_log_z, mean_log_p - mean_log_q)
 
 
+def mean_history(histories: list[History]) -> History:
+    """Return the networks' mean curves. One that stopped early keeps its last value."""
+    n_iter = max(history.n_iter for history in histories)
+
+    def mean(curves: list[list[float]]) -> list[float]:
+        return np.mean(
+            [x + x[-1:] * (n_iter - len(x)) for x in curves], axis=0
+        ).tolist()
+
+    scores = [x.validation_scores for x in histories if x.validation_scores]
+    return History(
+        mean([x.loss_curve for x in histories]), mean(scores) if scores else None
+    )
+
+
 def _new_networks(
-    margins: list[Margin],
-    X: Floats,
+    parts: Parts,
+    rows: Encoded,
     weights: Floats,
     held_out: Mask,
     settings: Settings,
     streams: Streams,
 ) -> list[TableNetwork]:
     """Return untrained networks, each with its own order of the columns."""
-    count, n_units = settings.count_networks(len(X)), settings.count_units(len(X))
-    n_weights = n_units * (2 * settings.n_blocks * n_units + 160 * len(margins))
-    check_memory(
-        20 * count * n_weights + 192 * settings.k * settings.n_bumps,
-        f"Fitting {count} networks of {n_units} units with k={settings.k}",
-        "Use a smaller k or smaller networks.",
-    )
-    rows = slice(None, None, -(-len(X) // _ROWS_FOR_MOMENTS))
-    positions = encode(margins, X[rows]).cells[:, POSITION]
-    moments = fit_moments(positions, weights[rows], held_out[rows])
-    sizes = Sizes(n_units, settings.n_blocks, settings.n_bumps, _FREQUENCIES)
+    n = len(weights)
+    count, n_units = settings.count_networks(n), settings.count_units(n)
+    n_weights = n_units * (2 * settings.n_blocks * n_units + 160 * len(parts.margins))
+    what = f"Fitting {count} networks of {n_units} units"
+    check_memory(20 * count * n_weights, what, "Use fewer or smaller networks.")
+    some = slice(None, None, -(-n // _ROWS_FOR_MOMENTS))
+    moments = fit_moments(rows.cells[some, :, POSITION], weights[some], held_out[some])
+    design = Design(n_units, settings.n_blocks, settings.n_bumps)
     return [
-        TableNetwork(margins, order, moments, sizes, streams.weights)
-        for order in _orders(margins, count, streams.weights)
+        TableNetwork(parts, *_rank(parts, order), moments, design, streams.weights)
+        for order in _orders(parts, count, streams.weights)
     ]
 
 
-def _orders(margins: list[Margin], count: int, rng: Rng) -> list[Indices]:
+def _orders(parts: Parts, count: int, rng: Rng) -> list[list[int]]:
     """Return the table's order and then random ones, each followed by its reverse."""
-    is_late = np.array([len(margin.specials) <= _MANY_LEVELS for margin in margins])
-    orders = [np.arange(len(margins))]
+    columns = parts.space.columns
+    # Other columns follow the season more easily than a date follows them.
+    is_early = [x.type == "datetime" or len(x.values) > _MANY_LEVELS for x in columns]
+    is_late = [x.gap_share > _MANY_GAPS or x.type == "identifier" for x in columns]
+    tiers = 2 * np.array(is_late) - is_early
+    orders = [np.arange(len(columns))]
     while len(orders) < count:
         is_pair_open = len(orders) % 2
         orders.append(
-            orders[-1][::-1] if is_pair_open else rng.permutation(len(margins))
+            orders[-1][::-1] if is_pair_open else rng.permutation(len(columns))
         )
-    return [order[np.argsort(is_late[order], kind="stable")] for order in orders]
+    orders = [order[np.argsort(tiers[order], kind="stable")] for order in orders]
+    return [parts.space.sources_first(order.tolist()) for order in orders]
 
 
-def _train(
-    model: TableModel,
-    table: Floats,
-    weights: Floats,
-    held_out: Mask,
-    settings: Settings,
-    streams: Streams,
-    workers: Workers,
-) -> list[History]:
-    """Train the networks side by side, as far as there are threads."""
-    X, judges = table[~held_out], None
-    examples = Examples(encode(model.margins, X, jitter=True), weights[~held_out])
-    if held_out.any():
-        judges = Examples(encode(model.margins, table[held_out]), weights[held_out])
-    # A mixture's conditionals cost more than a network's, and the network's own are
-    # closer to the data. So with a mixture, each network draws from itself.
-    noise = model.noise.fitted
-    is_adaptive = noise is None or noise_traits(noise).may_overfit
-    n_threads = max(1, workers.n_threads // len(model.networks))
-
-    def train(job: tuple[TableNetwork, Streams]) -> History:
-        network, streams = job
-        proposal = None if is_adaptive else FixedProposal(model.noise, network, X)
-        with Workers(n_threads) as workers:
-            task = CellTask(network, examples, proposal, settings, streams, workers)
-            return train_network(task, judges)
-
-    own = [Streams.from_seed(streams.order) for _ in model.networks]
-    return workers.map(train, zip(model.networks, own, strict=True))
+def _rank(parts: Parts, columns: list[int]) -> tuple[Indices, Indices]:
+    """Return the parts of some columns, and ranks by which each sees all before it."""
+    spellings = [parts.spellings[j] for j in columns]
+    order = np.array([part for spelling in spellings for part in spelling.parts])
+    is_input = ~np.isin(order, [spelling.gap for spelling in spellings])
+    ranks = np.cumsum(is_input) - is_input
+    has_head = ~np.isin(order, [spelling.month for spelling in spellings])
+    return order, np.array([ranks, np.where(has_head, ranks, -1)])

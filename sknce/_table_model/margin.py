@@ -1,134 +1,122 @@
-"""What is learned about each column alone, and how its cells appear to a network.
+"""What is learned about each part alone, and how its cells appear to a network.
 
-A column's probability is divided among *terms*. Each of its *special values* (levels,
-point masses, or the values of a column that has at most two) belongs to a term. The
-last term is the *body*, which holds all other numbers, if there are enough of them. A
-column without a body sets a small, fixed probability aside for unseen values.
+A part's probability is divided among *terms*. Its *special values* are its levels, its
+heaps, or the values of a column that has at most two. The last term is the *body*, which
+spreads over all numbers, if there are enough of them. A heap on a grid has the body's
+mass on its step as well as its own term. A part without a body sets a small, fixed
+probability aside for unseen values.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from sknce._table_model.warp import ColumnWarp
 from sknce._tables.columns import Column, find
+from sknce._tables.numbers import outer_heaps
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Indices, Mask
 from sknce.noise.families import log_normal_density, log_normal_mass
 
-#: The fields of an encoded cell. The kernels read the first three. POSITION is the
-#: warped value as an input, or NaN. LEVEL picks the cell's embedding.
+#: The fields of an encoded cell: its term, or -1; the warped start and width of its
+#: step; its warped value as an input, or NaN; and the level that picks its embedding.
 TERM, LOW, WIDTH, POSITION, LEVEL = range(5)
+#: The flags of a cell. It is hidden as an input; no target of training; no part of the
+#: score; or trained against the network's own distribution, whatever the noise.
+HIDDEN, UNTRAINED, UNCOUNTED, OWN_NOISE = 1, 2, 4, 8
+#: Shifted by a copy's number: the cell equals its source, or that source is of no use.
+COPIED, UNCOPIABLE = 16, 128
 
-# Rarer levels than this many share one term, which they divide by their frequencies.
+# Rarer levels than this many share one term, and rarer heaps have only the body.
 _MAX_TERMS = 128
 # A constant column has never changed, so a change must count as an outlier.
 _CHANGE_OF_A_CONSTANT = 1e-15
-# Steps that are narrower on the warped scale are jittered in training.
-_NARROW_STEP = 0.01
-
-
-class Encoded(NamedTuple):
-    """Rows as the networks and the noise take them."""
-
-    #: The rows as numbers, of shape (n, d).
-    X: Floats
-    #: The fields of each cell in single precision, of shape (n, 5, d).
-    cells: Floats
-    #: Each row's sum of the log-probabilities that no model decides.
-    log_fixed: Floats
-    #: Each row's sum of the warps' log-slopes, over the cells of bodies.
-    log_slope: Floats
 
 
 class Margin(Stored):
-    """One column's terms with their frequencies, and the warp of its body."""
+    """One part's terms with their frequencies, and the warp of its body.
+
+    A special value `is_apart` if it lies beyond the body or off its grid, as a code or
+    a cap does. It then has no position.
+    """
 
     _schema = Schema(
         "Margin",
         column=fields.part(Column),
         specials="n_specials?",
+        is_apart=fields.array(np.bool_, "n_specials?"),
         terms=fields.array(np.int64, "n_specials?", non_negative=True),
         log_shares="n_specials?",
         frequencies=fields.array(np.float64, "n_terms", non_negative=True),
         has_body=fields.of(bool),
         log_unseen=fields.NUMBER,
         warp=fields.part(ColumnWarp),
-        wide_steps="2 n_steps?",
     )
 
-    def __init__(
-        self, column: Column, x: Floats, weights: Floats, seen: Floats
-    ) -> None:
-        """Fit to weighted cells `x`. `seen` has the held-out cells as well."""
+    def __init__(self, column: Column, x: Floats, weights: Floats) -> None:
+        """Fit to weighted cells."""
         self.column = column
-        seen = seen[~np.isnan(seen)]
-        x, weights = x[~np.isnan(x)], weights[~np.isnan(x)]
-        if not len(x):
-            x, weights = seen, np.ones(len(seen))
-        weights = weights / weights.mean()
-        self.specials = self._find_specials(seen)
-        x = self.column.snap(x)
-        place = find(self.specials, x)
-        rest = np.unique(x[place < 0])
-        self.has_body = column.type != "categorical" and (
-            len(rest) > 1 or not len(self.specials)
-        )
-        step = column.step * self.is_integer
-        if self.has_body:
-            self.warp = ColumnWarp.fit(
-                x[place < 0], weights[place < 0], step, self.specials
-            )
-        else:
-            self.warp = ColumnWarp.around(np.r_[self.specials, rest], step)
-        self.wide_steps = np.empty((2, 0))
-        if self.has_body and self.is_integer:
-            steps = np.array(self.interval(rest))
-            self.wide_steps = steps[:, steps[1] >= _NARROW_STEP].copy()
-        counts = np.bincount(place + 1, weights, len(self.specials) + 1)
-        self._share_out(counts[1:], counts[0])
+        x, weights = column.snap(x[~np.isnan(x)]), weights[~np.isnan(x)]
+        weights, distinct = weights / weights.mean(), np.unique(x)
+        self.specials = specials = self._find_specials(distinct)
+        self.is_apart = np.ones(len(specials), dtype=bool)
+        if column.has_steps and len(distinct) > 2:
+            self.is_apart = np.isin(specials, outer_heaps(distinct, specials))
+            self.is_apart |= ~column.is_value(specials)
+        n_others = np.isin(distinct, specials[self.is_apart], invert=True).sum()
+        self.has_body = bool(n_others > 1 or not len(specials))
+        self.is_apart |= not self.has_body
+        place = find(specials, x)
+        counts = np.bincount(place + 1, weights, len(specials) + 1)[1:]
+        ranks = np.argsort(np.argsort(-counts, kind="stable"))
+        self.terms = np.minimum(ranks, _MAX_TERMS - 1).astype(np.int64)
+        step = column.step * column.has_steps
+        if not self.has_body:
+            self.warp = ColumnWarp.around(np.r_[specials, distinct], step)
+            self._share_out(counts, weights[place < 0].sum())
+            return
+        # A heap within the body starts with half of its rows there.
+        in_term = np.where(self.is_apart, 1, 0.5) * (ranks < _MAX_TERMS - 1)
+        weights = weights * (1 - np.append(in_term, 0)[place])
+        step *= not getattr(column, "is_smooth", False)
+        self.warp = ColumnWarp.fit(x[weights > 0], weights[weights > 0], step, specials)
+        self.log_unseen, self.log_shares = -math.inf, np.zeros(len(specials))
+        totals = np.bincount(self.terms, counts * in_term)[: _MAX_TERMS - 1]
+        totals = np.append(totals, weights.sum()) + 0.5
+        self.frequencies = totals / totals.sum()
 
-    def _find_specials(self, seen: Floats) -> Floats:
-        if not self.is_integer:
-            return self.column.values
-        first, last = self.column.span
-        if last - first < 2:
-            return self.column.point(np.arange(first, last + 1))
-        distinct = np.unique(self.column.snap(seen))
-        return distinct if len(distinct) <= 2 else distinct[:0]
+    def _find_specials(self, distinct: Floats) -> Floats:
+        column = self.column
+        if column.has_steps:
+            first, last = column.span(column.bounds)
+            if last - first < 2:
+                return column.point(np.arange(first, last + 1))
+            if len(distinct) <= 2:
+                return distinct
+        return column.values
 
     def _share_out(self, counts: Floats, n_others: float) -> None:
-        """Set the probabilities of the terms, and of each special value within its."""
-        n_rows = counts.sum() + n_others
+        """Without a body, set the terms' probabilities, and each value's within its."""
         self.log_unseen = -math.inf
-        if not self.has_body and self._room() > 1e-9:
+        if self.column.n_unseen and self._room() > 1e-9:
             # The estimate of Good and Turing: the share of rows that have a value
             # to themselves.
             n_alone = np.count_nonzero((counts > 0) & (counts < 1.5)) + n_others
-            share = min(0.5, (n_alone + 0.05) / (n_rows + 1))
+            share = min(0.5, (n_alone + 0.05) / (counts.sum() + n_others + 1))
             is_constant = len(counts) == 1 and not n_others
             self.log_unseen = math.log(_CHANGE_OF_A_CONSTANT if is_constant else share)
         counts = counts + 0.5
-        ranks = np.argsort(np.argsort(-counts, kind="stable"))
-        self.terms = np.minimum(ranks, _MAX_TERMS - 1).astype(np.int64)
         totals = np.bincount(self.terms, counts)
         self.log_shares = np.log(counts / totals[self.terms])
         self.log_shares += math.log1p(-math.exp(self.log_unseen)) - self.log_step
-        totals = np.append(totals, [n_others + 0.5] * self.has_body)
         self.frequencies = totals / totals.sum()
-
-    @property
-    def is_integer(self) -> bool:
-        """Whether the column's values are the points of a grid."""
-        return self.column.type == "integer"
 
     @property
     def log_step(self) -> float:
         """The log of the width by which a step's probability is divided."""
-        return math.log(self.column.step) if self.is_integer else 0.0
+        return math.log(getattr(self.column, "width", 1.0))
 
     @property
     def n_values(self) -> int:
@@ -143,105 +131,122 @@ class Margin(Stored):
     @property
     def edges(self) -> Floats:
         """Where the body ends: at the bounds, or at the outer edges of the steps."""
-        if not self.is_integer:
-            return self.column.bounds
-        halves = self.column.span + np.array([-0.5, 0.5])
-        return self.column.origin + halves * self.column.step
+        column = self.column
+        if not column.has_steps:
+            return column.bounds
+        halves = column.span(column.bounds) + np.array([-0.5, 0.5])
+        return column.origin + halves * column.step
 
     @property
     def warped_edges(self) -> Floats:
         """The same on the warped scale."""
         return self.warp.forward(self.edges)[0]
 
-    def interval(self, x: Floats) -> tuple[Floats, Floats]:
-        """Return the warped start and width of the step of the grid around each `x`."""
-        step, edges = self.column.step, self.edges
+    def interval(self, x: Floats, step: float = 0.0) -> tuple[Floats, Floats]:
+        """Return the warped start and width of the grid's step, or of `step`, at `x`."""
+        step, edges = step or self.column.step, self.edges
         low, log_slope = self.warp.forward(np.maximum(x - step / 2, edges[0]))
         high, _ = self.warp.forward(np.minimum(x + step / 2, edges[1]))
         # Far out, subtracting the two loses every digit of the width.
         is_exact = high - low > 1e-7
         return low, np.where(is_exact, high - low, np.exp(log_slope) * step + 1e-300)
 
-    def encode(
-        self, x: Floats, *, jitter: bool = False
-    ) -> tuple[Floats, Floats, Floats]:
+    def encode(self, x: Floats, jitter: bool = False) -> tuple[Floats, Floats, Floats]:
         """Return the fields of cells, and their fixed log-probabilities and log-slopes.
 
-        With `jitter`, a rounded continuous cell is the whole interval it stands for.
+        With `jitter`, a rounded cell without steps is the interval that it stands for.
         """
-        cells, (log_fixed, log_slope) = np.zeros((5, len(x))), np.zeros((2, len(x)))
-        is_known: Mask = ~np.isnan(x)
-        x = self.column.snap(x)
-        place = find(self.specials, x)
-        is_special = place >= 0
-        is_other = is_known & ~is_special
-        cells[TERM], cells[POSITION], cells[LEVEL] = -1, np.nan, self.n_levels - 1
-        place, others = place[is_special], x[is_other]
-        cells[TERM, is_special], cells[LEVEL, is_special] = self.terms[place], place
-        log_fixed[is_special] = self.log_shares[place]
+        column = self.column
+        cells = np.empty((5, len(x)), dtype=np.float32)
+        cells[:] = np.array([[-1, 0, 0, np.nan, self.n_levels - 1]]).T
+        log_fixed, log_slope = np.zeros((2, len(x)))
+        log_fixed += column.log_discount(x)
+        x, in_body = column.snap(x), ~np.isnan(x)
+        if self.has_body:
+            cells[TERM, in_body], cells[LEVEL, in_body] = (
+                self.n_values,
+                self.n_levels - 2,
+            )
+        rows = apart = np.flatnonzero((place := find(self.specials, x)) >= 0)
+        if len(rows):
+            place = place[rows]
+            cells[TERM, rows], cells[LEVEL, rows] = self.terms[place], place
+            log_fixed[rows] += self.log_shares[place]
+            apart = rows[self.is_apart[place]]
+            if self.has_body and column.has_steps:  # Only a heap off the grid is left.
+                rows = rows[~column.is_value(x[rows])]
+                log_fixed[rows] -= self.log_step
+            in_body[rows] = False
+        if not in_body.any():
+            return cells.T, log_fixed, log_slope
+        x = x[in_body]
         if not self.has_body:
-            log_fixed[is_other] = self._log_unseen(others) if len(others) else 0
-            return cells, log_fixed, log_slope
-
-        cells[TERM, is_other], cells[LEVEL, is_other] = self.n_values, self.n_levels - 2
-        if self.is_integer:
-            low, width = self.interval(others)
-            position = _median(low, width)
-            log_slope[is_other] = np.log(width) - self.log_step
+            log_fixed[in_body] += self._log_unseen(x)
+        elif column.has_steps:
+            low, width = self.interval(x)
+            cells[LOW, in_body], cells[WIDTH, in_body] = low, np.maximum(width, 1e-30)
+            cells[POSITION, in_body] = _median(low, width)
+            cells[POSITION, apart] = np.nan
+            log_slope[in_body] = np.log(width) - self.log_step
         else:
-            position, log_slope[is_other] = self.warp.forward(others)
-            is_spread = jitter and self.column.step
-            low, width = self.interval(others) if is_spread else (position, 0 * others)
-        cells[LOW, is_other], cells[WIDTH, is_other] = low, width
-        cells[POSITION, is_other] = position
-        return cells, log_fixed, log_slope
+            position, log_slope[in_body] = self.warp.forward(x)
+            cells[LOW, in_body] = cells[POSITION, in_body] = position
+            if jitter and column.step:
+                cells[LOW, in_body], cells[WIDTH, in_body] = self.interval(x)
+        return cells.T, log_fixed, log_slope
 
-    def decode(self, terms: Indices, u: Floats, uniforms: Floats) -> Floats:
-        """Return the values for drawn terms and warped positions.
+    def decode(self, terms: Indices, x: Floats, uniforms: Floats) -> Floats:
+        """Return the values for drawn terms, and for the body's unrounded draws `x`.
 
         `uniforms` choose among the levels that share the last term.
         """
-        x = (
-            self.column.round(self.warp.inverse(u))
-            if self.has_body
-            else np.empty(len(u))
-        )
+        x = self.column.round(x) if self.has_body else np.empty(len(x))
         if len(self.specials):
             by_term = np.argsort(self.terms, kind="stable")
-            rare = np.cumsum(np.exp(self.log_shares[by_term[self.n_values - 1 :]]))
-            within = np.searchsorted(rare[:-1], uniforms * rare[-1])
-            is_special = terms < self.n_values
-            places = terms + within * (terms == self.n_values - 1)
+            is_special, places = terms < self.n_values, terms
+            if not self.has_body:
+                rare = np.cumsum(np.exp(self.log_shares[by_term[self.n_values - 1 :]]))
+                within = np.searchsorted(rare[:-1], uniforms * rare[-1])
+                places = terms + within * (terms == self.n_values - 1)
             x[is_special] = self.specials[by_term[places[is_special]]]
         return x
 
+    def permits(self, x: Floats) -> Mask:
+        """Tell which values may be drawn or filled in. A gap may."""
+        if self.has_body:
+            return self.column.permits(x)
+        return np.isnan(x) | (find(self.specials, x) >= 0)
+
     def _room(self) -> float:
         """Return the standard normal mass of the warped values that are not special."""
-        if self.column.type == "categorical":
+        if self.column.is_closed:
             return 1.0
         room = np.diff(ndtr(self.warped_edges))[0]
-        if self.is_integer:
+        if self.column.has_steps:
             low, width = self.interval(self.specials)
             room -= (ndtr(low + width) - ndtr(low)).sum()
         return float(room)
 
-    def _log_unseen(self, x: Floats) -> Floats:
-        """Spread the unseen values' probability as a normal on the warped scale.
-
-        The unseen levels of a categorical column are one outcome together.
-        """
-        if self.column.type == "categorical" or self.log_unseen == -math.inf:
-            return np.full(len(x), self.log_unseen)
+    def log_normal(self, x: Floats) -> Floats:
+        """Return the scores of values under a standard normal on the warped scale."""
         u, log_slope = self.warp.forward(x)
         log_density = log_normal_density(u) + log_slope
-        if self.is_integer:
-            low, width = self.interval(x)
-            log_mass = log_normal_mass(low, low + width) - self.log_step
-            log_density = np.where(width > 1e-6, log_mass, log_density)
-        return self.log_unseen + log_density - math.log(self._room())
+        if not self.column.has_steps:
+            return log_density
+        low, width = self.interval(x)
+        log_mass = log_normal_mass(low, low + width)
+        log_density += math.log(self.column.step)
+        return np.where(width > 1e-6, log_mass, log_density) - self.log_step
+
+    def _log_unseen(self, x: Floats) -> Floats | float:
+        """Unseen numbers share their probability as a normal, and levels equally."""
+        if self.column.is_closed or self.log_unseen == -math.inf:
+            return self.log_unseen - math.log(max(self.column.n_unseen, 1))
+        return self.log_unseen + self.log_normal(x) - math.log(self._room())
 
     def _check_state(self, check: fields.Check) -> None:
-        is_whole = np.array_equal(np.unique(self.terms), np.arange(self.n_values))
+        own = self.terms[self.terms != self.n_values] if self.has_body else self.terms
+        is_whole = np.array_equal(np.unique(own), np.arange(self.n_values))
         check.require(is_whole, "terms", "all the terms of values")
 
 
@@ -251,15 +256,3 @@ def _median(low: Floats, width: Floats) -> Floats:
     is_wide = (width > 0.1) & (low < 5) & (low + width > -5)
     centre[is_wide] = ndtri((ndtr(low[is_wide]) + ndtr((low + width)[is_wide])) / 2)
     return centre
-
-
-def encode(margins: list[Margin], X: Floats, *, jitter: bool = False) -> Encoded:
-    """Return the rows of a table in the form that the models take."""
-    cells = np.empty((len(X), 5, len(margins)), dtype=np.float32)
-    log_fixed, log_slope = np.zeros((2, len(X)))
-    for j, margin in enumerate(margins):
-        fields, fixed, slope = margin.encode(X[:, j], jitter=jitter)
-        cells[:, :, j] = fields.T
-        log_fixed += fixed
-        log_slope += slope
-    return Encoded(X, cells, log_fixed, log_slope)

@@ -4,26 +4,47 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sknce._table_model import conditionals, outliers
+from sknce._table_model import queries, sampling
 from sknce._table_model.ensemble import Ensemble, Member
-from sknce._table_model.margin import Margin
+from sknce._table_model.outliers import OutlierScale
+from sknce._table_model.parts import Parts
+from sknce._tables.given import Given
 from sknce._tables.space import TableSpace
 from sknce._training import Workers
 from sknce._utils import fields
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats, Rng
+from sknce.noise import RowNoise
+from sknce.noise.base import BaseRowNoise
 
 
 class TableModel(Ensemble):
-    """An ensemble on a sample space. Its methods take rows that the space has read."""
+    """An ensemble on a sample space. Its methods take rows that the space has read.
 
-    _schema = Schema("TableModel", space=fields.part(TableSpace, d="d"))
+    `contrasted` is the fitted noise that the user chose. It is that of the last member,
+    unless it has no conditionals.
+    """
+
+    _schema = Schema(
+        "TableModel",
+        derived=["_outliers"],
+        contrasted=fields.part(BaseRowNoise).or_none(),
+    )
 
     def __init__(
-        self, space: TableSpace, margins: list[Margin], members: list[Member]
+        self, parts: Parts, members: list[Member], contrasted: RowNoise | None
     ) -> None:
-        self.space, self.margins, self.members = space, margins, members
+        self.parts, self.members, self.contrasted = parts, members, contrasted
         self.weigh(1 / len(members))
+        self._derive()
+
+    def _derive(self) -> None:
+        self._outliers = OutlierScale()
+
+    @property
+    def space(self) -> TableSpace:
+        """The sample space."""
+        return self.parts.space
 
     def _inside(self, X: Floats, score: Callable[[Floats], Floats]) -> Floats:
         scores, inside = np.full(len(X), -np.inf), self.space.contains(X)
@@ -41,17 +62,27 @@ class TableModel(Ensemble):
 
     def outlier_scores(self, X: Floats, workers: Workers) -> Floats:
         """Return log-densities that allow for each row's gaps and point masses."""
-        return self._inside(X, lambda X: outliers.outlier_scores(self, X, workers))
+        return self._inside(X, lambda X: self._outliers.scores(self, X, workers))
+
+    def sample(
+        self,
+        n_samples: int,
+        rng: Rng,
+        workers: Workers,
+        given: Given | None = None,
+        gaps: bool = False,
+    ) -> Floats:
+        """Draw rows that have what is `given`, with some cells left empty if `gaps`."""
+        given = given or Given.read({}, self.space)
+        return sampling.sample(self, n_samples, rng, workers, given, gaps)
 
     def impute(self, X: Floats, rng: Rng | None, workers: Workers) -> Floats:
         """Return `X` with estimates in its gaps or, given `rng`, with draws."""
         self.space.check(X)
-        return conditionals.impute(self, X, rng, workers)
+        return queries.impute(self, X, rng, workers)
 
     def cell_pvalues(self, X: Floats, workers: Workers) -> Floats:
         """Return each cell's p-value: 0 beyond the bounds, and NaN for a gap."""
         is_outside = self.space.box.outside(X)
         known = np.where(is_outside, np.nan, X)
-        return np.where(
-            is_outside, 0.0, conditionals.cell_pvalues(self, known, workers)
-        )
+        return np.where(is_outside, 0.0, queries.cell_pvalues(self, known, workers))

@@ -1,175 +1,253 @@
-"""One network: each column's distribution, given the columns before it in an order."""
+"""One network: each part's distribution, given the parts of a lower rank."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from sknce._kernels.cells import MOST_BUMPS, ROWS, Heads
+from sknce._kernels.table import MOST_BUMPS, Kernel
 from sknce._nn import Parameter
-from sknce._table_model.inputs import CellInputs
-from sknce._table_model.margin import LOW, TERM, Encoded, Margin
-from sknce._table_model.masked import MaskedNetwork, Ranks
+from sknce._table_model import wiring
+from sknce._table_model.margin import Margin
+from sknce._table_model.parts import Encoded, Parts
+from sknce._table_model.regression import Regression
 from sknce._training import blocks, checkpoint
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats, Indices, Mask, Rng
+from sknce._utils.typing import Floats, Indices, Rng
 
-# Rows are always scored in blocks of this size, padded if need be. BLAS rounds the
-# products of other shapes differently, and a row's score must not depend on its batch.
-_BLOCK_ROWS = 256
+# Work in blocks of about this many multiplications, so that Python can handle Ctrl-C.
+WORK_AT_ONCE = 2**30
+_MOST_SLOTS, _MOST_SLOTS_FOR_HEAPS = 16, 6
+_FIRST_COPY_SHARE = 0.03
 
 
-class Sizes(NamedTuple):
-    """The sizes of a network."""
+class Design(NamedTuple):
+    """The sizes and the form of a network."""
 
     n_units: int
     n_blocks: int
     n_bumps: int
-    #: The starting frequencies of the sines and cosines of each number.
-    frequencies: Floats
+    #: The starting frequencies of the sines and cosines of each position.
+    frequencies: tuple[float, ...] = (1.0, 2.5, 6.0, 15.0)
+    #: Whether the regression for a missing or hidden cell uses all known cells.
+    is_two_way: bool = False
+    #: Whether a head's first bump moves and scales all the others.
+    is_tied: bool = False
 
 
 class TableNetwork(Stored):
-    """A masked network whose outputs are the terms of each column.
+    """A masked network whose outputs are the terms of parts.
 
-    `order` lists the table's columns in the order in which they are predicted, and all
-    else here follows that order.
+    `order` lists its parts, and all else here follows that order. `ranks` has a line of
+    rising ranks for them as inputs, and one as outputs, in which -1 means no head.
+
+    Each cell has an embedding of its level, or of its being missing. A number also has
+    its position, its residual from a linear regression on the earlier positions, and
+    sines and cosines of the position at learned frequencies, which resolve fine detail.
     """
 
     _schema = Schema(
-        "TableNetwork",
-        derived=["heads"],
-        order=fields.array(np.int64, "d"),
-        margins=fields.list_of(fields.part(Margin)),
+        "MaskedPartNetwork",
+        derived=["wiring", "kernel"],
+        parts=fields.part(Parts, d="d"),
+        order=fields.array(np.int64, "n_used", non_negative=True),
+        ranks=fields.array(np.int64, "2 n_used"),
+        n_slots=fields.array(np.int64, "n_used", non_negative=True),
+        n_units=fields.count(),
+        n_layers=fields.count(),
         n_bumps=fields.count(),
-        inputs=fields.part(CellInputs, d="d"),
-        layers=fields.part(MaskedNetwork, n_inputs="n_inputs", n_outputs="n_outputs"),
-        log_partitions=Parameter.field("d"),
+        is_two_way=fields.of(bool),
+        is_tied=fields.of(bool),
+        amplitudes=fields.array(np.float32, "n_waves?"),
+        limit=fields.NUMBER,
+        mean="n_bodies?",
+        factor="n_bodies? n_bodies?",
+        weights=Parameter.field("n_weights"),
     )
 
     def __init__(
         self,
-        margins: list[Margin],
+        parts: Parts,
         order: Indices,
+        ranks: Indices,
         moments: tuple[Floats, Floats],
-        sizes: Sizes,
+        design: Design,
         rng: Rng,
     ) -> None:
         """Start as the linear regression whose mean and covariance are `moments`."""
-        self.order, self.n_bumps = order.astype(np.int64), sizes.n_bumps
-        self.margins = [margins[j] for j in order]
+        self.parts = parts
+        self.order, self.ranks = order.astype(np.int64), ranks.astype(np.int64)
+        self.n_units, self.n_layers = design.n_units, 2 * design.n_blocks
+        self.n_bumps = design.n_bumps
+        self.is_two_way, self.is_tied = design.is_two_way, design.is_tied
+        frequencies = np.array(design.frequencies, dtype=np.float64)
+        # Faster waves are weaker, or a network would use them to memorize rows.
+        self.amplitudes = (frequencies**-0.5).astype(np.float32)
+        #: Inputs are kept within this many standard deviations.
+        self.limit = 6.0
+        bodies = [part for part in order if parts.margins[part].has_body]
+        self.mean = moments[0][bodies]
+        self.factor = np.linalg.cholesky(moments[1][np.ix_(bodies, bodies)])
+        gaps = {spelling.gap for spelling in parts.spellings}
+        tables = [_first_embedding(parts.margins[x], x not in gaps, rng) for x in order]
+        self.n_slots = np.array([table.shape[1] for table in tables], dtype=np.int64)
+
+        plan = wiring.Wiring(self)
+        self.weights = Parameter(np.zeros(plan.n_weights))
+        weights, n_units = self.weights.value, self.n_units
+        for number in (wiring.FIRST, *wiring.HIDDEN_LAYERS + np.arange(self.n_layers)):
+            fan_in = n_units if number else max(plan.n_inputs, 1)
+            plan.put(
+                weights, number, rng.uniform(-1, 1, (n_units, fan_in)) / fan_in**0.5
+            )
+        spread = np.exp(rng.uniform(-0.3, 0.3, (len(bodies), len(frequencies))))
+        plan.put(weights, wiring.FREQUENCIES, (frequencies * spread).ravel())
+        for place, table in enumerate(tables):
+            plan.put(weights, plan.number(wiring.EMBEDDING, place), table.ravel())
+            outputs = self.first_outputs(place, self.n_bumps)
+            plan.put(weights, plan.number(wiring.OUTPUT_BIAS, place), outputs)
         self._derive()
-        bodies = [j for j in order if margins[j].has_body]
-        mean, covariance = moments[0][bodies], moments[1][np.ix_(bodies, bodies)]
-        self.inputs = CellInputs(self.margins, mean, covariance, sizes.frequencies, rng)
-        self.layers = MaskedNetwork(
-            self.ranks, self.first_outputs(), sizes.n_units, sizes.n_blocks, rng
-        )
-        #: The learned log Z of each column.
-        self.log_partitions = Parameter(np.zeros(len(order)), decay=0)
 
     def _derive(self) -> None:
-        self.heads = Heads(
-            [margin.n_values for margin in self.margins],
-            [self.n_bumps * margin.has_body for margin in self.margins],
-            [margin.warped_edges for margin in self.margins],
-            [x.wide_steps if x.is_integer else None for x in self.margins],
+        self.wiring = wiring.Wiring(self)
+        regression = Regression.of(self.mean[None], self.factor[None])
+        self.kernel = Kernel(
+            self.wiring, regression, self.weights, self.amplitudes, self.limit
         )
 
-    @property
-    def parameters(self) -> list[Parameter]:
-        """Everything that is trained."""
-        return [*self.inputs.parameters, *self.layers.parameters, self.log_partitions]
-
-    @property
-    def ranks(self) -> Ranks:
-        """The column that each input describes, and that each output predicts."""
-        columns = np.arange(len(self.order))
-        values = np.repeat(columns, [margin.n_values for margin in self.margins])
-        bumps = np.repeat(self.inputs.bodies, 3 * self.n_bumps)
-        return Ranks(self.inputs.ranks, np.concatenate([values, bumps]), len(values))
-
-    def first_outputs(self) -> Floats:
-        """Return outputs that give each term its frequency, and each body a normal."""
-        n = self.n_bumps
-        locations = ndtri((np.arange(n) + 0.5) / n) * 0.9
+    def first_outputs(
+        self, place: int, n_bumps: int, frequencies: Floats | None = None
+    ) -> Floats:
+        """Return outputs that give each term its frequency, and the body a normal."""
+        part = self.order[place]
+        margin, n_copies = (
+            self.parts.margins[part],
+            len(self.parts.copies.get(part, ())),
+        )
+        shares = margin.frequencies if frequencies is None else frequencies
+        singles = np.r_[shares[: margin.n_values], np.full(n_copies, _FIRST_COPY_SHARE)]
+        log_singles = np.log(singles) - np.log1p(n_copies * _FIRST_COPY_SHARE)
+        if not margin.has_body:
+            return log_singles
+        locations = ndtri((np.arange(n_bumps) + 0.5) / n_bumps) * 0.9
         variance = 1 - np.mean(locations**2)
-        log_scales = np.full(n, np.log(variance * 3) / 2 - np.log(np.pi))
-        values = [np.log(x.frequencies[: x.n_values]) for x in self.margins]
-        bumps = [
-            np.r_[np.full(n, np.log(x.frequencies[-1] / n)), locations, log_scales]
-            for x in self.margins
-            if x.has_body
-        ]
-        return np.concatenate([*values, *bumps])
+        bumps = np.empty((3, n_bumps))
+        bumps[0] = np.log(shares[-1] / n_bumps / (1 + n_copies * _FIRST_COPY_SHARE))
+        bumps[1], bumps[2] = locations, np.log(variance * 3) / 2 - np.log(np.pi)
+        if self.is_tied:
+            bumps[1:, 1:] -= bumps[1:, :1]
+        return np.r_[log_singles, bumps.ravel()]
 
-    def arrange(self, cells: Floats, n: int = 0) -> Floats:
-        """Return encoded rows in the kernels' layout, padded to at least `n` rows."""
-        n = -(-max(n, len(cells)) // ROWS) * ROWS
-        arranged = np.empty((5, len(self.order), n), dtype=np.float32)
-        arranged[:, :, : len(cells)] = cells.transpose(1, 2, 0)[:, self.order]
-        arranged[:, :, len(cells) :] = arranged[:, :, :1]
-        return arranged
+    @property
+    def columns(self) -> list[int]:
+        """The columns that own the parts, in their order."""
+        return list(dict.fromkeys(self.parts.owners[self.order].tolist()))
 
-    def takes_part(self, X: Floats) -> Mask:
-        """Tell which rows the network scores: all of them."""
-        return np.ones(len(X), dtype=bool)
+    @property
+    def learned_log_partition(self) -> float:
+        """The sum of the log Z that NCE has learned for each head."""
+        return float(
+            self.wiring.view(self.weights.value, wiring.LOG_PARTITIONS)[0].sum()
+        )
+
+    def sums(self, rows: Encoded) -> Floats:
+        """Return each row's log-likelihood on the warped scale, and its exact log Z."""
+        sums = np.empty((2, len(rows.cells)))
+        for span in blocks(len(rows.cells), 32 * (1 + WORK_AT_ONCE // 32 // self.size)):
+            checkpoint()
+            sums[:, span] = self.kernel.score(rows.cells[span], rows.flags[span])
+        return sums
+
+    @property
+    def size(self) -> int:
+        """About how many multiplications scoring a row takes."""
+        return int(self.wiring.counts.sum()) + 1000
 
     def score(self, rows: Encoded) -> Floats:
         """Return each row's log-likelihood in the table's units."""
-        scores = np.empty(len(rows.X))
-        for span, (log_scores, _) in self._score_blocks(rows.cells):
-            scores[span] = log_scores
-        return scores + rows.log_fixed + rows.log_slope
+        return self.sums(rows)[0] + rows.log_fixed + rows.log_slope
 
-    def log_partition(self, cells: Floats) -> Floats:
-        """Return the sum of the columns' exact log Z for each row."""
-        return np.concatenate([sums[1] for _, sums in self._score_blocks(cells)])
-
-    def _score_blocks(self, cells: Floats) -> Iterator[tuple[slice, Floats]]:
-        for span in blocks(len(cells), _BLOCK_ROWS):
-            block = self.arrange(cells[span], _BLOCK_ROWS)
-            by_cell = self.heads.score(*self._predict(block), block)
-            sums = by_cell.sum(axis=1, dtype=np.float64)
-            yield span, sums[:, : span.stop - span.start]
-
-    def _predict(self, block: Floats) -> tuple[Floats, Floats]:
-        checkpoint()
-        base, tape = self.inputs.forward(block)
-        return self.layers.forward(tape.inputs)[0], base
-
-    def fill(self, rows: Encoded, rng: Rng) -> Floats:
-        """Draw the missing cells in place, each given the cells before it.
-
-        The rows all have the same columns missing. Return the log-likelihood of the
-        other cells, up to a constant, each given the cells before it.
-        """
-        X, n = rows.X, len(rows.X)
-        block, is_given = self.arrange(rows.cells), ~np.isnan(X[0, self.order])
-        for rank in np.flatnonzero(~is_given).tolist():
-            margin, uniforms = (
-                self.margins[rank],
-                rng.random(block.shape[2:], np.float32),
-            )
-            self.heads.draw(rank, *self._predict(block), block, uniforms)
-            terms, u = block[TERM, rank, :n].astype(np.intp), block[LOW, rank, :n]
-            # This fills in the digits that single precision lacks.
-            u = u + 1e-6 * (rng.random(n) - 0.5)
-            X[:, self.order[rank]] = x = margin.decode(terms, u, rng.random(n))
-            block[:, rank, :n] = margin.encode(x)[0]
-        if not is_given.any():
-            return np.zeros(n)
-        scores = self.heads.score(*self._predict(block), block)[0]
-        return scores[is_given, :n].sum(axis=0, dtype=np.float64)
+    def walk(self, rows: Encoded, rng: Rng, is_free: bool = False) -> "NetworkWalk":
+        """Start to go through the parts of some rows."""
+        return NetworkWalk(self, rows, rng)
 
     def _check_state(self, check: fields.Check) -> None:
-        d = len(self.margins)
-        is_order = np.array_equal(np.sort(self.order), np.arange(d))
-        check.require(is_order, "order", "a permutation of the margins")
+        is_order = len(set(self.order)) == len(self.order)
+        is_order &= self.order.max() < len(self.parts.margins)
+        check.require(is_order, "order", "a list of parts")
+        inward, outward = self.ranks
+        is_rising = (np.diff(inward) >= 0).all() and np.abs(self.ranks).max() < 2**31
+        is_rising &= (np.diff(outward[outward >= 0]) >= 0).all()
+        check.require(is_rising, "ranks", "rising")
         check.require(0 < self.n_bumps <= MOST_BUMPS, "n_bumps", "in its range")
-        bodies = np.flatnonzero([margin.has_body for margin in self.margins])
-        check.require(np.array_equal(bodies, self.inputs.bodies), "inputs", "theirs")
-        check.shape("layers", self.ranks.inputs.shape, "n_inputs")
-        check.shape("layers", self.ranks.outputs.shape, "n_outputs")
+        n_weights = check.sizes["n_weights"]
+        is_sound = self.n_units and self.n_layers % 2 == 0
+        is_sound &= self.n_units * (self.n_layers + 1) <= n_weights
+        check.require(
+            is_sound and self.n_slots.max() <= 1024, "n_units", "in its range"
+        )
+        plan = wiring.Wiring(self)
+        check.shape("weights", (plan.n_weights,), "n_weights")
+        check.shape("mean", (plan.n_bodies,), "n_bodies?")
+
+
+class NetworkWalk:
+    """A pass through a network's parts, in which each is drawn or weighed in its turn.
+
+    The caller encodes each part into `rows` before it goes on to a later one.
+    """
+
+    def __init__(self, network: TableNetwork, rows: Encoded, rng: Rng) -> None:
+        self.network, self.rows, self.rng = network, rows, rng
+        self.columns = network.columns
+        self.places = {part: i for i, part in enumerate(network.order.tolist())}
+        self.tapes, self.place = network.kernel.tapes(len(rows.cells)), -1
+
+    def _visit(self, part: int, is_changed: bool) -> Floats:
+        kernel, rows, place = self.network.kernel, self.rows, self.places[part]
+        if is_changed or place != self.place:
+            checkpoint()
+            kernel.advance(
+                rows.cells, rows.flags, self.tapes, max(self.place, 0), place
+            )
+            self.place = place
+        return kernel.draw(place, self.tapes, self.rng.random(len(rows.cells)))
+
+    def weigh(self, part: int) -> Floats:
+        """Return the log-likelihood of the part's cells, on the warped scale."""
+        return self._visit(part, True)[2]
+
+    def draw(self, part: int) -> Floats:
+        """Return a value of the part for each row. It may be called again."""
+        parts, (terms, u, _) = self.network.parts, self._visit(part, False)
+        margin, (jitter, uniforms) = parts.margins[part], self.rng.random((2, len(u)))
+        # The jitter fills in the digits that single precision lacks.
+        x = margin.warp.inverse(u + 1e-6 * (jitter - 0.5)) if margin.has_body else u
+        x = margin.decode(terms.astype(np.intp), x, uniforms)
+        for term, (source, _) in enumerate(
+            parts.copies.get(part, ()), margin.n_values + 1
+        ):
+            x[terms == term] = margin.column.snap(
+                self.rows.values[terms == term, source]
+            )
+        return x
+
+
+def _first_embedding(margin: Margin, is_input: bool, rng: Rng) -> Floats:
+    """Return a row for each level: one-hot if the levels are few, and else random."""
+    n_specials = len(margin.specials)
+    n_distinct = n_specials + margin.has_body
+    has_heaps = margin.has_body and not margin.column.is_closed
+    most = _MOST_SLOTS_FOR_HEAPS if has_heaps else _MOST_SLOTS
+    table = np.eye(n_distinct, min(n_distinct, most) * is_input)
+    if n_distinct > most:
+        table = rng.normal(0, 0.3, table.shape)
+        # Random values for a rare level would only help to memorize its rows.
+        table[:n_specials][margin.terms == len(margin.frequencies) - 1] = 0
+    if margin.has_body:  # An ordinary number is described by the other inputs.
+        return np.insert(table, n_specials, 0, axis=0)
+    shares = margin.frequencies[margin.terms] * np.exp(margin.log_shares)
+    table -= shares @ table / shares.sum()
+    table = 2 * table[:, :1] if n_specials == 2 else table
+    return np.vstack([table, np.zeros((2, table.shape[1]))])

@@ -1,104 +1,32 @@
 """A fitted noise, carried over to a table's sample space column by column.
 
-The noise's conditional for a number is integrated over the step of an integer and cut
-to the bounds. Levels and point masses get their frequencies. The result is normalized
-on the same space as the networks, so it can be averaged and compared with them.
+The noise's conditional for a number is integrated over its step and cut to the bounds.
+Levels and heaps get their frequencies, and a number that is not one of the noise's own
+columns is a standard normal on its warped scale. The result is normalized on the same
+space as the networks, so it can be averaged and compared with them.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import math
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from sknce._kernels.chains import log_cells
 from sknce._kernels.losses import logsumexp
-from sknce._table_model.margin import POSITION, TERM, Encoded, Margin
+from sknce._table_model.margin import TERM, UNCOUNTED, WIDTH, Margin
+from sknce._table_model.parts import Encoded, Parts
+from sknce._table_model.regression import Regression
 from sknce._training import blocks, checkpoint
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats, Indices, Mask, Rng
+from sknce._utils.typing import Floats, Indices, Rng
 from sknce.noise import RowNoise
 from sknce.noise.base import BaseRowNoise
-from sknce.noise.families import Family, log_normal_density, log_normal_mass
+from sknce.noise.families import Family, log_normal_mass
 
 _BLOCK_VALUES = 2**16
-_CHAINS_KEPT = 4
-_MOST_GAPS = 2
 # Stands for the log of zero, which would turn differences into NaN.
 _IMPOSSIBLE = -1e300
-
-
-class _Chain(NamedTuple):
-    """For each of some columns, each Gaussian's regression on the columns before it."""
-
-    family: Family
-    intercepts: Floats  # (n_columns, n_gaussians)
-    slopes: Floats  # (n_columns, n_columns, n_gaussians)
-    deviations: Floats  # (n_columns, n_gaussians)
-
-    @classmethod
-    def of(cls, family: Family, columns: Indices) -> "_Chain":
-        roots = family.factors[:, columns]
-        factors = np.linalg.cholesky(roots @ roots.transpose(0, 2, 1))
-        deviations = np.diagonal(factors, 0, 1, 2)
-        residuals = np.linalg.inv(factors) * deviations[:, :, None]
-        intercepts = np.einsum("kij,kj->ik", residuals, family.means[:, columns])
-        slopes = np.ascontiguousarray(-residuals.transpose(1, 2, 0))
-        return cls(family, intercepts, slopes, deviations.T)
-
-
-class _Conditional:
-    """One column's distribution in each Gaussian of all families, for some rows."""
-
-    def __init__(
-        self, chains: list[_Chain], mapped: Floats, rank: int, column: int
-    ) -> None:
-        self.families, self.column = [chain.family for chain in chains], column
-        self.sizes = [chain.intercepts.shape[1] for chain in chains]
-        self.deviations = np.hstack([chain.deviations[rank] for chain in chains])
-        self.means = np.hstack(
-            [
-                Z[:, :rank] @ chain.slopes[rank, :rank] + chain.intercepts[rank]
-                for chain, Z in zip(chains, mapped, strict=True)
-            ]
-        )
-
-    def map(self, x: Floats) -> Floats:
-        """Return the mapped values and the log-slopes, each with a line a family."""
-        return np.stack(
-            [each.forward(self.column, x) for each in self.families], axis=1
-        )
-
-    def standardize(self, z: Floats) -> Floats:
-        return (np.repeat(z.T, self.sizes, axis=1) - self.means) / self.deviations
-
-    def log_density(self, z: Floats, log_slopes: Floats) -> Floats:
-        result = log_normal_density(self.standardize(z)) - np.log(self.deviations)
-        return result + np.repeat(log_slopes.T, self.sizes, axis=1)
-
-    def between(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        return self.standardize(self.map(low)[0]), self.standardize(self.map(high)[0])
-
-    def draw(self, log_weights: Floats, edges: Floats, rng: Rng) -> Floats:
-        """Draw within `edges`. The weights count only the mass within them."""
-        rows = np.arange(len(log_weights))
-        chosen = (log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=1)
-        a, b = (each[rows, chosen] for each in self.between(*edges[:, None]))
-        sign = np.where(a + b > 0, -1, 1)  # The lower tail is the accurate one.
-        a, b = ndtr(sign * a), ndtr(sign * b)
-        e = ndtri(np.clip(a + rng.random(len(rows)) * (b - a), 1e-300, 1 - 1e-16))
-        return self.locate(chosen, sign * e)
-
-    def locate(self, chosen: Indices, offsets: Floats) -> Floats:
-        """Return the values `offsets` deviations from the chosen Gaussians' means."""
-        z = (
-            self.means[np.arange(len(chosen)), chosen]
-            + offsets * self.deviations[chosen]
-        )
-        owner = np.searchsorted(np.cumsum(self.sizes), chosen, side="right")
-        for i, family in enumerate(self.families):
-            z[owner == i] = family.inverse(self.column, z[owner == i])
-        return z
 
 
 def has_conditionals(noise: object) -> bool:
@@ -106,181 +34,294 @@ def has_conditionals(noise: object) -> bool:
     return hasattr(noise, "_families")
 
 
+def numeric_columns(parts: Parts) -> list[int]:
+    """Return the columns to which a noise is fitted."""
+    return [j for j, column in enumerate(parts.space.columns) if not column.is_text]
+
+
+def term_frequencies(noise: RowNoise | None, parts: Parts) -> list[Floats]:
+    """Return the probabilities of each part's terms under a noise."""
+    frequencies = [margin.frequencies for margin in parts.margins]
+    if getattr(noise, "sample_space", None) == "binary":
+        for j, p in enumerate(getattr(noise, "probabilities_", ())):
+            margin = parts.margins[j]
+            frequencies[j] = np.bincount(
+                margin.terms, np.where(margin.specials, p, 1 - p)
+            )
+    return frequencies
+
+
 class TableNoise(Stored):
     """A noise over the numeric columns, as a distribution over whole rows."""
 
     _schema = Schema(
-        "TableNoise",
-        derived=["families", "_recent", "bodies", "places", "frequencies"],
+        "CarriedNoise",
+        derived=["families", "family_of", "prior", "chain", "places", "frequencies"],
         fitted=fields.part(BaseRowNoise, d="n_numeric").or_none(),
-        margins=fields.list_of(fields.part(Margin)),
+        parts=fields.part(Parts, d="d"),
     )
 
-    def __init__(self, fitted: RowNoise | None, margins: list[Margin]) -> None:
-        """`fitted` `has_conditionals`, or is None for a table of text."""
-        self.fitted, self.margins = fitted, margins
+    def __init__(self, fitted: RowNoise | None, parts: Parts) -> None:
+        """`fitted` `has_conditionals`, or is None for a table without numbers."""
+        self.fitted, self.parts = fitted, parts
         self._derive()
 
     def _check_state(self, check: fields.Check) -> None:
-        check.shape("margins", (len(self.margins),), "d")
-        n_numeric = sum(not margin.column.is_text for margin in self.margins)
-        is_matched = check.sizes.get("n_numeric", 0) == n_numeric
+        is_matched = check.sizes.get("n_numeric", 0) == len(numeric_columns(self.parts))
         is_usable = self.fitted is None or has_conditionals(self.fitted)
         check.require(is_matched and is_usable, "fitted", "one of the numbers")
 
     def _derive(self) -> None:
-        noise, margins = self.fitted, self.margins
-        self.families: list[Family] = getattr(noise, "_families", list)()
-        self._recent: dict[bytes, list[_Chain]] = {}
-        self.bodies = np.flatnonzero([margin.has_body for margin in margins])
-        #: Each column's number among those that the noise was fitted to.
-        self.places = np.cumsum([not x.column.is_text for x in margins]) - 1
-        self.frequencies = [margin.frequencies for margin in margins]
-        if (bits := getattr(noise, "probabilities_", None)) is not None:
-            self.frequencies = [
-                np.bincount(margin.terms, np.where(margin.specials, p, 1 - p))
-                for margin, p in zip(margins, bits, strict=True)
-            ]
-
-    def _chains(self, columns: Indices) -> list[_Chain]:
-        """Return each family's chain over these columns, and remember the latest."""
-        key = columns.tobytes()
-        if (chains := self._recent.get(key)) is None:
-            chains = [_Chain.of(each, self.places[columns]) for each in self.families]
-            recent = list(self._recent.items())[-_CHAINS_KEPT:]
-            self._recent = dict([*recent, (key, chains)])
-        return chains
-
-    def _by_gaps(self, X: Floats) -> Iterator[tuple[Indices, Indices]]:
-        """Yield the rows with each pattern of gaps, and the bodies that they have."""
-        is_known = ~np.isnan(X[:, self.bodies])
-        patterns, numbers = is_known[:1], np.zeros(len(X), dtype=np.intp)
-        if not is_known.all():
-            patterns, numbers = np.unique(is_known, axis=0, return_inverse=True)
-        for number, pattern in enumerate(patterns):
-            yield np.flatnonzero(numbers.ravel() == number), self.bodies[pattern]
-
-    def takes_part(self, X: Floats, n_spare: int = 0) -> Mask:
-        """Tell which rows have few gaps. Each pattern needs its own factorization."""
-        return np.isnan(X[:, self.bodies]).sum(axis=1) <= _MOST_GAPS + n_spare
+        parts = self.parts
+        self.frequencies = term_frequencies(self.fitted, parts)
+        self.families: list[Family] = getattr(self.fitted, "_families", list)()
+        #: The columns that the Gaussians describe, each with its number in the noise.
+        self.places = {
+            j: place
+            for place, j in enumerate(numeric_columns(parts))
+            if parts.margins[j].has_body and j not in parts.space.derivations
+        }
+        if self.places:
+            means, factors, places = [], [], list(self.places.values())
+            for family in self.families:
+                roots = family.factors[:, places]
+                means.append(family.means[:, places])
+                factors.append(np.linalg.cholesky(roots @ roots.transpose(0, 2, 1)))
+            self.chain = Regression.of(np.concatenate(means), np.concatenate(factors))
+            self.family_of = np.repeat(np.arange(len(means)), list(map(len, means)))
+        self.prior = np.concatenate([[]] + [x.log_weights for x in self.families])
 
     def score(self, rows: Encoded) -> Floats:
         """Return each row's log-likelihood. Missing cells are integrated out."""
-        terms = rows.cells[:, TERM].astype(np.intp)
         scores = rows.log_fixed.copy()
-        for frequencies, term in zip(self.frequencies, terms.T, strict=True):
-            scores += np.append(np.log(frequencies), 0)[term]
-        for some, columns in self._by_gaps(rows.X):
-            scores[some] += self._score_bodies(rows.X[some], columns)
+        for spelling in self.parts.spellings:
+            for part in {spelling.difference, *spelling.digits} - {-1, *self.places}:
+                is_counted = rows.flags[:, part] & UNCOUNTED == 0
+                scores += np.where(is_counted, self.score_alone(rows, part), 0)
+        for some, walk in self._walks(rows):
+            scores[some] += logsumexp(walk.joint)
         return np.where(scores < _IMPOSSIBLE / 2, -np.inf, scores)
 
-    def fill(self, rows: Encoded, rng: Rng) -> Floats:
-        """Draw the missing cells in place, as `TableNetwork.fill` does."""
-        X, n = rows.X, len(rows.X)
-        scores = np.zeros(n)
-        for j, margin in enumerate(self.margins):
-            frequencies, term = self.frequencies[j], int(rows.cells[0, TERM, j])
-            if not np.isnan(X[0, j]):
-                scores += np.log(frequencies[term]) if term >= 0 else 0
-                continue
-            terms = rng.choice(len(frequencies), n, p=frequencies)
-            X[:, j] = margin.decode(terms, np.zeros(n), rng.random(n))
-            X[terms == margin.n_values, j] = np.nan
-        if len(self.bodies):
-            # The networks leave out the warps' slopes, which are the same in all rows.
-            is_given = ~np.isnan(rows.cells[0, POSITION])
-            scores += self._score_bodies(X, self.bodies, is_given, rng) - rows.log_slope
+    def _walks(
+        self, rows: Encoded, is_two_way: bool = False
+    ) -> list[tuple[Indices, "NoiseWalk"]]:
+        """Go through the Gaussians' columns in blocks, the rows with gaps apart."""
+        walks = []
+        has_gaps = np.isnan(rows.values[:, list(self.places)]).any(axis=1)
+        for is_gappy in (False, True)[: 2 * bool(self.places)]:
+            numbers = np.flatnonzero(has_gaps == is_gappy)
+            width = len(self.prior) * (len(self.places) if is_gappy else 1)
+            for span in blocks(len(numbers), max(16, _BLOCK_VALUES // width)):
+                walk = NoiseWalk(self, rows.take(numbers[span]))
+                walk.finish(is_gappy, is_two_way)
+                walks.append((numbers[span], walk))
+        return walks
+
+    def add_terms(self, rows: Encoded, part: int, log_body: Floats) -> Floats:
+        """Return the scores of a part's cells, given those under its body alone.
+
+        `log_body` has a line for each row. A missing cell scores zero.
+        """
+        margin, cells = self.parts.margins[part], rows.cells[:, part]
+        terms = cells[:, TERM].astype(np.intp)
+        log_terms = np.append(np.log(self.frequencies[part]), 0)[terms]
+        if not margin.has_body:
+            return log_terms[:, None]
+        scores = log_body + math.log(self.frequencies[part][-1])
+        is_both = (terms < margin.n_values) & (cells[:, WIDTH] > 0)
+        own = log_terms[is_both, None] - margin.log_step
+        scores[is_both] = np.logaddexp(scores[is_both], own)
+        is_single = (terms < margin.n_values) & ~is_both
+        scores[is_single] = log_terms[is_single, None]
         return scores
 
-    def around_peak(self, X: Floats, j: int, offsets: Floats) -> Floats:
+    def score_alone(self, rows: Encoded, part: int) -> Floats:
+        """Return the scores of a part that the Gaussians do not describe."""
+        margin, log_body = self.parts.margins[part], np.zeros(len(rows.values))
+        if margin.has_body:
+            x = margin.column.snap(np.nan_to_num(rows.values[:, part]))
+            log_body = margin.log_normal(x)
+            log_body -= log_normal_mass(*margin.warped_edges)
+        return self.add_terms(rows, part, log_body[:, None])[:, 0]
+
+    def around_peak(self, rows: Encoded, j: int, offsets: Floats) -> Floats:
         """Return values of column `j`, which is missing, that suit each row's others.
 
         They lie `offsets` standard deviations from the likeliest Gaussian's mean.
         """
-        values = np.empty((len(X), len(offsets)))
-        for some, columns in self._by_gaps(X):
-            chains = self._chains(np.append(columns, j))
-            _, joint, mapped = self._walk(X[some], columns, chains)
-            last = _Conditional(chains, mapped, len(columns), self.places[j])
-            best = joint.argmax(axis=1)
-            values[some] = np.transpose([last.locate(best, each) for each in offsets])
+        values = np.empty((len(rows.values), len(offsets)))
+        for some, walk in self._walks(rows, is_two_way=True):
+            assert walk.known is not None
+            best, rank = walk.joint.argmax(axis=1), list(self.places).index(j)
+            mean, deviation = walk.known[:, rank, np.arange(len(some)), best, None]
+            values[some] = self.unmap(
+                j, mean + deviation * offsets, self.family_of[best]
+            )
         return values
 
-    def _score_bodies(
-        self,
-        X: Floats,
-        columns: Indices,
-        counted: Mask | None = None,
-        rng: Rng | None = None,
-    ) -> Floats:
-        """Return the log-likelihood of the cells in `columns`, or of those `counted`.
-
-        Given `rng`, missing cells are drawn on the way.
-        """
-        scores = np.zeros(len(X))
-        if len(columns):
-            chains = self._chains(columns)
-            n_gaussians = sum(len(each.log_weights) for each in self.families)
-            for span in blocks(len(X), max(64, _BLOCK_VALUES // n_gaussians)):
-                scores[span] = self._walk(X[span], columns, chains, counted, rng)[0]
-        return scores
-
-    def _walk(
-        self,
-        X: Floats,
-        columns: Indices,
-        chains: list[_Chain],
-        counted: Mask | None = None,
-        rng: Rng | None = None,
-    ) -> tuple[Floats, Floats, Floats]:
-        """Observe the columns in turn.
-
-        Return the rows' scores, each Gaussian's log-weight plus its log-likelihood of
-        the cells, and the cells as each family maps them.
-        """
-        checkpoint()
-        prior = np.concatenate([family.log_weights for family in self.families])
-        joint, uncounted = np.tile(prior, (len(X), 1)), np.zeros(len(X))
-        mapped = np.empty((len(chains), len(X), len(columns)))
-        for rank, j in enumerate(columns):
-            conditional = _Conditional(chains, mapped, rank, self.places[j])
-            is_counted = counted is None or counted[j]
-            before = 0 if is_counted else logsumexp(joint)
-            margin = self.margins[j]
-            mapped[:, :, rank] = self._observe(conditional, margin, X[:, j], joint, rng)
-            uncounted += 0 if is_counted else logsumexp(joint) - before
-        return logsumexp(joint) - uncounted, joint, mapped
-
-    @staticmethod
-    def _observe(
-        conditional: _Conditional,
-        margin: Margin,
-        x: Floats,
-        joint: Floats,
-        rng: Rng | None,
-    ) -> Floats:
-        """Add the cells' log-likelihoods to `joint`, and return the mapped cells."""
-        edges, inside = margin.edges, joint
-        if np.isfinite(edges).any():
-            inside = joint + log_normal_mass(*conditional.between(*edges[:, None]))
-            inside = np.maximum(inside, _IMPOSSIBLE)
-        is_body = ~np.isin(x, margin.specials)
-        if rng is not None and np.isnan(x).any():
-            drawn = margin.column.round(conditional.draw(inside, edges, rng))
-            np.copyto(x, drawn, where=np.isnan(x))
-        x = margin.column.snap(x)
-        z, log_slopes = conditional.map(x)
-        log_cell = conditional.log_density(z, log_slopes)
-        if margin.is_integer:
-            half = margin.column.step / 2
-            a, b = conditional.between(x - half, x + half)
-            # Over a narrow step the density is level, and more accurate than a mass.
-            is_wide = b - a > 1e-4
-            log_cell[is_wide] = (
-                log_normal_mass(a[is_wide], b[is_wide]) - margin.log_step
+    def unmap(self, j: int, z: Floats, families: Indices) -> Floats:
+        """Return the values of column `j` that each row's family maps to `z`."""
+        for i, family in enumerate(self.families):
+            own = z[families == i]
+            z[families == i] = family.inverse(self.places[j], own.ravel()).reshape(
+                own.shape
             )
-        if inside is not joint:
-            log_cell -= (logsumexp(inside) - logsumexp(joint))[:, None]
-        joint += log_cell if is_body.all() else np.where(is_body[:, None], log_cell, 0)
-        np.maximum(joint, _IMPOSSIBLE, out=joint)
         return z
+
+    def walk(self, rows: Encoded, rng: Rng, is_free: bool = False) -> "NoiseWalk":
+        """Start to go through the parts of some rows, none given if `is_free`."""
+        walk = NoiseWalk(self, rows, rng)
+        edges = [self.parts.margins[j].edges for j in self.places]
+        # Bounds and given cells shift the Gaussians' weights at each column. Without
+        # them, one Gaussian can draw the whole row.
+        if is_free and self.places and np.isinf(edges).all():
+            shares = np.exp(self.prior - logsumexp(self.prior[None]))
+            walk.chosen = rng.choice(len(shares), (len(rows.values), 1), p=shares)
+            walk.joint = np.zeros(walk.chosen.shape)
+        return walk
+
+
+class NoiseWalk:
+    """A pass through the parts of some rows, as `NetworkWalk` is for a network."""
+
+    def __init__(
+        self, noise: TableNoise, rows: Encoded, rng: Rng | None = None
+    ) -> None:
+        self.noise, self.rows, self.rng = noise, rows, rng or np.random.default_rng(0)
+        self.bodies = list(noise.places)
+        n, d = len(rows.values), len(noise.parts.spellings)
+        others = [j for j in range(d) if j not in noise.places]
+        self.columns = noise.parts.space.sources_first(self.bodies + others)
+        #: The Gaussians that take part: all of them, or one for each row.
+        self.chosen: Indices = np.arange(len(noise.prior))[None]
+        #: Each one's log-weight plus its log-likelihood of the cells so far.
+        self.joint = np.tile(noise.prior, (n, 1))
+        #: Those cells as each family maps them, and how many they are.
+        self.mapped, self.rank = np.zeros((len(noise.families), n, len(self.bodies))), 0
+        #: The means and the deviations of all cells, in rows that have gaps.
+        self.known: Floats | None = None
+
+    def finish(self, has_gaps: bool, is_two_way: bool) -> None:
+        """Take in all the Gaussians' columns."""
+        if has_gaps:
+            for rank, j in enumerate(self.bodies):
+                x = self.noise.parts.margins[j].column.snap(self.rows.values[:, j])
+                z = self._map(j, np.nan_to_num(x))[0]
+                self.mapped[:, :, rank] = np.where(np.isnan(x), np.nan, z)
+            noise = self.noise
+            self.known = noise.chain.condition(self.mapped, noise.family_of, is_two_way)
+        self._observe_until(len(self.bodies))
+        self.known = self.known if is_two_way else None
+        del self.rows, self.mapped
+
+    def _map(self, j: int, x: Floats) -> Floats:
+        """Return mapped values and the maps' log-slopes, with a line for each family."""
+        place = self.noise.places[j]
+        return np.stack(
+            [each.forward(place, x) for each in self.noise.families], axis=1
+        )
+
+    def _conditional(self) -> tuple[Floats, Floats]:
+        """Return the next column's mean and deviation in each row and Gaussian."""
+        chain, family_of, rank = self.noise.chain, self.noise.family_of, self.rank
+        if self.known is not None:
+            return self.known[0, rank], self.known[1, rank]
+        slopes, Z = chain.slopes[:, rank, :rank], self.mapped[:, :, :rank]
+        intercepts = chain.means[:, rank] - (slopes * chain.means[:, :rank]).sum(axis=1)
+        if self.chosen.shape[1] < len(intercepts):
+            own = self.chosen[:, 0]
+            Z = Z[family_of[own], np.arange(len(own))]
+            means = np.einsum("ij,ij->i", Z, slopes[own])[:, None]
+        else:
+            means = np.hstack([z @ slopes[family_of == i].T for i, z in enumerate(Z)])
+        return means + intercepts[self.chosen], chain.deviations[self.chosen, rank]
+
+    def _log_mass(self, j: int, low: Floats, high: Floats, *normal: Floats) -> Floats:
+        """Return each Gaussian's log-probability of an interval, or its density at a point."""
+        (a, log_slope), width = self._map(j, low), high - low
+        b = self._map(j, high)[0] if width.any() else a
+        # Over a narrow step the map's slope is more accurate than a difference.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            narrow = log_slope + np.log(np.where(width > 0, width, 1))
+            log_width = np.where(b - a > 1e-7 * (1 + np.abs(a)), np.log(b - a), narrow)
+        means, deviations = normal
+        cells = np.broadcast_to(
+            [(a + b) / 2, b - a, log_width], (3, len(a), len(means))
+        )
+        families = self.noise.family_of[self.chosen].astype(np.int64)
+        arrays = families, means, deviations, np.log(deviations)
+        return log_cells(cells, *(np.broadcast_to(x, means.shape) for x in arrays))
+
+    def _inside(self, margin: Margin, *normal: Floats) -> Floats:
+        """Return `joint`, times each Gaussian's probability of the bounds."""
+        if np.isinf(margin.edges).all():
+            return self.joint
+        with np.errstate(over="ignore"):
+            edges = np.clip(margin.edges, -1e300, 1e300)[:, None]
+        z = self._map(self.bodies[self.rank], edges[:, 0])[0][self.noise.family_of]
+        means, deviations = normal
+        log_mass = log_normal_mass(*((x - means) / deviations for x in z.T))
+        return np.maximum(self.joint + log_mass, _IMPOSSIBLE)
+
+    def _observe_until(self, rank: int) -> None:
+        while self.rank < rank:
+            checkpoint()
+            j = self.bodies[self.rank]
+            margin = self.noise.parts.margins[j]
+            x = margin.column.snap(np.nan_to_num(self.rows.values[:, j]))
+            if self.joint.shape[1] == len(self.noise.prior):
+                half = margin.column.step / 2 * margin.column.has_steps
+                normal = self._conditional()
+                log_body = (
+                    self._log_mass(j, x - half, x + half, *normal) - margin.log_step
+                )
+                if half:  # Far out, the two edges of a step are the same float.
+                    log_body += math.log(2 * half) * (x - half == x + half)[:, None]
+                if (inside := self._inside(margin, *normal)) is not self.joint:
+                    log_body -= (logsumexp(inside) - logsumexp(self.joint))[:, None]
+                self.joint += self.noise.add_terms(self.rows, j, log_body)
+                np.maximum(self.joint, _IMPOSSIBLE, out=self.joint)
+            if self.known is None:
+                self.mapped[:, :, self.rank] = self._map(j, x)[0]
+            self.rank += 1
+
+    def weigh(self, part: int) -> Floats:
+        """Return the log-likelihood of the part's cells, on the warped scale."""
+        margin = self.noise.parts.margins[part]
+        log_slope = margin.encode(np.ascontiguousarray(self.rows.values[:, part]))[2]
+        if part not in self.noise.places:
+            return self.noise.score_alone(self.rows, part) - log_slope
+        self._observe_until(self.bodies.index(part))
+        before = logsumexp(self.joint)
+        self._observe_until(self.rank + 1)
+        return logsumexp(self.joint) - before - log_slope
+
+    def draw(self, part: int) -> Floats:
+        """Return a value of the part for each row. It may be called again."""
+        noise, rng, n = self.noise, self.rng, len(self.joint)
+        margin, frequencies = noise.parts.margins[part], noise.frequencies[part]
+        x = np.zeros(n)
+        if part in noise.places:
+            self._observe_until(self.bodies.index(part))
+            normal = self._conditional()
+            inside = self._inside(margin, *normal)
+            ends = np.cumsum(np.exp(inside - inside.max(axis=1, keepdims=True)), axis=1)
+            place = (ends < rng.random((n, 1)) * ends[:, -1:]).sum(axis=1)
+            mean, deviation, own = (
+                np.broadcast_to(each, inside.shape)[np.arange(n), place]
+                for each in (*normal, noise.family_of[self.chosen])
+            )
+            edges = self._map(part, np.clip(margin.edges, -1e300, 1e300))[0][own].T
+            z = mean + deviation * _truncated(*(edges - mean) / deviation, rng, n)
+            x = noise.unmap(part, z, own)
+        elif margin.has_body:
+            x = margin.warp.inverse(_truncated(*margin.warped_edges, rng, n))
+        terms = rng.choice(len(frequencies), n, p=frequencies)
+        return margin.decode(terms, x, rng.random(n))
+
+
+def _truncated(a: Floats, b: Floats, rng: Rng, n: int) -> Floats:
+    """Return standard normal draws between `a` and `b`."""
+    sign = np.where(a > -b, -1, 1)  # The lower tail is the accurate one.
+    a, b = ndtr(sign * a), ndtr(sign * b)
+    return sign * ndtri(np.clip(a + rng.random(n) * (b - a), 1e-300, 1 - 1e-16))

@@ -1,82 +1,89 @@
 """Fitting the noise to a table's numbers, and choosing its weight in the model."""
 
 from copy import deepcopy
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from sknce._table_model.margin import Margin
-from sknce._table_model.noise import TableNoise
+from sknce._table_model.noise import has_conditionals, numeric_columns
+from sknce._table_model.parts import Parts
 from sknce._table_model.settings import Settings
 from sknce._tables.grids import integer_step
 from sknce._training import Streams
 from sknce._utils.typing import Floats, Indices, Mask
 from sknce._utils.validation import is_auto
-from sknce.noise import MixtureNoise
+from sknce.noise import MixtureNoise, RowNoise
 from sknce.noise.rows import fit_noise, noise_traits, resolve_noise
 
 # A member with a smaller weight would cost time, and add nothing but poor samples.
 _LEAST_WEIGHT = 0.02
 
 
-def fit_table_noise(
-    margins: list[Margin],
-    table: Floats,
-    weights: Floats,
-    groups: Indices,
-    rows: Mask,
-    settings: Settings,
-    streams: Streams,
-) -> TableNoise:
-    """Return the noise fitted to the numeric columns of some rows.
+class NoiseFitter(NamedTuple):
+    """Fits noises to the numeric columns of a table. Each fit has the same seed."""
 
-    Integers are spread over their steps first, as a density needs.
-    """
-    numeric = [margin for margin in margins if not margin.column.is_text]
-    if not numeric:
-        return TableNoise(None, margins)
-    rng = deepcopy(streams.jitter)  # Each row gets the same jitter in every fit.
-    X = table[:, [not margin.column.is_text for margin in margins]]
-    is_complete = ~np.isnan(X).any(axis=1)
-    if (is_complete & rows).sum() >= max(20, rows.sum() / 4):
-        rows = rows & is_complete
-    bounds, noise = np.array([x.column.bounds for x in numeric]), settings.noise
-    is_bounded = np.isfinite(bounds).any()
-    is_bits = noise_traits(noise).sample_space == "binary"
-    has_own_bounds = getattr(resolve_noise(noise), "bounds", None) is not None
-    for x, margin, edges in zip(X.T, numeric, bounds, strict=True):
-        is_known = ~np.isnan(x)
-        x[~is_known] = rng.choice(x[is_known], np.count_nonzero(~is_known))
-        if not is_bits and (step := _jitter_step(margin, x)):
-            if margin.is_integer and not has_own_bounds:
-                edges[:] = margin.edges
-            x[:] = margin.column.snap(x)
-            x[:] = rng.uniform(*np.clip([x - step / 2, x + step / 2], *edges))
-    fitted = fit_noise(
-        _automatic_noise(margins, rows.sum()) if is_auto(noise) else noise,
-        X[rows],
-        weights[rows],
-        streams.noise_fit,
-        groups=groups[rows],
-        names=[margin.column.name for margin in numeric],
-        bounds=tuple(bounds.T) if is_bounded else None,
-        n_jobs=settings.n_jobs,
-        memory=settings.memory,
-    )
-    return TableNoise(fitted, margins)
+    parts: Parts
+    table: Floats
+    weights: Floats
+    groups: Indices
+    settings: Settings
+    streams: Streams
+
+    def fit(self, noise: object, rows: Mask | None = None) -> RowNoise | None:
+        """Return the parameter `noise` fitted to some rows, or None without numbers.
+
+        Steps are spread over their width first, as a density needs.
+        """
+        if not (columns := numeric_columns(self.parts)):
+            return None
+        rng, X = deepcopy(self.streams.jitter), self.table[:, columns]
+        rows = np.ones(len(X), dtype=bool) if rows is None else rows
+        is_complete = ~np.isnan(X).any(axis=1)
+        if (is_complete & rows).sum() >= max(20, rows.sum() / 4):
+            rows = rows & is_complete
+        margins = [self.parts.margins[j] for j in columns]
+        bounds = np.array([margin.column.bounds for margin in margins])
+        is_bounded, resolved = np.isfinite(bounds).any(), resolve_noise(noise)
+        is_real = noise_traits(noise).sample_space == "real"
+        has_own_bounds = getattr(resolved, "bounds", None) is not None
+        for j, x, margin, edges in zip(columns, X.T, margins, bounds, strict=True):
+            is_known = ~np.isnan(x)
+            x[~is_known] = rng.choice(x[is_known], np.count_nonzero(~is_known))
+            if j in self.parts.space.derivations:  # Its rule must not take up the fit.
+                rng.shuffle(x)
+            if is_real and (step := _jitter_step(margin, x)):
+                if margin.column.has_steps and not has_own_bounds:
+                    edges[:] = margin.edges
+                x[:] = margin.column.snap(x)
+                x[:] = rng.uniform(*np.clip([x - step / 2, x + step / 2], *edges))
+        return fit_noise(
+            _automatic_noise(self.parts, rows.sum()) if is_auto(noise) else noise,
+            X[rows],
+            self.weights[rows],
+            deepcopy(self.streams.noise_fit),
+            groups=self.groups[rows],
+            names=[margin.column.name for margin in margins],
+            bounds=tuple(bounds.T) if is_bounded else None,
+            memory=self.settings.memory,
+            is_scored=has_conditionals(resolved),
+        )
 
 
 def _jitter_step(margin: Margin, x: Floats) -> float:
-    if margin.is_integer:
+    if margin.column.has_steps:
         return margin.column.step
     return 0.0 if margin.has_body else integer_step(np.unique(x), len(x))
 
 
-def _automatic_noise(margins: list[Margin], n_rows: int) -> MixtureNoise:
+def _automatic_noise(parts: Parts, n_rows: int) -> MixtureNoise:
     """Return a warped mixture: a small one if it cannot rival the networks anyway.
 
-    The noise treats each column without a body as independent of all others.
+    The noise treats each part without a body as independent of all others.
     """
+    spellings = parts.spellings
+    margins = [parts.margins[part] for x in spellings for part in x.digits]
     n_bodies = sum(margin.has_body for margin in margins)
     n_levelled = sum(not x.has_body and len(x.specials) > 1 for x in margins)
     if n_levelled > n_bodies:

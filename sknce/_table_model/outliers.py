@@ -3,47 +3,81 @@
 import numpy as np
 
 from sknce._table_model.ensemble import Ensemble
+from sknce._table_model.sampling import sample
+from sknce._tables.given import Given
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats
 
 _N_REFERENCE = 128
-_PATTERNS_AT_ONCE = 64
+_PATTERNS_AT_ONCE, _PATTERNS_KEPT = 64, 10_000
 
 
-def outlier_scores(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
-    """Return each row's log-density, as if it were complete and had no point masses.
+class OutlierScale:
+    """Puts rows with gaps on the scale of complete rows, and remembers how.
 
-    Rows with the same gaps are put on the scale of complete rows by the linear map
-    that does so for a fixed sample of the model, given those gaps.
+    Rows with the same gaps get the linear map that does so for a fixed sample of the
+    model, given those gaps.
     """
-    scores, gaps = _densities(ensemble, X, workers), np.isnan(X)
-    rows = np.flatnonzero(gaps.any(axis=1))
-    if not len(rows):
+
+    def __init__(self) -> None:
+        self.reference: Floats | None = None
+        #: For each pattern of gaps, the mean and the deviation of the sample's scores.
+        self.moments: dict[bytes, tuple[float, float]] = {}
+
+    def scores(self, ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
+        """Return each row's log-density, as if it had no gaps and no point masses."""
+        scores = _densities(ensemble, X, workers)
+        gaps = np.isnan(X) & [bool(x.digits) for x in ensemble.parts.spellings]
+        rows = np.flatnonzero(gaps.any(axis=1))
+        if len(rows):
+            keys = [x.tobytes() for x in np.packbits(gaps[np.append(rows, rows[0])], 1)]
+            keys[-1] = bytes(len(keys[0]))
+            moments = self._find(ensemble, set(keys), workers)
+            means, deviations = np.array([moments[key] for key in keys]).T
+            # A row that keeps almost nothing says almost nothing, and is not magnified.
+            stretch = deviations[-1] / np.maximum(
+                deviations, 0.1 * deviations[-1] + 1e-9
+            )
+            scores[rows] = (scores[rows] - means[:-1]) * stretch[:-1] + means[-1]
         return scores
-    reference = ensemble.sample(_N_REFERENCE, np.random.default_rng(0), workers)
-    complete = _densities(ensemble, reference, workers)
-    patterns, numbers = np.unique(gaps[rows], axis=0, return_inverse=True)
-    means, deviations = np.empty((2, len(patterns)))
-    for span in blocks(len(patterns), _PATTERNS_AT_ONCE):
-        hidden = np.where(patterns[span, None], np.nan, reference)
-        partial = _densities(ensemble, hidden.reshape(-1, X.shape[1]), workers)
-        partial = partial.reshape(-1, _N_REFERENCE)
-        means[span], deviations[span] = partial.mean(axis=1), partial.std(axis=1)
-    # A row that keeps almost nothing says almost nothing, and must not be magnified.
-    stretch = complete.std() / np.maximum(deviations, 0.1 * complete.std() + 1e-9)
-    numbers = numbers.ravel()
-    scores[rows] = (scores[rows] - means[numbers]) * stretch[numbers] + complete.mean()
-    return scores
+
+    def _find(
+        self, ensemble: Ensemble, keys: set[bytes], workers: Workers
+    ) -> dict[bytes, tuple[float, float]]:
+        if self.reference is None:
+            nothing, rng = (
+                Given.read({}, ensemble.parts.space),
+                np.random.default_rng(0),
+            )
+            self.reference = sample(
+                ensemble, _N_REFERENCE, rng, workers, nothing, False
+            )
+        known, d = self.moments, self.reference.shape[1]
+        found = {key: known[key] for key in keys if key in known}
+        new = sorted(keys - found.keys())
+        for some in (new[span] for span in blocks(len(new), _PATTERNS_AT_ONCE)):
+            patterns = np.frombuffer(b"".join(some), np.uint8).reshape(len(some), 1, -1)
+            hidden = np.where(np.unpackbits(patterns, 2, d), np.nan, self.reference)
+            scores = _densities(ensemble, hidden.reshape(-1, d), workers)
+            for key, each in zip(some, scores.reshape(len(some), -1), strict=True):
+                found[key] = each.mean(), each.std()
+        if new:
+            self.moments = known | found if len(known) < _PATTERNS_KEPT else {}
+        return found
 
 
 def _densities(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
-    """Return log-likelihoods in which each point mass has a width.
+    """Return log-likelihoods in which each point mass beside a body has a width.
 
     That width is one standard deviation on the warped scale, at the body's middle.
     """
-    scores = ensemble.score(X, workers)
-    for margin, x in zip(ensemble.margins, X.T, strict=True):
-        if margin.column.type == "continuous" and len(margin.specials):
+    scores, parts = ensemble.score(X, workers), ensemble.parts
+    for j, (margin, x) in enumerate(zip(parts.margins, X.T, strict=False)):
+        is_free = (
+            margin.column.type == "continuous" and j not in parts.space.derivations
+        )
+        if is_free and margin.is_apart.any():
             low, high = margin.warp.inverse(np.array([-0.5, 0.5]))
-            scores -= np.isin(x, margin.specials) * np.log(high - low)
+            is_mass = np.isin(margin.column.snap(x), margin.specials[margin.is_apart])
+            scores -= is_mass * (np.log(high - low) - margin.log_step)
     return scores

@@ -1,12 +1,39 @@
-"""The Gaussian fit to the warped numbers, from which every network starts."""
+"""Gaussians as chains of regressions, and the one from which every network starts."""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from sknce._kernels.cells import regress
-from sknce._utils.typing import Floats, Mask
+from sknce._kernels.chains import condition
+from sknce._utils.typing import Floats, Indices, Mask
+from sknce.noise.mixture.points import invert_lower
 
 _SHRINKAGES = (1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9, 1.0)
 _ROWS_THAT_JUDGE = 200
+
+
+class Regression(NamedTuple):
+    """For each of some Gaussians, each column's regression on the columns before it."""
+
+    means: Floats  # (size, d)
+    slopes: Floats  # (size, d, d), on the centred columns
+    deviations: Floats  # (size, d)
+
+    @classmethod
+    def of(cls, means: Floats, factors: Floats) -> Self:
+        """`factors` are the lower Cholesky factors of the covariances."""
+        factors = np.array(factors, dtype=np.float64)
+        deviations = np.diagonal(factors, 0, 1, 2).copy()
+        inverses = invert_lower(factors) if factors.size else factors
+        slopes = np.tril(-inverses * deviations[:, :, None], -1)
+        return cls(np.array(means, dtype=np.float64, order="C"), slopes, deviations)
+
+    def condition(
+        self, mapped: Floats, families: Indices | None = None, is_two_way: bool = False
+    ) -> Floats:
+        """Return the means and the deviations of cells; see `chains.condition`."""
+        families = np.zeros(1, dtype=np.int64) if families is None else families
+        return condition(*self, families.astype(np.int64), mapped, is_two_way)
 
 
 def fit_moments(
@@ -40,13 +67,14 @@ def fit_moments(
         matrix = (1 - shrinkage) * correlation + shrinkage * np.eye(len(used))
         return matrix * np.outer(deviation, deviation)
 
-    judges = U[held_out][:_ROWS_THAT_JUDGE].T.astype(np.float32, order="C")
+    judges = U[held_out][:_ROWS_THAT_JUDGE]
 
     def loss(shrinkage: float) -> float:
-        loadings = np.linalg.cholesky(shrunk(shrinkage)).T.astype(np.float32, order="C")
-        centre, spread = regress(loadings, judges)
+        factor = np.linalg.cholesky(shrunk(shrinkage))
+        chain = Regression.of(np.zeros((1, len(used))), factor[None])
+        centre, spread = chain.condition(judges[None])[..., 0]
         # The loss of Student's t, on which one wild row cannot force a wide fit.
-        squares = ((judges - centre) / spread) ** 2
+        squares = ((judges.T - centre) / spread) ** 2
         return float(np.nansum(np.log(spread) + 4.5 * np.log1p(squares / 6)))
 
     # With no rows to judge, allow for the sampling error of the correlations.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from joblib import Memory
 
 from sknce._training import Rule, or_auto
+from sknce._training.loop import ProgressBar
 
 # These go by the number of training rows.
 _BATCH_SIZE = Rule({640: 32, 10_000: 256, 100_000: 256, 400_000: 512})
@@ -38,6 +39,7 @@ class Settings:
     n_blocks: int
     n_bumps: int
     dropout: float
+    point_masses: bool
     noise: object
     k: int
     objective: str
@@ -50,7 +52,6 @@ class Settings:
     n_iter_no_change: int
     tol: float
     memory: Memory | str | None
-    n_jobs: int | None
     verbose: int
 
     def count_networks(self, n_rows: int) -> int:
@@ -60,6 +61,12 @@ class Settings:
     def count_units(self, n_rows: int) -> int:
         """Return the layers' width. An automatic one is a whole number of vectors."""
         return int(or_auto(self.n_units, 16 * round(_UNITS.at(n_rows) / 16)))
+
+    def progress_bar(self, n_epochs: int) -> ProgressBar:
+        """Return the one bar of a fit, for the epochs of all its networks."""
+        form = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        shown = {"desc": "training", "bar_format": form, "disable": not self.verbose}
+        return ProgressBar(total=n_epochs + 1e-6, **shown)
 
     def schedule(self, n_rows: int) -> Schedule:
         """Return how to train on `n_rows`."""

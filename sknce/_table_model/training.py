@@ -1,29 +1,26 @@
-"""Training one network by NCE: each cell against k draws for its column."""
+"""Training one network by NCE: each cell against k draws for its part."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sknce._nn import Gradients, GradientTask
-from sknce._table_model.margin import LOW, WIDTH, Encoded
-from sknce._table_model.network import TableNetwork
-from sknce._table_model.settings import Settings
+from sknce._table_model.margin import LOW, UNCOUNTED, WIDTH
+from sknce._table_model.network import WORK_AT_ONCE, TableNetwork
+from sknce._table_model.parts import Encoded, Flags
+from sknce._table_model.settings import Schedule, Settings
 from sknce._training import (
+    DivergenceError,
     EarlyStopping,
     History,
     Streams,
-    Workers,
+    blocks,
     checkpoint,
     run_epochs,
 )
-from sknce._utils.typing import Floats, Indices, Rng
+from sknce._training.loop import ProgressBar
+from sknce._utils.typing import Floats, Indices, Mask
 from sknce._utils.validation import is_auto
-
-#: Maps the numbers of some rows, their arranged cells and the regression's centres and
-#: spreads to the noise's conditionals, in the form of a network's outputs.
-Proposal = Callable[[Indices, Floats, Floats], Floats]
 
 # A wild cell is trained on as if it lay this far out on the warped scale.
 _FARTHEST_TARGET = 8.0
@@ -32,112 +29,136 @@ _MOST_HIDDEN = 12
 
 
 class Examples(NamedTuple):
-    """Encoded rows with their weights."""
+    """Encoded rows, with the numbers and the weights of those that are to be used."""
 
     rows: Encoded
+    numbers: Indices
     weights: Floats
 
+    @classmethod
+    def split(cls, rows: Encoded, weights: Floats, held_out: Mask) -> tuple[Self, Self]:
+        """Return the examples to train on, and those that are held out."""
+        training = cls(rows, np.flatnonzero(~held_out), weights[~held_out])
+        return training, cls(rows, np.flatnonzero(held_out), weights[held_out])
 
-class CellTask(GradientTask):
-    """Without a `proposal`, the noise is the network's own conditional, held fixed.
 
-    A step reports the negative log-likelihood of its rows. NCE's own loss would be a
-    poor guide: against a noise that follows the model, it is nearly constant.
+class FixedNoise(NamedTuple):
+    """A noise's conditionals for one network; ``_kernels/table.h`` has their form."""
+
+    terms: Floats
+    bumps: Floats
+
+
+def tame(rows: Encoded) -> Encoded:
+    """Make rows fit to train on, in place, by pulling in their wild cells."""
+    np.clip(
+        rows.cells[..., LOW], -_FARTHEST_TARGET, _FARTHEST_TARGET, rows.cells[..., LOW]
+    )
+    np.minimum(rows.cells[..., WIDTH], 2 * _FARTHEST_TARGET, out=rows.cells[..., WIDTH])
+    return rows
+
+
+class CellTask:
+    """A task for `run_epochs`, each of whose batches is a run of the kernel's steps.
+
+    Without a fixed `noise`, the noise is the network's own conditional, held fixed. A
+    step reports the negative log-likelihood of its rows. NCE's own loss would be a poor
+    guide: against a noise that follows the model, it is nearly constant.
     """
-
-    min_shard = 128
 
     def __init__(
         self,
         network: TableNetwork,
         examples: Examples,
-        proposal: Proposal | None,
+        noise: FixedNoise | None,
         settings: Settings,
+        schedule: Schedule,
         streams: Streams,
-        workers: Workers,
     ) -> None:
-        self.network, self.proposal = network, proposal
-        rows, self.weights = examples
-        self.settings = settings
-        self.schedule = schedule = settings.schedule(len(self.weights))
-        self.cells, self.log_units = rows.cells, rows.log_fixed + rows.log_slope
-        self.masks = network.layers.masks(network.ranks)
-        super().__init__(
-            network.parameters,
-            n_samples=len(self.weights),
-            batch_size=schedule.batch_size,
-            alpha=schedule.alpha,
-            streams=streams,
-            workers=workers,
-        )
+        self.network, self.examples, self.noise = network, examples, noise
+        self.settings, self.schedule, self.streams = settings, schedule, streams
+        n = len(examples.numbers)
+        n_batches = -(-n // schedule.batch_size)
+        self.ends = n * np.arange(n_batches + 1) // n_batches
+        n_rows = min(WORK_AT_ONCE // network.size, n * schedule.max_iter // 30)
+        self.runs = blocks(n_batches, max(1, n_rows // schedule.batch_size))
+        self.n_steps, self.rate = len(self.runs), 0.0
+        self.on_step: Callable[[], object] = lambda: None
 
-    def step(
-        self, batch: NDArray[np.int64], learning_rate: float
-    ) -> tuple[float, float]:
-        """Take a step, and keep the masked weights at zero."""
+    def batches(self) -> Iterator[tuple[Indices, Indices]]:
+        """Yield the places among the examples of each run, and where its steps end."""
+        order = self.streams.order.permutation(len(self.examples.numbers))
+        for run in self.runs:
+            ends = self.ends[run.start : run.stop + 1]
+            yield order[ends[0] : ends[-1]], ends[1:] - ends[0]
+        # Adam's squared gradients overflow sooner than the loss does.
+        weights = self.network.weights
+        if not np.isfinite(weights.square.max() + weights.value.sum()):
+            raise DivergenceError.at(
+                self.schedule.learning_rate, "the weights overflowed"
+            )
+
+    def hide(self, flags: Flags) -> None:
+        """Hide some inputs, which teaches the network to predict from rows with gaps."""
+        rng, n, d = self.streams.draws, len(flags), len(self.network.parts.spellings)
+        rows = np.flatnonzero(rng.random(n) < self.schedule.hiding)
+        rates = rng.random((len(rows), 1)) * min(0.6, _MOST_HIDDEN / d)
+        hidden = np.zeros((n, d), dtype=bool)
+        hidden[rows] = rng.random((len(rows), d), dtype=np.float32) < rates
+        self.network.parts.hide(flags, hidden)
+
+    def step(self, batch: tuple[Indices, Indices], rate: float) -> tuple[float, float]:
+        """Take a run of steps, whose learning rate moves from the last to `rate`."""
         checkpoint()
-        result = super().step(batch, learning_rate)
-        for parameter, mask in self.masks:
-            parameter.value *= mask
-        if self.schedule.sparsity:
-            self._shrink(learning_rate * (len(batch) / self.n_samples) ** 0.5)
-        return result
-
-    def _shrink(self, unit: float) -> None:
-        """Move weights toward zero, so that only those which the data supports remain.
-
-        Adam moves a weight by the learning rate times its mean gradient over that
-        gradient's spread among batches. A move of `unit` thus stands for a mean
-        gradient of one standard error, and this is an l1 penalty in those terms.
-        """
-        layers, size = self.network.layers, unit * self.schedule.sparsity
-        for weights, factor in ((layers.links, 1), (layers.first, 2), (layers.last, 2)):
-            weights.value -= np.clip(weights.value, -factor * size, factor * size)
-
-    def loss_gradient(self, rows: Indices, rng: Rng) -> tuple[float, float, Gradients]:
-        """Return the rows' negative log-likelihood, their weight and NCE's gradient."""
-        network, schedule = self.network, self.schedule
-        cells = network.arrange(self.cells[rows])
-        _, d, n = cells.shape
-        weights = np.zeros(n, dtype=np.float32)
-        weights[: len(rows)] = self.weights[rows]
-        jitter, uniforms, luck = rng.random((3, d, n), dtype=np.float32)
-        cells[LOW] += cells[WIDTH] * (0.001 + 0.998 * jitter)
-        np.clip(cells[LOW], -_FARTHEST_TARGET, _FARTHEST_TARGET, out=cells[LOW])
-        # Hidden inputs teach the network to predict from rows with gaps.
-        rates = rng.random(n) * (rng.random(n) < schedule.hiding)
-        network.inputs.hide(cells, luck < rates * min(0.6, _MOST_HIDDEN / d))
-
-        base, input_tape = network.inputs.forward(cells)
-        outputs, tape = network.layers.forward(
-            input_tape.inputs, rng, self.settings.dropout
-        )
-        log_likelihood, d_outputs, d_log_partitions = network.heads.contrast(
-            outputs,
-            None if self.proposal is None else self.proposal(rows, cells, base),
-            base,
-            cells,
+        (places, ends), (rows, numbers, weights) = batch, self.examples
+        numbers, weights = numbers[places], weights[places].astype(np.float32)
+        self.hide(flags := rows.flags.take(numbers, axis=0))
+        rates, self.rate = np.linspace(self.rate, rate, len(ends) + 1)[1:], rate
+        noise, schedule = self.noise, self.schedule
+        log_likelihood = self.network.kernel.train(
+            rows.cells.take(numbers, axis=0),
+            flags,
+            weights,
+            ends.astype(np.int64),
+            rates,
             objective=self.settings.objective,
             k=self.settings.k,
-            log_partitions=network.log_partitions.value,
-            weights=weights,
-            uniforms=uniforms,
+            dropout=self.settings.dropout,
+            seed=int(self.streams.draws.integers(2**32)),
+            alpha=schedule.alpha,
+            # Adam moves a weight by the rate times its mean gradient over that gradient's
+            # spread among batches. So this l1 penalty is in standard errors of the mean.
+            sparsity=schedule.sparsity / (len(self.ends) - 1) ** 0.5,
+            noise_terms=noise and noise.terms,
+            noise=noise and noise.bumps.take(numbers, axis=0),
         )
-        gradients, d_inputs = network.layers.backward(tape, d_outputs)
-        gradients += network.inputs.backward(input_tape, d_inputs)
-        gradients.append((network.log_partitions, d_log_partitions))
-        return -log_likelihood, float(self.weights[rows].sum()), gradients
+        self.on_step()
+        return -log_likelihood, float(weights.sum())
+
+    def snapshot(self) -> Floats:
+        """Return a copy of the weights."""
+        return self.network.weights.value.copy()
+
+    def restore(self, weights: Floats) -> None:
+        """Go back to the weights of a snapshot."""
+        self.network.weights.value[:] = weights
 
 
-def train_network(task: CellTask, held_out: Examples | None) -> History:
+def train_network(task: CellTask, held_out: Examples, bar: ProgressBar) -> History:
     """Train the task's network and, given rows `held_out`, keep its best epoch."""
     network, schedule, stopping = task.network, task.schedule, None
-    if held_out is not None:
-        rows, weights = held_out
+    if len(held_out.numbers):
+        rows, weights = held_out.rows.take(held_out.numbers), held_out.weights
+        # What the network learns about gaps counts too, as a gain over their shares.
+        for part in set(network.order) & {x.gap for x in network.parts.spellings}:
+            rows.flags[:, part] &= ~np.uint16(UNCOUNTED)
+            shares = network.parts.margins[part].frequencies
+            rows.log_fixed[:] -= np.log(shares[rows.cells[:, part, 0].astype(np.intp)])
 
         def score() -> float:
-            scores = network.score(rows)
-            return float(np.average(np.maximum(scores, floor), weights=weights))
+            mean = np.average(np.maximum(network.score(rows), floor), weights=weights)
+            bar.set_postfix_str(f"held-out {mean:.4f}", refresh=False)
+            return float(mean)
 
         # This limits how much one wild row can count against an epoch.
         floor = network.score(rows) - 30 - len(network.order)
@@ -145,14 +166,16 @@ def train_network(task: CellTask, held_out: Examples | None) -> History:
             task, score, task.settings, warn=not is_auto(task.settings.max_iter)
         )
         stopping.include_start = True
+    task.on_step = lambda: bar.update(1 / task.n_steps)
     history = run_epochs(
         task,
         max_iter=schedule.max_iter,
         learning_rate=schedule.learning_rate,
         stopping=stopping,
-        verbose=task.settings.verbose,
         warmup=0.03,
     )
-    log_units = float(np.average(task.log_units, weights=task.weights))
-    history.loss_curve = [loss - log_units for loss in history.loss_curve]
+    bar.update(schedule.max_iter - history.n_iter)
+    rows, numbers, weights = task.examples
+    log_units = np.average((rows.log_fixed + rows.log_slope)[numbers], weights=weights)
+    history.loss_curve = [loss - float(log_units) for loss in history.loss_curve]
     return history

@@ -37,17 +37,18 @@ class ColumnWarp(Stored):
 
     @classmethod
     def fit(
-        cls, x: Floats, weights: Floats, step: float = 0.0, limits: Floats | None = None
+        cls, x: Floats, weights: Floats, step: float = 0.0, heaps: Floats | None = None
     ) -> Self:
-        """Return the warp for weighted values, which are integers if `step` is given.
+        """Return the warp for weighted values. Given their `step`, popular ones widen.
 
-        `limits` are point masses. One beyond all values is a floor or a cap.
+        So do the `heaps` among the values. A heap beyond them is a floor or a cap.
         """
+        heaps = np.empty(0) if heaps is None else heaps
         distinct, inverse = np.unique(x, return_inverse=True)
         if len(distinct) == 1:
             return cls.around(distinct, step)
         counts = np.bincount(inverse, weights / weights.mean())
-        knots, values = _choose_knots(distinct, counts, step)
+        knots, values = _choose_knots(distinct, counts, step, heaps)
         # A monotone cubic has no jumps in its slope. A share of the straight lines
         # keeps that slope well above zero.
         shares = np.arange((len(knots) - 1) * _PIECES + 1) / _PIECES
@@ -55,9 +56,9 @@ class ColumnWarp(Stored):
         unit = knots[-1] - knots[0]
         cubic = PchipInterpolator(knots / unit, values)(fine / unit)
         knots, values = fine, 0.75 * cubic + 0.25 * np.interp(fine, knots, values)
-        if limits is not None and (below := limits[limits < distinct[0]]).size:
+        if (below := heaps[heaps < min(knots[0], distinct[0])]).size:
             knots, values = np.r_[below[-1], knots], np.r_[-_BEYOND_REACH, values]
-        if limits is not None and (above := limits[limits > distinct[-1]]).size:
+        if (above := heaps[heaps > max(knots[-1], distinct[-1])]).size:
             knots, values = np.r_[knots, above[0]], np.r_[values, _BEYOND_REACH]
         is_rising = np.r_[True, values[1:] > np.maximum.accumulate(values)[:-1]]
         return cls(knots[is_rising], values[is_rising])
@@ -105,16 +106,18 @@ class ColumnWarp(Stored):
 
 
 def _choose_knots(
-    distinct: Floats, counts: Floats, step: float
+    distinct: Floats, counts: Floats, step: float, heaps: Floats
 ) -> tuple[Floats, Floats]:
     """Return some of the values, or edges of their steps, and their normal scores."""
     n_rows = counts.sum()
     is_popular: Mask = counts >= max(_POPULAR_ROWS, _POPULAR_SHARE * n_rows)
+    is_popular |= np.isin(distinct, heaps)
     # An empty stretch beside a popular step is given a little weight, so that the warp
-    # rises there too. Each end has the weight of half a row.
+    # rises there too: more if new values are common. Each end has that of half a row.
     is_popular &= (step > 0) & (np.abs(distinct) < step * 2**50)
     has_gap = np.diff(distinct) > 1.5 * step
-    before = np.r_[0.5, 0.1 * (has_gap & (is_popular[1:] | is_popular[:-1]))]
+    unseen = max(0.1, np.mean(counts < 0.75 + 0.5 * ~is_popular))
+    before = np.r_[0.5, unseen * (has_gap & (is_popular[1:] | is_popular[:-1]))]
     ends = np.cumsum(before + counts)
     total = ends[-1] + 0.5
 

@@ -9,12 +9,16 @@ from collections.abc import Hashable
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sknce._tables.forms import Form
+from sknce._tables.grids import OFF_GRID, Grid
 from sknce._tables.reading import STORAGES, RawColumn
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats, Indices, Mask
+from sknce._utils.typing import Floats, Indices, Mask, Rng
+
+#: The log-probability that is left for what breaks a rule, or lies between two steps.
+LOG_EXCEPTION = math.log(1e-6)
 
 
 def find(values: Floats, x: Floats) -> Indices:
@@ -32,60 +36,66 @@ class Column(Stored):
     ----------
     name : str or int
         The column's name, or its position in an array.
-    storage : str
+    storage, form : str, Form
         How the training table kept it, which samples imitate.
     bounds : ndarray of shape (2,)
         The lowest and the highest value, which may be infinite.
+    walls : ndarray of shape (2,)
+        Likewise for what is drawn or filled in, apart from `values`.
     values : ndarray
-        In rising order: the levels, or the point masses.
-    origin, step : float
-        The grid ``origin + i * step`` to which values are rounded. It has the step 0 if
-        they are not.
-    decimals : int or None
-        The number of decimals that the grid's points have.
+        In rising order: the levels, or the heaps.
+    is_closed : bool
+        Whether nothing but `values` is drawn or filled in.
+    origin, step, decimals
+        The `Grid` to which values are rounded. It has the step 0 if they are not.
+    gap_share : float
+        The share of the training rows in which it is missing.
     """
 
     _schema = Schema(
         None,
         name=fields.of(object),
         storage=fields.option(*STORAGES),
+        form=fields.part(Form),
         bounds="2",
+        walls="2",
         values="n_values?",
+        is_closed=fields.of(bool),
         origin=fields.NUMBER,
         step=fields.NUMBER,
         decimals=fields.count().or_none(),
+        gap_share=fields.NUMBER,
     )
 
     #: The column's name in ``column_types``.
-    type: ClassVar[str]
-    #: Whether some level is not a number, so that `values` merely count the levels.
+    type: str
+    #: Whether its cells are no plain numbers, which a noise or a bound could be for.
     is_text = False
+    #: Whether each value stands for a step, and has that step's probability.
+    has_steps: ClassVar[bool] = False
+    #: How many outcomes share the probability that is kept for unseen values.
+    n_unseen = 1
 
-    def __init__(
-        self,
-        name: Hashable,
-        storage: str = "float",
-        values: Floats | None = None,
-        origin: float = 0.0,
-        step: float = 0.0,
-        decimals: int | None = None,
-    ) -> None:
-        self.name, self.storage = name, storage
-        self.values: Floats = np.empty(0) if values is None else values
-        self.origin, self.step, self.decimals = origin, step, decimals
-        self.bounds = np.array([-np.inf, np.inf])
+    def __init__(self, raw: RawColumn, grid: Grid | None = None) -> None:
+        self.name: Hashable = raw.name
+        self.storage, self.form = raw.storage, raw.form
+        self.origin, self.step, self.decimals = grid or Grid()
+        self.values: Floats = np.empty(0)
+        self.is_closed, self.gap_share = False, 0.0
+        self.bounds, self.walls = np.array([[-np.inf, np.inf]] * 2).copy()
 
     def encode(self, raw: RawColumn, table: str = "X") -> Floats:
         """Return cells as numbers."""
-        return raw.as_numbers(table, "In the training table it held only numbers.")
+        x = raw.as_numbers(table, "In the training table it held only numbers.")
+        if len(self.values) and max(raw.form.precision, self.form.precision) > 1e-10:
+            with np.errstate(over="ignore"):  # 9.99 is one value in either precision.
+                place = find(self.values.astype(np.float32), x.astype(np.float32))
+            x = np.where(place < 0, x, self.values[place])
+        return x
 
-    def decode(self, x: Floats) -> NDArray[np.generic]:
-        """Return complete, encoded cells as the training table kept them."""
-        if self.storage == "boolean":
-            return x > 0.5
-        is_whole = (x % 1 == 0) & (np.abs(x) < 2**63)
-        is_kept_whole = self.storage in ("integer", "category") and is_whole.all()
-        return x.astype(np.int64) if is_kept_whole else x
+    def decode(self, x: Floats, rng: Rng) -> RawColumn:
+        """Return encoded cells for writing. `rng` makes up what was not stored."""
+        return RawColumn(self.name, self.storage, x, None, self.form)
 
     def is_value(self, x: Floats) -> Mask:
         """Tell which cells are exactly values of the column, bounds apart."""
@@ -93,38 +103,56 @@ class Column(Stored):
 
     def index(self, x: Floats) -> Floats:
         """Return the number of the grid's point that is nearest to each value."""
-        with np.errstate(over="ignore"):
-            return np.floor((x - self.origin) / self.step + 0.5)
+        return Grid(self.origin, self.step).index(x)
 
     def point(self, index: Floats) -> Floats:
         """Return the grid's points with these numbers."""
-        x = self.origin + index * self.step
-        if self.decimals is None:
-            return x
-        with np.errstate(over="ignore"):
-            return np.where(np.abs(x) < 1e15, np.round(x, self.decimals), x) + 0.0
+        return Grid(self.origin, self.step, self.decimals).point(index)
 
-    @property
-    def span(self) -> Floats:
-        """The numbers of the grid's first and last points within the bounds."""
-        first, last = (self.bounds - self.origin) / self.step
-        # A point on the bound counts, even if rounding has put it slightly outside.
-        return np.array([np.ceil(first - 0.02), np.floor(last + 0.02)])
+    def span(self, limits: Floats) -> Floats:
+        """Return the numbers of the grid's first and last points within `limits`."""
+        first, last = (limits - self.origin) / self.step
+        # A point on a limit counts, even if rounding has put it slightly outside.
+        return np.array([np.ceil(first - OFF_GRID), np.floor(last + OFF_GRID)])
 
-    def round(self, x: Floats) -> Floats:
-        """Return the nearest values within the bounds and on the grid."""
-        if not self.step:
-            return np.clip(x, *self.bounds)
-        x = self.point(np.clip(self.index(x), *self.span))
-        return np.nan_to_num(np.clip(x, *self.bounds), nan=np.nan)
+    def round(self, x: Floats, limits: Floats | None = None) -> Floats:
+        """Return the nearest values on the grid, within `limits` or else the bounds."""
+        limits = self.bounds if limits is None else limits
+        if self.step:
+            x = self.point(np.clip(self.index(x), *self.span(limits)))
+        return np.nan_to_num(np.clip(x, *limits), nan=np.nan)
 
     def snap(self, x: Floats) -> Floats:
         """Return the value as which each cell is scored."""
         return x
 
+    def log_discount(self, x: Floats) -> Floats | float:
+        """Return the log of the share that each cell gets of that value's score."""
+        return 0.0
+
+    @property
+    def reach(self) -> Floats:
+        """The limits of what is drawn: the walls, the bounds and the dtype's own."""
+        lows, highs = np.transpose([self.walls, self.bounds, self.form.limits])
+        return np.array([lows.max(), highs.min()])
+
+    def permits(self, x: Floats) -> Mask:
+        """Tell which values may be drawn or filled in. A gap may."""
+        low, high = self.reach
+        is_inside = np.isnan(x) if self.is_closed else ~((x < low) | (x > high))
+        return is_inside | (find(self.values, x) >= 0)
+
+    def nearest(self, x: Floats) -> Floats:
+        """Return the nearest values that may be drawn."""
+        if not self.is_closed:
+            return np.where(find(self.values, x) < 0, self.round(x, self.reach), x)
+        place = np.searchsorted(self.values[1:] / 2 + self.values[:-1] / 2, x)
+        return np.where(np.isnan(x), x, self.values[place])
+
     def _check_state(self, check: fields.Check) -> None:
         check.require((np.diff(self.values) > 0).all(), "values", "rising")
-        is_grid = 0 <= self.step < math.inf and (self.step or self.type != "integer")
+        check.require(len(self.values) or not self.is_closed, "values", "some")
+        is_grid = 0 <= self.step < math.inf and (self.step or not self.has_steps)
         check.require(is_grid, "step", "positive and finite")
 
 
@@ -134,49 +162,90 @@ class Reals(Column):
     _schema = Schema("Reals")
     type = "continuous"
 
-    def decode(self, x: Floats) -> Floats:
-        return x
-
 
 class Steps(Column):
-    """The points of a grid, each of which stands for the step around it."""
+    """The points of a grid, each of which stands for the step around it.
 
-    _schema = Schema("Steps")
-    type = "integer"
+    Attributes
+    ----------
+    width : float
+        What a step's probability is divided by. It is the step, or that of a finer grid
+        which also holds the heaps.
+    is_exact : bool
+        Whether a value between two points is an exception. If not, it is merely rounded.
+    is_smooth : bool
+        Whether no single step may stand out from its neighbours.
+    """
+
+    _schema = Schema(
+        "Steps",
+        type=fields.option("integer", "continuous", "datetime"),
+        width=fields.such_that(lambda x: isinstance(x, float) and x > 0, "positive"),
+        is_exact=fields.of(bool),
+        is_smooth=fields.of(bool),
+    )
+    has_steps = True
+
+    def __init__(self, raw: RawColumn, grid: Grid) -> None:
+        super().__init__(raw, grid)
+        self.type, self.width = "integer", float(grid.step)
+        self.is_exact = self.is_smooth = False
 
     def is_value(self, x: Floats) -> Mask:
         return self.point(self.index(x)) == x
 
     def snap(self, x: Floats) -> Floats:
-        return self.round(x)
+        rounded = self.round(x)
+        if self.width >= self.step or not len(self.values):
+            return rounded
+        place = np.searchsorted(self.values[1:] / 2 + self.values[:-1] / 2, x)
+        is_heap = np.abs(x - self.values[place]) <= OFF_GRID * self.width
+        return np.where(is_heap, self.values[place], rounded)
+
+    def log_discount(self, x: Floats) -> Floats | float:
+        if not self.is_exact:
+            return 0.0
+        error = OFF_GRID * min(self.step, self.width) + 2.0**-22 * np.abs(x) * (
+            x % 1 > 0
+        )
+        return LOG_EXCEPTION * (np.abs(x - self.snap(x)) > error)
 
 
 class Levels(Column):
-    """A list of values in no order. `labels` has their texts, if they came as text."""
+    """A list of values in no order. `labels` has their texts, if they came as text.
+
+    If `n_pooled` rare texts were left out, a last level stands for all of them.
+    """
 
     _schema = Schema(
         "Levels",
         labels=fields.list_of(fields.of(str)).or_none(),
         is_text=fields.of(bool),
+        n_pooled=fields.count(),
+        n_unseen=fields.count(),
     )
     type = "categorical"
 
-    def __init__(self, raw: RawColumn) -> None:
-        values = np.unique(raw.numbers[~np.isnan(raw.numbers)])
-        super().__init__(raw.name, raw.storage, values)
+    def __init__(self, raw: RawColumn, min_frequency: int = 1) -> None:
+        super().__init__(raw)
+        known = raw.numbers[~np.isnan(raw.numbers)]
+        values, counts = np.unique(known, return_counts=True)
+        self.values, self.is_closed, self.is_text = values, True, False
+        self.n_pooled = int(np.count_nonzero(counts < min_frequency))
+        self.n_unseen = 0 if self.n_pooled else 1
         self.labels: list[str] | None = None
-        self.is_text = False
         if raw.labels is not None:
-            labels = [raw.labels[int(i)] for i in values]
-            has_words = raw._replace(labels=labels).find_word()
+            labels = [raw.labels[int(i)] for i in values[counts >= min_frequency]]
+            has_words = self.n_pooled or raw._replace(labels=labels).find_word()
             numbers = np.array([] if has_words else [float(x) for x in labels])
-            self.is_text = len(np.unique(numbers[np.isfinite(numbers)])) < len(labels)
-            numbers = np.arange(float(len(labels))) if self.is_text else numbers
+            n_levels = len(labels) + bool(self.n_pooled)
+            self.is_text = len(np.unique(numbers[np.isfinite(numbers)])) < n_levels
+            numbers = np.arange(float(n_levels)) if self.is_text else numbers
             self.values = np.sort(numbers)
-            self.labels = [labels[i] for i in np.argsort(numbers)]
+            self.labels = [labels[i] for i in np.argsort(numbers[: len(labels)])]
 
     def encode(self, raw: RawColumn, table: str = "X") -> Floats:
-        """Return cells as numbers. A new text gets a number that is no level's."""
+        """Return cells as numbers. A new text is pooled, or gets no level's number."""
         if self.labels is None or (raw.labels is None and not self.is_text):
             return super().encode(raw, table)
         if raw.labels is None:  # Mixed levels, such as 1, 2 and "3+", may lack a text.
@@ -184,19 +253,30 @@ class Levels(Column):
             labels = [str(int(x)) if x % 1 == 0 else str(x) for x in distinct.tolist()]
             codes = np.where(np.isnan(raw.numbers), np.nan, codes)
             raw = raw._replace(numbers=codes, labels=labels)
-        value_of = dict(zip(self.labels, self.values.tolist(), strict=True))
+        value_of = dict(zip(self.labels, self.values.tolist(), strict=False))
         unseen = math.nextafter(self.values[0], -math.inf)
+        unseen = self.values[-1] if self.n_pooled else unseen
         return raw.replace_labels([value_of.get(x, unseen) for x in raw.labels or ()])
 
-    def decode(self, x: Floats) -> NDArray[np.generic]:
+    def decode(self, x: Floats, rng: Rng) -> RawColumn:
         if self.labels is None:
-            return super().decode(x)
-        return np.array(self.labels, dtype=object)[find(self.values, x)]
+            return super().decode(x, rng)
+        places = np.where(np.isnan(x), np.nan, find(self.values, x))
+        is_pooled = places == len(self.labels)
+        numbers = rng.integers(1, max(self.n_pooled, 1) + 1, is_pooled.sum())
+        places[is_pooled] += np.arange(len(numbers))
+        labels = self.labels + [f"made-up {self.name} {i}" for i in numbers]
+        return RawColumn(self.name, self.storage, places, labels, self.form)
 
     def is_value(self, x: Floats) -> Mask:
         return find(self.values, x) >= 0
 
+    def log_discount(self, x: Floats) -> Floats | float:
+        # The pooled texts get one share each, and all unseen texts one together.
+        return -math.log1p(self.n_pooled) * (x == self.values[-1])
+
     def _check_state(self, check: fields.Check) -> None:
         super()._check_state(check)
-        is_labelled = self.labels is None or len(self.labels) == len(self.values) > 0
-        check.require(is_labelled, "labels", "one for each level")
+        n_named = len(self.values) - bool(self.n_pooled)
+        is_labelled = self.labels is None or len(self.labels) == n_named
+        check.require(is_labelled and len(self.values), "labels", "one for each level")

@@ -1,29 +1,77 @@
-"""What the repeated values of a column reveal: its steps and its point masses.
+"""Finding the step to which a column was rounded, in any units."""
 
-Each function takes the column's distinct values, in rising order. Apart from the test
-for whole numbers, the answers do not depend on the column's units.
-"""
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from sknce._utils.typing import Floats, Indices
+from sknce._utils.typing import Floats
 
-# How far off a grid, in steps, single precision or a text file may have left a value.
-_OFF_GRID = 0.02
-_MAX_LEVELS = 16
-# A point mass has this many times the rows of the values beside it.
-_STANDS_OUT = 8
-_MAX_POINT_MASSES = 32
-_FEW_VALUES = 30
+#: How far off a grid, in steps, single precision or a text file may have left a value.
+OFF_GRID = 0.02
+#: A column of up to this many steps has levels, with nothing between them.
+FEW_STEPS = 16
+_MOST_DECIMALS = 12
+# The log of the odds against chance at which a grid is believed.
+_EVIDENCE = 20
+_MOST_VALUES = 20_000
 
 
-def whole_step(distinct: Floats) -> float:
-    """Return the greatest common spacing of whole numbers, or 0 for other values."""
+class Grid(NamedTuple):
+    """The points ``origin + i * step``, rounded to `decimals` if that is not None."""
+
+    origin: float = 0.0
+    step: float = 0.0
+    decimals: int | None = None
+
+    def index(self, x: Floats) -> Floats:
+        """Return the number of the point that is nearest to each value."""
+        with np.errstate(over="ignore"):
+            return np.floor((x - self.origin) / self.step + 0.5)
+
+    def count(self, distinct: Floats) -> float:
+        """Return how many points some rising values span, or infinity without a step."""
+        return (
+            float(np.ptp(self.index(distinct[[0, -1]])) + 1) if self.step else math.inf
+        )
+
+    def point(self, index: Floats) -> Floats:
+        """Return the points with these numbers."""
+        with np.errstate(over="ignore"):
+            x = self.origin + index * self.step
+            if self.decimals is None:
+                return x
+            return np.where(np.abs(x) < 1e15, np.round(x, self.decimals), x) + 0.0
+
+
+def find_grid(distinct: Floats, precision: float = 2.0**-53) -> Grid:
+    """Return the coarsest grid that holds some rising values. Its step is 0 if none does.
+
+    `precision` is the relative error with which they were stored. Sums and scalers may
+    have added a few times as much.
+    """
     # Every very large float is whole, so those say nothing. A few may be wild cells.
-    exact = distinct[np.abs(distinct) < 2**53]
-    if len(exact) < 0.8 * len(distinct) or (exact != np.round(exact)).any():
-        return 0.0
-    return float(np.gcd.reduce(np.diff(exact).astype(np.int64)) or 1)
+    x = distinct[np.abs(distinct) < 2**53]
+    if len(x) < max(2, 0.8 * len(distinct)):
+        return Grid()
+    typical = np.quantile(np.abs(x), 0.9, method="lower")
+    errors = (
+        (4 if precision > 1e-10 else 64) * precision * np.maximum(np.abs(x), typical)
+    )
+    grid = _decimal_grid(x, errors)
+    if len(x) > _MOST_VALUES and grid.step:
+        return grid
+    gaps = np.diff(x)
+    step = _even_step(gaps[gaps > errors[1:] + errors[:-1]])
+    if step > 1.5 * grid.step:
+        even = Grid(grid.origin if grid.step else float(x[len(x) // 2]), step)
+        # Thirds that were written with three decimals are on a grid only after rounding.
+        even = even._replace(decimals=grid.decimals)
+        is_near = np.abs(x - even.origin) < step * 2**32
+        misses = np.abs(even.point(even.index(x)) - x)[is_near]
+        if (misses <= np.minimum(8 * errors[is_near], OFF_GRID * step)).all():
+            return even
+    return grid
 
 
 def integer_step(distinct: Floats, n_rows: int) -> float:
@@ -33,45 +81,45 @@ def integer_step(distinct: Floats, n_rows: int) -> float:
     """
     if len(distinct) == 1:
         return max(1.0, 1e-6 * abs(distinct[0]))
-    if step := whole_step(distinct):
-        return step
-    is_few = len(distinct) <= min(_MAX_LEVELS, n_rows / 2)
-    return even_step(distinct) if is_few else 0.0
+    grid = find_grid(distinct)
+    is_few = grid.count(distinct) <= FEW_STEPS and len(distinct) <= n_rows / 2
+    return grid.step if grid.decimals == 0 or is_few else 0.0
 
 
-def even_step(distinct: Floats) -> float:
-    """Return the smallest spacing if all other spacings are multiples of it, or 0."""
-    gaps = np.diff(distinct)
+def _decimal_grid(x: Floats, errors: Floats) -> Grid:
+    for decimals in range(_MOST_DECIMALS + 1):
+        unit = 10.0**decimals
+        tolerance = errors * unit
+        head = x[:64] * unit
+        if (np.abs(head - np.round(head)) > tolerance[:64]).any():
+            continue
+        whole = np.round(x * unit)
+        is_exact = decimals == 0 and (whole == x).all()
+        evidence = -np.log(np.clip(2 * tolerance, 1e-30, 1)).sum()
+        fits = (np.abs(x * unit - whole) <= tolerance).all() and evidence > _EVIDENCE
+        if is_exact or fits:
+            some = whole[np.abs(whole) < 2**53].astype(np.int64)
+            if step := np.gcd.reduce(np.diff(some)):
+                return Grid(float(some[len(some) // 2] / unit), step / unit, decimals)
+    return Grid()
+
+
+def _even_step(gaps: Floats) -> float:
+    """Return the longest step of which the gaps seem to be multiples, or 0."""
     if not len(gaps):
         return 0.0
-    step = gaps[gaps < 1.5 * gaps.min()].mean()
+    gaps = np.sort(gaps)
+    # No two values need be neighbours on the grid, but it takes many gaps to see that.
+    parts = np.arange(1, 1025 if len(gaps) >= 24 else 2)[:, None]
+    multiples = gaps[:24] / gaps[0] * parts
+    misses = np.abs(multiples - np.round(multiples)) * (multiples <= 16 * parts)
+    fits = misses.max(axis=1) < OFF_GRID
+    if not fits.any():
+        return 0.0
+    step = gaps[0] / (fits.argmax() + 1)
     # A long gap shows the error of the step many times over, so each round measures
-    # the step on the shorter gaps and then tests it on longer ones.
-    for longest in (16, 256, 4096):
-        short = gaps[gaps < longest * step]
-        multiples = np.round(short / step)
-        if np.abs(short / step - multiples).max() > _OFF_GRID:
-            return 0.0
-        step = short.sum() / multiples.sum()
-    return float(step) if 2 * len(short) > len(gaps) else 0.0
-
-
-def count_decimals(distinct: Floats) -> int | None:
-    """Return the fewest decimals that write all values exactly, if ten or fewer do."""
-    some = distinct[np.abs(distinct) < 1e15]
-    return next((n for n in range(11) if (np.round(some, n) == some).all()), None)
-
-
-def find_point_masses(distinct: Floats, counts: Indices, is_rounded: bool) -> Floats:
-    """Return the values that far more rows share than rounding explains."""
-    if len(distinct) == 1:
-        return distinct
-    is_mass = counts >= max(8, counts.sum() / 500)
-    if is_rounded or len(distinct) > _FEW_VALUES:
-        # Rounding, and copies of rows, repeat a value about as often as those beside
-        # it. The second largest of six neighbours allows for another mass among them.
-        windows = np.lib.stride_tricks.sliding_window_view(np.pad(counts, 3), 7)
-        beside = np.sort(np.delete(windows[is_mass], 3, axis=1))[:, -2]
-        is_mass[is_mass] = counts[is_mass] >= _STANDS_OUT * beside
-    commonest = np.argsort(-counts[is_mass], kind="stable")[:_MAX_POINT_MASSES]
-    return np.sort(distinct[is_mass][commonest])
+    # the step on the shorter gaps, for use on longer ones.
+    for longest in 16.0 ** np.arange(1, 9):
+        short = gaps[gaps < longest * gaps[0]]
+        step = math.fsum(short) / np.round(short / step).sum()
+    return float(step)

@@ -1,22 +1,40 @@
 """From a training table and the parameters to its sample space."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from sknce._tables import grids
-from sknce._tables.box import Bounds, Box
+from sknce._tables.box import Bounds
+from sknce._tables.calendar import Dates
 from sknce._tables.columns import Column, Levels, Reals, Steps
-from sknce._tables.reading import RawColumn, RawTable
+from sknce._tables.dates import as_dates
+from sknce._tables.grids import Grid
+from sknce._tables.identifiers import Identifiers, names_rows
+from sknce._tables.numbers import find_walls, fit_numbers
+from sknce._tables.reading import TEMPORAL, RawColumn, RawTable
+from sknce._tables.rules.finding import find_rules
 from sknce._tables.space import TableSpace, position
+from sknce._training.holdout import find_copies
+from sknce._utils.typing import Mask
 from sknce._utils.validation import check_option
 
-TYPES = ("continuous", "integer", "categorical")
+TYPES = ("continuous", "integer", "categorical", "datetime", "identifier")
 #: What the parameter ``column_types`` may be.
 ColumnTypes = str | Mapping[Hashable, str]
 
-# A text column with more levels than this share of its rows names its rows.
-_NEARLY_EVERY_ROW = 0.9
+# Rare levels are pooled only in a text column that has more than these.
+_MANY_LEVELS = 50
+
+
+class Reading(NamedTuple):
+    """The estimator's parameters of these names, which say how to read a table."""
+
+    column_types: ColumnTypes = "auto"
+    bounds: Bounds = None
+    point_masses: bool = True
+    rules: bool = True
+    min_frequency: int = 5
 
 
 def declared_types(column_types: ColumnTypes, names: list[Hashable]) -> list[str]:
@@ -40,29 +58,42 @@ def strict_space(table: RawTable, kinds: Sequence[str], bounds: Bounds) -> Table
     """Return the strict space whose columns have the types `kinds`."""
     columns: list[Column] = []
     for raw, kind in zip(table.columns, kinds, strict=True):
+        if kind in ("datetime", "identifier") or raw.storage in TEMPORAL:
+            raise ValueError(
+                f"Column {raw.name!r} of X holds dates, times or identifiers, which "
+                "only energy='autoregressive' takes. Drop it, or turn it into numbers "
+                "first, such as the days since a fixed date, the month or the weekday."
+            )
         if kind == "categorical":
             columns.append(Levels(_require_cells(raw)))
             continue
         raw.as_numbers(fix=f"It cannot be {kind}: drop it, or make it 'categorical'.")
+        raw = _as_kept(raw, is_whole=kind == "integer")
         # Counts have a step of 1, even if those in the table are all even.
-        is_whole = kind == "integer"
-        make = Steps if is_whole else Reals
-        columns.append(make(raw.name, raw.storage, step=float(is_whole)))
-    box = Box.from_bounds(bounds, len(columns))
-    return TableSpace(columns, box, table.library, is_strict=True)
+        columns.append(Steps(raw, Grid(0.0, 1.0)) if kind == "integer" else Reals(raw))
+    return TableSpace.within(bounds, columns, table, is_strict=True)
 
 
-def infer_space(
-    table: RawTable, column_types: ColumnTypes, bounds: Bounds, point_masses: bool
-) -> TableSpace:
+def infer_space(table: RawTable, reading: Reading) -> TableSpace:
     """Return the space of a table of any contents."""
-    kinds = declared_types(column_types, table.names)
-    columns = [
-        _infer_column(_require_cells(raw), kind, point_masses)
-        for raw, kind in zip(table.columns, kinds, strict=True)
-    ]
-    box = Box.from_bounds(bounds, len(columns))
-    return TableSpace(columns, box, table.library, is_strict=False)
+    kinds = declared_types(reading.column_types, table.names)
+    # A table that was pasted twice has no more heaps or rules than it had before.
+    firsts = find_copies(np.column_stack([raw.numbers for raw in table.columns]))
+    counted = firsts == np.arange(len(firsts))
+    columns = []
+    for raw, kind in zip(table.columns, kinds, strict=True):
+        columns.append(_infer_column(_require_cells(raw), kind, counted, reading))
+        columns[-1].gap_share = float(np.isnan(raw.numbers).mean())
+    if all(column.type == "identifier" for column in columns):
+        raise ValueError(
+            "Every column of X is an identifier, such as a name or a number for each "
+            "row, so there is nothing to learn. To keep a column, declare its type, as "
+            f"in column_types={{{table.names[0]!r}: 'categorical'}}."
+        )
+    space = TableSpace.within(reading.bounds, columns, table, is_strict=False)
+    if reading.rules:
+        space.obey(find_rules(columns, space.read(table)[counted]))
+    return space
 
 
 def _require_cells(raw: RawColumn) -> RawColumn:
@@ -74,42 +105,45 @@ def _require_cells(raw: RawColumn) -> RawColumn:
     return raw
 
 
-def _infer_column(raw: RawColumn, kind: str, point_masses: bool) -> Column:
-    has_levels = raw.storage in ("boolean", "category") or raw.find_word()
-    if kind == "categorical" or (kind == "auto" and has_levels):
-        column, n_rows = Levels(raw), np.count_nonzero(~np.isnan(raw.numbers))
-        labels = column.labels or []
-        if kind == "auto" and len(labels) > max(10, _NEARLY_EVERY_ROW * n_rows):
-            raise ValueError(
-                f"Column {raw.name!r} of X has {len(labels):,} different texts in "
-                f"{n_rows:,} rows, such as {raw.find_word() or labels[0]!r}, as names "
-                "or identifiers do. Drop it. If it should hold numbers, make such "
-                f"cells missing. To keep it, pass column_types={{{raw.name!r}: "
-                "'categorical'}."
-            )
-        return column
+def _as_kept(raw: RawColumn, is_whole: bool) -> RawColumn:
+    """Return a column of numbers with a form that can hold what will be drawn."""
+    if raw.storage == "float" or (is_whole and raw.storage in ("integer", "boolean")):
+        return raw
+    storage = "integer" if is_whole else "float"
+    return raw._replace(storage=storage, form=raw.form.plain())
 
-    numbers = raw.as_numbers(fix=f"It cannot be {kind}: make it 'categorical'.")
-    numbers = numbers[np.isfinite(numbers)]
-    distinct, counts = np.unique(numbers, return_counts=True)
-    if not len(distinct):  # All cells are infinite, which reading them will report.
-        distinct, counts = np.zeros(1), np.ones(1, dtype=np.intp)
-    step, masses = grids.integer_step(distinct, len(numbers)), None
-    is_mass = len(distinct) == 1 and point_masses
-    if is_whole := kind == "integer" or (kind == "auto" and step and not is_mass):
-        if not (step := step or grids.even_step(distinct)):
-            raise ValueError(
-                f"Column {raw.name!r} of X cannot be 'integer': it holds "
-                f"{distinct[(distinct % 1 != 0).argmax()]}, and its values are not "
-                "evenly spaced. Round it, or make it 'continuous'."
-            )
-    else:
-        step = grids.even_step(distinct) if 2 < len(distinct) < len(numbers) else 0.0
-        if point_masses:
-            masses = grids.find_point_masses(distinct, counts, step > 0)
-    decimals = grids.count_decimals(distinct)
-    if decimals is not None and len(distinct) > 1:
-        step = round(step, decimals) or 10.0**-decimals
-    origin = float(distinct[len(distinct) // 2])
-    make = Steps if is_whole else Reals
-    return make(raw.name, raw.storage, masses, origin, step, decimals)
+
+def _infer_column(raw: RawColumn, kind: str, counted: Mask, reading: Reading) -> Column:
+    if kind in ("auto", "datetime") and (dates := as_dates(raw)):
+        column = Dates(dates)
+        if reading.rules and dates.storage == "datetime":
+            x = dates.numbers[counted & ~np.isnan(dates.numbers)]
+            column.walls = find_walls(*np.unique(x, return_counts=True), column.step)
+        return column
+    if kind == "datetime":
+        raise ValueError(
+            f"Column {raw.name!r} of X cannot be 'datetime': it holds neither dates nor "
+            "ISO 8601 text such as '2024-01-31'. Convert it, as pandas.to_datetime can."
+        )
+    if kind == "identifier" or (
+        kind == "auto" and names_rows(raw._replace(numbers=raw.numbers[counted]))
+    ):
+        return Identifiers(raw)
+    if kind == "auto" and raw.storage == "text":
+        is_long = len(np.unique(raw.numbers[~np.isnan(raw.numbers)])) > _MANY_LEVELS
+        return Levels(raw, reading.min_frequency if is_long else 1)
+    if kind == "categorical" or (kind == "auto" and _has_levels(raw)):
+        return Levels(raw)
+    x = raw.as_numbers(fix=f"It cannot be {kind}: make it 'categorical'.")
+    if raw.storage not in ("float", "integer"):
+        raw = _as_kept(raw, is_whole=bool(kind == "integer" and not np.nansum(x % 1)))
+    raw = raw._replace(numbers=x[counted], labels=None)
+    return fit_numbers(raw, kind, reading.point_masses, reading.rules)
+
+
+def _has_levels(raw: RawColumn) -> bool:
+    if raw.storage != "integer" or raw.labels is None:
+        return raw.storage in ("boolean", "category")
+    # Whole numbers that no float can hold are codes if they repeat, as accounts do.
+    n_huge = sum(abs(int(x)) > 2**53 for x in raw.labels)
+    return len(raw.labels) < 2 * n_huge and len(raw.labels) <= 0.9 * len(raw.numbers)

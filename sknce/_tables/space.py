@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Hashable, Mapping
+from typing import Self
 
 import numpy as np
 
 from sknce._tables import sphere
-from sknce._tables.box import Box
-from sknce._tables.checking import check_finite
+from sknce._tables.box import Bounds, Box
+from sknce._tables.checking import check_finite, check_names
 from sknce._tables.columns import Column, find
-from sknce._tables.reading import RawTable, read_objects
+from sknce._tables.frames import fill_gaps
+from sknce._tables.reading import RawTable, read_columns, read_objects
+from sknce._tables.rules.kinds import Rule
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Mask, Rng
@@ -26,33 +29,79 @@ class TableSpace(Stored):
 
     _schema = Schema(
         "TableSpace",
-        derived=["box", "is_discrete"],
+        derived=["box", "is_discrete", "derivations"],
         columns=fields.list_of(fields.part(Column)),
+        rules=fields.list_of(fields.part(Rule)),
+        is_frame=fields.of(bool),
         library=fields.option("pandas", "polars", "pyarrow"),
         is_strict=fields.of(bool),
         on_sphere=fields.of(bool),
     )
 
-    def __init__(
-        self,
-        columns: list[Column],
-        box: Box,
-        library: str = "pandas",
-        *,
-        is_strict: bool,
-    ) -> None:
-        #: The library whose data frames hold samples.
-        self.columns, self.library = columns, library
-        self.is_strict, self.on_sphere = is_strict, False
-        for column, *bounds in zip(columns, *box, strict=True):
-            # Bounds mean nothing for a text, and a single pair is meant for numbers.
-            if not column.is_text:
-                column.bounds = np.array(bounds)
+    def __init__(self, columns: list[Column], *, is_strict: bool) -> None:
+        self.columns, self.is_strict, self.on_sphere = columns, is_strict, False
+        #: The library whose data frames hold samples, and whether they come as such.
+        self.library, self.is_frame = "pandas", False
+        self.rules: list[Rule] = []
         self._derive()
+
+    @classmethod
+    def within(
+        cls, bounds: Bounds, columns: list[Column], table: RawTable, *, is_strict: bool
+    ) -> Self:
+        """Return the space of a table's columns, which get the parameter `bounds`."""
+        if isinstance(bounds, Mapping):
+            for key, pair in bounds.items():
+                column = columns[position("bounds", key, table.names)]
+                column.bounds = read_range(column, pair, "bounds", may_be_point=False)
+        else:
+            box = Box.from_bounds(bounds, len(columns))
+            for column, *pair in zip(columns, *box, strict=True):
+                # A single pair is meant for the numbers.
+                column.bounds = column.bounds if column.is_text else np.array(pair)
+        space = cls(columns, is_strict=is_strict)
+        space.library, space.is_frame = table.library, table.is_frame
+        return space
+
+    def obey(self, rules: list[Rule]) -> None:
+        """Take on some rules. A derived column then keeps only its wall at zero."""
+        self.rules = rules
+        self._derive()
+        for column in (self.columns[j] for j in self.derivations):
+            if column.type != "categorical":
+                is_positive = not column.is_text and column.walls[0] >= 0
+                column.walls = np.array([0 if is_positive else -np.inf, np.inf])
+                column.is_closed = False
 
     def _derive(self) -> None:
         self.box = Box(*np.array([column.bounds for column in self.columns]).T.copy())
         self.is_discrete = np.array([x.type != "continuous" for x in self.columns])
+        #: The rule by which each derived column follows from others.
+        self.derivations = {rule.target: rule for rule in self.rules if rule.derives}
+
+    def sources_first(self, order: list[int]) -> list[int]:
+        """Return an order of the columns in which each derived one waits for its turn."""
+        result: dict[int, None] = {}
+        while order:
+            waiting = []
+            for j in order:
+                rule = self.derivations.get(j)
+                if rule is None or result.keys() >= set(rule.sources):
+                    result[j] = None
+                else:
+                    waiting.append(j)
+            if len(waiting) == len(order):
+                raise fields.Damaged("its rules derive a column from itself")
+            order = waiting
+        return list(result)
+
+    def solve(self, X: Floats) -> None:
+        """Fill in, in place, the gaps that the rules fix."""
+        n_gaps = math.inf
+        while self.rules and 0 < (n_left := np.isnan(X).sum()) < n_gaps:
+            n_gaps = n_left
+            for rule in self.rules:
+                rule.solve(X)
 
     @property
     def names(self) -> list[Hashable]:
@@ -76,33 +125,31 @@ class TableSpace(Stored):
                 f"The energy was fitted on {len(self.columns)} columns, and X has "
                 f"{len(table.columns)}. Give it the same columns."
             )
+        check_names(self.names, table)
         pairs = zip(self.columns, table.columns, strict=True)
         X = np.array([column.encode(raw) for column, raw in pairs]).T.copy()
         check_finite(X, table.names, "X", allow_nan=not self.is_strict)
         return X
 
-    def read_given(self, given: Mapping[Hashable, object]) -> Floats:
-        """Return the row that has the given values, and NaN in the other columns."""
-        if not isinstance(given, Mapping):
-            raise TypeError(
-                "given must be a mapping from columns to values, such as "
-                f"{{{self.names[0]!r}: ...}}, got {given!r}."
-            )
-        row = np.full(len(self.columns), np.nan)
-        for key, value in given.items():
-            j = position("given", key, self.names)
-            column, low, high = self.columns[j], self.box.low[j], self.box.high[j]
-            raw = read_objects(column.name, [value], "given")
-            row[j] = x = column.encode(raw, "given")[0]
-            if column.type == "categorical" and x not in column.values:
-                levels = _listing(column.decode(column.values).tolist())
-                fix = f"Its levels are {levels}."
-            elif not (low <= x <= high and math.isfinite(x)):
-                fix = f"Give a finite number within the bounds ({low}, {high})."
-            else:
-                continue
-            raise ValueError(f"Column {column.name!r} cannot be given {value!r}. {fix}")
-        return row
+    def write(self, X: Floats, rng: Rng) -> RawTable:
+        """Undo `read`, making up what was not stored."""
+        columns = [
+            each.decode(x, rng) for each, x in zip(self.columns, X.T, strict=True)
+        ]
+        return RawTable(columns, self.library, self.is_frame)
+
+    def fill(self, table: object, X: Floats, filled: Floats, rng: Rng) -> object:
+        """Return a copy of a user's table, which reads as `X`, with `filled` gaps."""
+        cells = {}
+        for j, (column, raw) in enumerate(
+            zip(self.columns, read_columns(table), strict=True)
+        ):
+            if (rows := np.flatnonzero(np.isnan(X[:, j]))).size:
+                x = filled[rows, j]
+                # A mean that its dtype must round anyway goes to one of the steps.
+                x = column.nearest(x) if raw.form.resolution and column.has_steps else x
+                cells[j] = rows, column.decode(x, rng)
+        return fill_gaps(table, cells)
 
     def _are_values(self, X: Floats) -> Mask:
         """Tell which cells of a strict space are values of their columns."""
@@ -188,6 +235,14 @@ class TableSpace(Stored):
 
     def _check_state(self, check: fields.Check) -> None:
         check.shape("columns", (len(self.columns),), "d")
+        for rule in self.rules:
+            pairs = zip(rule.places, rule.columns, strict=True)
+            is_own = all(
+                j < len(self.columns) and self.columns[j] is x for j, x in pairs
+            )
+            check.require(is_own, "rules", "about its columns")
+        self._derive()
+        self.sources_first(list(range(len(self.columns))))
 
 
 def position(parameter: str, key: object, names: list[Hashable]) -> int:
@@ -198,9 +253,33 @@ def position(parameter: str, key: object, names: list[Hashable]) -> int:
         return int(key)
     raise ValueError(
         f"{parameter} names the column {key!r}, which the training table does not "
-        f"have. Its columns are {_listing(names)}."
+        f"have. Its columns are {listing(names)}."
     )
 
 
-def _listing(items: list[Hashable]) -> str:
+def read_range(
+    column: Column, pair: object, parameter: str, may_be_point: bool
+) -> Floats:
+    """Return a user's ``(low, high)`` for a column, encoded. None is an open side."""
+    sides = np.array([-np.inf, np.inf])
+    is_pair = isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2
+    has_order = column.type == "datetime" or not column.is_text
+    for i, side in enumerate(pair if is_pair and has_order else ()):  # type: ignore[arg-type]
+        if isinstance(side, float) and math.isinf(side):
+            sides[i] = side
+        elif side is not None:
+            raw = read_objects(column.name, [side], parameter)
+            sides[i] = column.encode(raw, parameter)[0]
+    is_rising = sides[0] < sides[1] or (may_be_point and sides[0] == sides[1])
+    if not (is_pair and has_order and is_rising):
+        raise ValueError(
+            f"{parameter} gives column {column.name!r} the range {pair!r}. A range is "
+            "(low, high), with low below high, for a column of numbers or dates. Use "
+            "None for an open side."
+        )
+    return sides
+
+
+def listing(items: list[Hashable]) -> str:
+    """Return the first few of some names, for a message."""
     return ", ".join(map(repr, items[:20])) + ", ..." * (len(items) > 20)

@@ -4,10 +4,9 @@ from typing import Self
 
 import numpy as np
 
-from sknce._kernels.cells import MOST_BUMPS
+from sknce._kernels.table import MOST_BUMPS
 from sknce._table_model import Settings, TableModel, fit_table_model
-from sknce._table_model.noise import has_conditionals
-from sknce._tables.inference import infer_space
+from sknce._tables.inference import Reading, infer_space
 from sknce._tables.reading import RawTable
 from sknce._tables.space import TableSpace
 from sknce._training import Workers
@@ -19,7 +18,6 @@ from sknce.energy.base import BaseEnergy
 from sknce.energy.problem import Plan, Problem
 from sknce.energy.protocol import Fit, Partition, Sampling
 from sknce.energy.spaces import sets_bits
-from sknce.noise.rows import resolve_noise
 
 
 class AutoregressiveEnergy(BaseEnergy):
@@ -66,7 +64,7 @@ class AutoregressiveEnergy(BaseEnergy):
         log_partition=fields.NUMBER.at("_log_partition"),
     )
 
-    kept_by_warm_start = ("noise", "bounds", "column_types", "point_masses")
+    kept_by_warm_start = ("noise", *Reading._fields)
 
     _model: TableModel
 
@@ -102,15 +100,10 @@ class AutoregressiveEnergy(BaseEnergy):
 
         :meta private:
         """
-        if not has_conditionals(resolve_noise(plan.noise)):
-            raise ValueError(
-                f"AutoregressiveEnergy cannot use noise={plan.noise!r}, which gives no "
-                "distribution for one column given the others. Use 'auto', 'mixture', "
-                "'gaussian', 'uniform' or BernoulliNoise(), or else energy='mlp'."
-            )
+        reading = Reading(*(getattr(plan, name) for name in Reading._fields))
         if sets_bits(table, plan):
-            return infer_space(table, "integer", (0, 1), point_masses=False)
-        return infer_space(table, plan.column_types, plan.bounds, plan.point_masses)
+            reading = Reading("integer", (0, 1), False, plan.rules)
+        return infer_space(table, reading)
 
     def train(self, problem: Problem, plan: Plan, previous: Self | None) -> Fit:
         """Fit the noise, train the networks, and choose the noise's weight."""
@@ -149,8 +142,8 @@ class AutoregressiveEnergy(BaseEnergy):
         return self._report(problem, [loss])
 
     def _report(self, problem: Problem, loss_curve: list[float]) -> Fit:
-        networks, noise = self._model.networks, self._model.noise.fitted
-        learned = float(np.mean([x.log_partitions.value.sum() for x in networks]))
+        networks, noise = self._model.networks, self._model.contrasted
+        learned = float(np.mean([x.learned_log_partition for x in networks]))
         return Fit(learned, loss_curve, problem=problem.using(noise=noise))
 
     def log_partition(self, problem: Problem, plan: Plan) -> Partition:

@@ -1,6 +1,7 @@
 """The table model, serving as the noise of another energy."""
 
 import math
+from copy import copy
 from typing import Self
 
 import numpy as np
@@ -118,7 +119,10 @@ class AutoregressiveNoise(BaseRowNoise):
     def _table_space(self, X: Floats) -> TableSpace:
         kinds = ["continuous"] * X.shape[1]
         space = self.space or strict_space(RawTable.of(X), kinds, None)
-        return TableSpace(space.columns, space.box, space.library, is_strict=False)
+        columns = [copy(column) for column in space.columns]
+        for column in columns:  # The limits of a dtype would cut the draws short.
+            column.form = column.form.plain()
+        return TableSpace(columns, is_strict=False)
 
     def _sample(self, n_samples: int, rng: Rng) -> Floats:
         X, choices = (

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from sknce._table_model.noise import has_conditionals
 from sknce._utils.validation import check_option
 from sknce.energy.autoregressive import AutoregressiveEnergy
 from sknce.energy.base import BaseEnergy
@@ -17,7 +16,7 @@ from sknce.energy.monte_carlo.target import Scored
 from sknce.energy.parametric.gaussian import GaussianEnergy
 from sknce.energy.parametric.ica import ICAEnergy
 from sknce.energy.protocol import Energy
-from sknce.noise.rows import resolve_noise
+from sknce.noise.rows import noise_traits
 
 _BY_NAME = {
     "autoregressive": AutoregressiveEnergy,
@@ -48,8 +47,8 @@ def make_energy(energy: Any, noise: Any, previous: object = None) -> FittedEnerg
         if check_option("energy", energy, ["auto", *_BY_NAME]) == "auto":
             if isinstance(previous, AutoregressiveEnergy | MLPEnergy):
                 return type(previous)()
-            is_served = has_conditionals(resolve_noise(noise))
-            energy = "autoregressive" if is_served else "mlp"
+            is_table = noise_traits(noise).sample_space != "sphere"
+            energy = "autoregressive" if is_table else "mlp"
         return _BY_NAME[energy]()
     if isinstance(energy, FrozenEstimator):
         frozen = energy.estimator
@@ -73,7 +72,7 @@ def is_table_model(energy: object, noise: object) -> bool:
     """Tell whether the two parameters, which may be invalid, choose the table model."""
     if isinstance(energy, str) and energy == "auto":
         with suppress(TypeError, ValueError):
-            return has_conditionals(resolve_noise(noise))
+            return noise_traits(noise).sample_space != "sphere"
     if isinstance(energy, str):
         return energy == "autoregressive"
     return isinstance(getattr(energy, "estimator", energy), AutoregressiveEnergy)

@@ -15,7 +15,7 @@ from sknce._tables.box import Bounds
 from sknce._tables.inference import ColumnTypes
 from sknce._tables.space import TableSpace
 from sknce._training import Streams, Workers, group_copies
-from sknce._training.holdout import hold_out_share
+from sknce._training.holdout import find_copies, hold_out_share
 from sknce._utils.memory import check_memory
 from sknce._utils.typing import Floats, Indices, Mask
 from sknce._utils.validation import is_auto
@@ -43,6 +43,8 @@ class Plan:
     bounds: Bounds = None
     column_types: ColumnTypes = "auto"
     point_masses: bool = True
+    rules: bool = True
+    min_frequency: int = 5
     max_iter: int | str = "auto"
     alpha: float | str = "auto"
     learning_rate: float | str = "auto"
@@ -186,7 +188,7 @@ class Problem:
 
     @cached_property
     def groups(self) -> Indices:
-        """A number for each row, which copies of the row share, even after jitter."""
+        """A number for each row, shared by those that would give each other away."""
         return group_copies(vars(self)["_observed"])
 
     @cached_property
@@ -252,7 +254,7 @@ class Problem:
             self._noise_rows[rows],
             self.weights[rows],
             self.streams.noise_fit,
-            groups=self.groups[rows],
+            groups=find_copies(vars(self)["_observed"])[rows],
             names=self.space.names,
             bounds=bounds,
             n_jobs=self.plan.n_jobs,

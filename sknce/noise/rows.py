@@ -89,15 +89,26 @@ def fit_noise(
     bounds: Bounds = None,
     n_jobs: int | None = None,
     memory: joblib.Memory | str | None = None,
+    is_scored: bool = True,
 ) -> RowNoise:
     """Return a fitted copy of the parameter `noise`, or the noise itself if frozen.
 
     Copies of a row share a number in `groups`, which must be computed before any
     jitter is added to `X`. The noises of this package record the columns' `names`, and
-    take `bounds` and `n_jobs` where their own are None.
+    take `bounds` and `n_jobs` where their own are None. If the noise `is_scored` too,
+    one from elsewhere is checked against its own draws.
     """
     seed = int(np.random.default_rng(rng.integers(2**63)).integers(2**31))
-    given = noise, np.ascontiguousarray(X), weights, seed, groups, names, bounds
+    given = (
+        noise,
+        np.ascontiguousarray(X),
+        weights,
+        seed,
+        groups,
+        names,
+        bounds,
+        is_scored,
+    )
     # Only a noise that is really fitted is worth a place in the cache.
     is_fixed = isinstance(noise, FrozenEstimator) or is_scipy_distribution(noise)
     cache = check_memory(memory)
@@ -120,6 +131,7 @@ def _fit_noise(
     groups: Indices | None,
     names: Sequence[Hashable],
     bounds: Bounds,
+    is_scored: bool,
     n_jobs: int | None,
 ) -> RowNoise:
     is_frozen, noise = isinstance(given, FrozenEstimator), resolve_noise(given)
@@ -136,6 +148,8 @@ def _fit_noise(
         noise = adapt_fitted(noise, X)
         if isinstance(noise, BaseRowNoise) and set(map(type, names)) == {str}:
             noise.feature_names_in_ = np.array(names, dtype=object)
+    if not is_scored:
+        return noise
     box = Box.from_bounds(bounds, X.shape[1])
     if isinstance(noise, ScipyNoise):
         noise.confine(X, box)

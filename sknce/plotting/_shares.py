@@ -7,7 +7,7 @@ import numpy as np
 
 from sknce._tables.dates import as_dates
 from sknce._tables.forms import DAY
-from sknce._tables.grids import even_step
+from sknce._tables.grids import find_grid
 from sknce._tables.raw import TEMPORAL, RawColumn, spell
 from sknce._tables.values import is_empty
 from sknce._utils.typing import Floats
@@ -105,7 +105,7 @@ def _by_bin(
     ]
     low, high = (np.min(ends), np.max(ends)) if ends else (0.0, 0.0)
     # On a grid, each bin must hold equally many of the grid's points.
-    step = even_step(distinct[np.isfinite(distinct)])
+    step = find_grid(distinct[np.isfinite(distinct)]).step
     if step or low == high:
         step = step or (DAY if temporal == "datetime" else max(1.0, abs(low) / 100))
         anchor = distinct[np.isfinite(distinct)][:1].sum() if low < high else low

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sknce._tables.inference import infer_space
+from sknce._tables.inference import Reading, infer_space
 from sknce._tables.reading import RawTable
 from tests.tables.common import quick, shop, shop_model
 
@@ -18,7 +18,7 @@ NORMAL = RNG.normal(size=1000)
 
 def infer(values):
     table = RawTable.of(pd.DataFrame({"x": values}))
-    return infer_space(table, "auto", None, True).columns[0]
+    return infer_space(table, Reading()).columns[0]
 
 
 @pytest.mark.parametrize(

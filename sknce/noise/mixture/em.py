@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
 from sknce._tables.statistics import VARIANCE_FLOOR
-from sknce._training import Workers, blocks
+from sknce._training import Workers, blocks, checkpoint
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats
 from sknce.noise.mixture.points import Block, Components, invert_lower
@@ -206,6 +206,7 @@ def run_em(
     """Improve `mixture` until the likelihood levels off."""
     before = -math.inf
     for _ in range(max_iter if len(mixture) > 1 else 1):
+        checkpoint()
         moments, now = expect(mixture, points, workers)
         mixture = maximize(moments, make_prior(moments, shrinkage))
         if abs(now - before) < _TOL:

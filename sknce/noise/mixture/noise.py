@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from sknce._base import atomic_fit
 from sknce._tables.box import Bounds, Box
 from sknce._tables.checking import check_table
-from sknce._training import Streams, Workers, group_copies, some_rows
+from sknce._training import Streams, Workers, some_rows
+from sknce._training.holdout import find_copies
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
@@ -170,7 +171,7 @@ class MixtureNoise(BaseRowNoise):
         streams = Streams.from_seed(self.random_state)
         rows = some_rows(len(X), self.max_samples, streams.hold_out)
         X, weights = X[rows], weights[rows]
-        groups = _renumber(group_copies(X) if groups is None else groups[rows])
+        groups = _renumber(find_copies(X) if groups is None else groups[rows])
         # Copies add no evidence, so the weights add up to the number of distinct rows.
         weights = weights * ((groups.max() + 1) / weights.sum())
         self.tail_ = HeavyTail(X, weights, min(0.01, 1 / weights.sum()))

@@ -1,0 +1,179 @@
+"""Filling a row's gaps, and telling how odd each of its cells is."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sknce._table_model.conditionals import PartDistribution, count_candidates
+from sknce._table_model.ensemble import Ensemble
+from sknce._table_model.parts import Parts
+from sknce._tables.columns import LOG_EXCEPTION
+from sknce._tables.rules.kinds import Formula, Lookup, Order
+from sknce._training import Workers, blocks
+from sknce._utils.typing import Floats, Indices, Mask, Rng
+
+_BLOCK_CELLS = 2**18
+
+
+def _jobs(parts: Parts, rows: Indices, part: int) -> Iterator[Indices]:
+    """Cut the rows in which a part is wanted into blocks of bounded memory."""
+    width = count_candidates(parts.margins[part]) * max(len(parts.margins), 10)
+    return (rows[span] for span in blocks(len(rows), max(1, _BLOCK_CELLS // width)))
+
+
+def clamp(parts: Parts, values: Floats) -> Floats:
+    """Return values within the range of the training rows.
+
+    Beyond it a network has learned nothing, and its waves could turn a trend back.
+    """
+    values = values.copy()
+    for spelling in parts.spellings:
+        for part in {spelling.difference, *spelling.digits[:1]} - {-1}:
+            margin, x = parts.margins[part], values[:, part]
+            if margin.has_body:
+                inside = margin.column.round(x, margin.warp.knots[[0, -1]])
+                is_out = (x < margin.warp.knots[0]) | (x > margin.warp.knots[-1])
+                np.copyto(x, inside, where=is_out & ~np.isin(x, margin.specials))
+    for j in parts.space.sources_first(list(range(len(parts.spellings)))):
+        parts.join(values, j)
+        rule = parts.space.derivations.get(j)
+        if isinstance(rule, Order):
+            moved = rule.move(values, values[:, parts.spellings[j].difference])
+        elif isinstance(rule, Formula):
+            moved = rule.predict(values)
+        else:
+            continue
+        np.copyto(values[:, j], moved, where=~np.isnan(moved + values[:, j]))
+        parts.spell(values, [j])
+    return values
+
+
+def keeps_rules(parts: Parts, before: Floats, after: Floats) -> Mask:
+    """Tell in which rows some new cells keep the walls and the rules.
+
+    So must the further cells that the rules then fix, which this fills into `after`.
+    """
+    parts.space.solve(after)
+    return parts.permits(after, ~np.isnan(before) | np.isnan(after))
+
+
+def filling_order(parts: Parts) -> list[int]:
+    """Return the columns with sources first, and the finest last, for a rule to solve."""
+    columns = parts.space.columns
+    sizes = [np.ptp(margin.warp.knots) for margin in parts.margins[: len(columns)]]
+    coarseness = np.divide([x.step if x.has_steps else 0 for x in columns], sizes)
+    coarseness[[x.type == "categorical" for x in columns]] = np.inf
+    return parts.space.sources_first(np.argsort(-coarseness, kind="stable").tolist())
+
+
+def impute(ensemble: Ensemble, X: Floats, rng: Rng | None, workers: Workers) -> Floats:
+    """Return `X` with estimates in its gaps or, given `rng`, with draws.
+
+    A draw also uses the draws before it. So does an estimate, where a rule ties them.
+    """
+    parts, filled = ensemble.parts, X.copy()
+    parts.space.solve(filled)
+    is_used = np.full(X.shape[1], rng is not None)
+    for rule in parts.space.rules:
+        is_used[rule.places] |= rule.derives or isinstance(rule, Order)
+
+    def fill(job: tuple[Indices, int, bool, int]) -> None:
+        rows, part, is_back, seed = job
+        known = np.where(is_used, filled[rows], X[rows])
+        own = np.random.default_rng(seed) if rng else None
+        j, x = _fill(ensemble, known, part, is_back, own)
+        filled[rows, j] = x
+
+    for j in filling_order(parts):
+        if not parts.spellings[j].digits:
+            filled[:, j] = 0
+        jobs = [
+            (some, part, is_back, int(rng.integers(2**63)) if rng else 0)
+            for rows, part, is_back in _ways(parts, filled, np.isnan(filled[:, j]), j)
+            for some in _jobs(parts, rows, part)
+        ]
+        if workers.map(fill, jobs):
+            parts.space.solve(filled)
+    return filled
+
+
+def _ways(
+    parts: Parts, X: Floats, is_wanted: Mask, j: int
+) -> Iterator[tuple[Indices, int, bool]]:
+    """Yield some rows, the part from which to get column `j` in them, and `is_back`.
+
+    Beside a known partner in an order, that part is their difference.
+    """
+    ways = [
+        (rule.sources[0] if k == j else k, parts.spellings[k].difference, k != j)
+        for k, rule in parts.space.derivations.items()
+        if isinstance(rule, Order) and j in rule.places
+    ]
+    for partner, part, is_back in sorted(ways, key=lambda way: way[2]):
+        if (rows := np.flatnonzero(is_wanted & ~np.isnan(X[:, partner]))).size:
+            is_wanted[rows] = False
+            yield rows, part, is_back
+    if is_wanted.any():
+        yield np.flatnonzero(is_wanted), parts.spellings[j].digits[0], False
+
+
+def _fill(
+    ensemble: Ensemble, X: Floats, part: int, is_back: bool, rng: Rng | None
+) -> tuple[int, Floats]:
+    """Return the column that a part moves, and its cells. Digits follow each other."""
+    parts, d = ensemble.parts, X.shape[1]
+    values = parts.expand(X)
+    inside, owner = clamp(parts, values), int(parts.owners[part])
+    digits = parts.spellings[owner].digits
+    is_tied = any(
+        isinstance(rule, Formula | Order) and owner in rule.places
+        for rule in parts.space.rules
+    )
+
+    def is_allowed(x: Floats) -> Mask:
+        trials = np.repeat(values, x.shape[1], axis=0)
+        before = trials[:, :d].copy()
+        cell.vary(trials, x.ravel())
+        return keeps_rules(parts, before, trials[:, :d]).reshape(x.shape)
+
+    for each in digits if part in digits else [part]:
+        cell = PartDistribution(ensemble, inside, each, is_back)
+        x = cell.choose(rng, is_allowed if is_tied or each != owner else None)
+        cell.vary(inside, x)
+        cell.vary(values, x)
+    return cell.moved, values[:, cell.moved]
+
+
+def cell_pvalues(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
+    """Return each cell's p-value, or NaN for a gap or an identifier.
+
+    A date's is that of its oddest digit, times their number.
+    """
+    parts = ensemble.parts
+    values = parts.expand(X)
+    by_part = np.full((len(X), len(parts.margins), 2), np.nan)
+    jobs: list[tuple[Indices, int, bool]] = []
+    for j, spelling in enumerate(parts.spellings):
+        is_known = ~np.isnan(X[:, j]) & bool(spelling.digits)
+        for rows, part, is_back in _ways(parts, X, is_known, j):
+            for each in spelling.digits if part in spelling.digits else [part]:
+                jobs += [(some, each, is_back) for some in _jobs(parts, rows, each)]
+
+    def judge(job: tuple[Indices, int, bool]) -> None:
+        rows, part, is_back = job
+        cell = PartDistribution(ensemble, values[rows], part, is_back)
+        by_part[rows, part, int(is_back)] = cell.pvalues()
+
+    workers.map(judge, jobs)
+    pvalues = np.full(X.shape, np.nan)
+    for j, spelling in enumerate(parts.spellings):
+        own = np.fmin.reduce(by_part[:, spelling.digits, 0], axis=1, initial=np.nan)
+        pvalues[:, j] = np.minimum(own * len(spelling.digits), 1)
+    for j, rule in parts.space.derivations.items():
+        if isinstance(rule, Order):
+            both = by_part[:, parts.spellings[j].difference]
+            pvalues[:, rule.places] = np.fmin(pvalues[:, rule.places], both[:, ::-1])
+    for rule in parts.space.rules:
+        if isinstance(rule, Formula | Lookup | Order):
+            pvalues[np.ix_(rule.is_broken(X), rule.places)] = np.exp(LOG_EXCEPTION)
+    return pvalues

@@ -1,0 +1,1 @@
+"""Exact relations among the columns of a table."""

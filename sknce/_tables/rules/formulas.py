@@ -1,0 +1,126 @@
+"""Finding the columns that are sums or products of others."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from sknce._tables.columns import Column
+from sknce._tables.rules.kinds import Formula
+from sknce._utils.typing import Floats, Indices
+
+# Only a column that leaves less than this share of its variance unexplained is tried.
+_NEARLY_EXACT = 3e-3
+_SPARE_ROWS = 20
+_MOST_TRIES = 40
+
+
+def box_of(x: Floats) -> float:
+    """Return how far apart two unrounded values may be, and still count as equal."""
+    spread = np.subtract(*np.nanquantile(x, [0.84, 0.16])) / 2
+    with np.errstate(over="ignore"):
+        return 1e-6 * float(spread or np.nanstd(x))
+
+
+def find_formulas(
+    columns: list[Column], X: Floats, places: list[int]
+) -> Iterator[list[Formula]]:
+    """Yield the ways, the best first, to write each relation among some columns."""
+    for is_product in (False, True):
+        used = [j for j in places if not (is_product and columns[j].is_text)]
+        with np.errstate(all="ignore"):
+            T = np.log(np.abs(X[:, used])) if is_product else X[:, used]
+            T[~(np.abs(T) < 1e100)] = np.nan
+        for related in _relations(T):
+            rows = np.flatnonzero(~np.isnan(T[:, related]).any(axis=1))
+            members = [used[i] for i in related]
+            ways = _write(columns, X, T[rows][:, related], members, is_product)
+            yield [way for _, way in sorted(ways, key=lambda pair: -pair[0])]
+
+
+def _relations(T: Floats) -> Iterator[Indices]:
+    """Yield the sets of columns that are nearly in a linear relation."""
+    gaps = np.isnan(T)
+    # Take as many columns as still leave more complete rows than columns.
+    order = np.argsort(gaps.sum(axis=0), kind="stable")
+    complete = ~np.logical_or.accumulate(gaps[:, order], axis=1)
+    d = np.count_nonzero(
+        complete.sum(axis=0) > 1.5 * np.arange(len(order)) + _SPARE_ROWS
+    )
+    if d < 2:
+        return
+    order = np.sort(order[:d])
+    Z = T[complete[:, d - 1]][:, order]
+    Z -= np.median(Z, axis=0)
+    # A wild row would hide all others, so each row gets a moderate length.
+    Z = np.column_stack([np.ones(len(Z)), Z / (np.abs(Z).mean(axis=0) + 1e-300)])
+    Z /= np.maximum(np.abs(Z).max(axis=1, keepdims=True) / 4, 1)
+    Z /= np.linalg.norm(Z, axis=0) + 1e-300
+    products, factor = Z.T @ Z, np.zeros((d + 1, d + 1))
+    kept: list[int] = []
+    n_tries = 0
+    for j in range(d + 1):  # A Cholesky factorization that skips the dependent columns.
+        n = len(kept)
+        factor[j:, n] = products[j:, j] - factor[j:, :n] @ factor[j, :n]
+        if (left := factor[j, n]) > _NEARLY_EXACT:
+            factor[j:, n] /= np.sqrt(left)
+            kept.append(j)
+        elif products[j, j] and n_tries < _MOST_TRIES + (left < 1e-12) * d:
+            n_tries += 1
+            inverse = solve_triangular(factor[kept, :n], np.eye(n), lower=True)
+            slopes = factor[j, :n] @ inverse
+            errors = np.sqrt(max(left, 1e-14) * (inverse**2).sum(axis=0) / (len(Z) - n))
+            related = np.array(kept)[np.abs(slopes) > 8 * errors]
+            if (related > 0).any():
+                yield order[np.append(related[related > 0], j) - 1]
+
+
+def _write(
+    columns: list[Column], X: Floats, T: Floats, members: list[int], is_product: bool
+) -> Iterator[tuple[float, Formula]]:
+    """Yield the formulas that hold in all rows `X`, each with how well it suits.
+
+    The column of most values is the best target, since rounding it loses least.
+    """
+    centre, scale = T.mean(axis=0), T.std(axis=0) + 1e-300
+    Z = (T - centre) / scale
+    for i, target in enumerate(members):
+        others = np.arange(len(members)) != i
+        slopes = np.linalg.lstsq(Z[:, others], Z[:, i], rcond=None)[0]
+        slopes *= scale[i] / scale[others]
+        column, x = columns[target], X[:, target]
+        places = [*np.array(members)[others], target]
+        rule = Formula(columns, places, 0.0 if column.has_steps else box_of(x))
+        rule.is_product = is_product
+        for digits in (1, 2, 3, 4, 5, 6, 17):
+            rule.coefficients = (
+                np.round(slopes) if is_product else _rounded(slopes, digits)
+            )
+            if _fit_constant(rule, X, digits):
+                is_sum = (slopes > 0).all() and rule.constant == is_product
+                yield np.log(len(np.unique(x))) + 0.3 * is_sum + 1e-6 * i, rule
+                break
+
+
+def _fit_constant(rule: Formula, X: Floats, digits: int) -> bool:
+    """Give a formula a constant of so many digits; tell whether it then holds."""
+    x, rule.constant = X[:, rule.target], float(rule.is_product)
+    with np.errstate(all="ignore"):
+        plain = rule.compute(X)
+        constants = x / plain if rule.is_product else x - plain
+    constants = constants[np.isfinite(constants)]
+    if not len(constants) or not rule.coefficients.all():
+        return False
+    for rule.constant in (rule.constant, float(_rounded(np.median(constants), digits))):
+        # Coefficients that are no round numbers could be fitted to the rounding errors.
+        errors = np.abs(x - rule.compute(X))
+        is_tight = (
+            digits < 7 or not (errors > 1e-3 * rule.columns[-1].step + rule.box).any()
+        )
+        if is_tight and not rule.is_broken(X).any():
+            return True
+    return False
+
+
+def _rounded(x: Floats, digits: int) -> Floats:
+    return np.vectorize(lambda each: float(f"{each:.{digits}g}"))(x)

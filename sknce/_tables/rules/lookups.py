@@ -1,0 +1,103 @@
+"""Finding the columns that decide others, or that decide where others are missing."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sknce._tables.columns import Column
+from sknce._tables.rules.formulas import box_of
+from sknce._tables.rules.kinds import GapLookup, Lookup
+from sknce._utils.typing import Floats, Indices
+
+# A column decides others only if its values have this many rows each, on average.
+_ROWS_A_KEY = 3
+_MOST_GAP_KEYS = 32
+
+
+def _keys(column: Column, x: Floats) -> Floats:
+    """Return the cells, without those that stand for many different ones."""
+    return np.where(column.log_discount(x) < 0, np.nan, x)
+
+
+def find_lookups(
+    columns: list[Column], sample: Floats, X: Floats, places: list[int], evidence: float
+) -> Iterator[Lookup]:
+    """Yield the lookups among some columns, those with the fewest keys first.
+
+    Each is checked on the `sample` first. Chance must be ``exp(-evidence)`` or less.
+    """
+    keys = np.column_stack([_keys(columns[j], sample[:, j]) for j in places])
+    sizes = np.array([len(np.unique(x[~np.isnan(x)])) for x in keys.T])
+    may_repeat = (sizes > 1) & (sizes < 0.95 * (~np.isnan(keys)).sum(axis=0))
+    for i in np.argsort(sizes, kind="stable"):
+        if not may_repeat[i]:
+            continue
+        order = np.argsort(keys[:, i], kind="stable")
+        is_pair = keys[order[1:], i] == keys[order[:-1], i]
+        first, second = order[:-1][is_pair], order[1:][is_pair]
+        targets = np.flatnonzero(may_repeat & (np.arange(len(places)) != i))
+        for some in (slice(None, None, 1 + len(first) // 32), slice(None)):
+            differences = keys[np.ix_(first[some], targets)]
+            differences -= keys[np.ix_(second[some], targets)]
+            targets = targets[~(np.abs(differences) > 0).any(axis=0)]
+        for target in targets:
+            if rule := _lookup(columns, X, places[i], places[target], evidence):
+                yield rule
+
+
+def _lookup(
+    columns: list[Column], X: Floats, source: int, target: int, evidence: float
+) -> Lookup | None:
+    x, y = _keys(columns[source], X[:, source]), X[:, target]
+    is_known = ~np.isnan(x + y)
+    x, y = x[is_known], y[is_known]
+    keys, first, numbers, counts = np.unique(x, True, True, True)
+    if _ROWS_A_KEY * len(keys) > len(x) or (y != y[first][numbers]).any():
+        return None
+    values, totals = np.unique(y, return_counts=True)
+    log_shares = np.log(totals / len(y))[np.searchsorted(values, y[first])]
+    if -(counts - 1) @ log_shares < evidence:
+        return None
+    is_real = columns[target].type == "continuous" and not columns[target].has_steps
+    rule = Lookup(columns, [source, target], box_of(y) if is_real else 0.0)
+    # A key that leads to pooled levels does not say to which.
+    is_told = ~np.isnan(_keys(columns[target], y[first]))
+    rule.keys, rule.values = keys[is_told], y[first][is_told]
+    return rule if is_told.any() else None
+
+
+def find_gap_lookups(
+    columns: list[Column], sample: Floats, X: Floats, places: list[int], evidence: float
+) -> Iterator[GapLookup]:
+    """Yield, for each column that has one, the best account of its gaps."""
+    gappy = np.flatnonzero([column.gap_share for column in columns])
+    gaps = np.isnan(sample[:, gappy])
+    best = np.full(len(gappy), evidence / 2)
+    sources = np.full(len(gappy), -1)
+    for j in places if len(gappy) else ():
+        if len(np.unique(sample[:, j])) <= _MOST_GAP_KEYS:
+            surprise = _gap_table(sample[:, j], gaps)[2].sum(axis=0) * (gappy != j)
+            sources[surprise > best], best = j, np.maximum(best, surprise)
+    for source, target in zip(sources[sources >= 0], gappy[sources >= 0], strict=True):
+        keys, shares, surprise = _gap_table(X[:, source], np.isnan(X[:, [target]]))
+        is_decided = surprise[:, 0] > 0
+        # Short of a whole table, each key must be beyond chance by itself.
+        if not is_decided.all():
+            is_decided = surprise[:, 0] > evidence / 2
+        if surprise[is_decided].sum() > evidence:
+            rule = GapLookup(columns, [source, target], 0.0)
+            rule.keys, rule.values = keys[is_decided], shares[is_decided, 0]
+            yield rule
+
+
+def _gap_table(x: Floats, gaps: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the values of `x`, and for each the share of gaps in some columns.
+
+    The third result is the log of the odds against a share of exactly 0 or 1.
+    """
+    x, gaps = x[~np.isnan(x)], gaps[~np.isnan(x)]
+    keys, counts = np.unique(x, return_counts=True)
+    starts: Indices = np.cumsum(counts) - counts
+    shares = np.add.reduceat(gaps[np.argsort(x)], starts, dtype=float) / counts[:, None]
+    chance = np.where(shares == 1, gaps.mean(axis=0), 1 - gaps.mean(axis=0))
+    return keys, shares, -np.log(chance + 1e-300) * counts[:, None] * (shares % 1 == 0)
