@@ -1,6 +1,6 @@
 """The steps of a fit: margins, the noise, the networks, and their weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
@@ -205,7 +205,7 @@ def _new_networks(
     moments = fit_moments(rows.cells[some, :, POSITION], weights[some], held_out[some])
     design = Design(n_units, settings.n_blocks, settings.n_bumps)
     return [
-        TableNetwork(parts, *_rank(parts, order), moments, design, streams.weights)
+        TableNetwork(parts, *rank_parts(parts, order), moments, design, streams.weights)
         for order in _orders(parts, count, streams.weights)
     ]
 
@@ -227,7 +227,7 @@ def _orders(parts: Parts, count: int, rng: Rng) -> list[list[int]]:
     return [parts.space.sources_first(order.tolist()) for order in orders]
 
 
-def _rank(parts: Parts, columns: list[int]) -> tuple[Indices, Indices]:
+def rank_parts(parts: Parts, columns: Iterable[int]) -> tuple[Indices, Indices]:
     """Return the parts of some columns, and ranks by which each sees all before it."""
     spellings = [parts.spellings[j] for j in columns]
     order = np.array([part for spelling in spellings for part in spelling.parts])

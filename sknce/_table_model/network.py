@@ -190,6 +190,7 @@ class TableNetwork(Stored):
         plan = wiring.Wiring(self)
         check.shape("weights", (plan.n_weights,), "n_weights")
         check.shape("mean", (plan.n_bodies,), "n_bodies?")
+        check.require(len(self.amplitudes) <= 64, "amplitudes", "few")
 
 
 class NetworkWalk:

@@ -60,6 +60,12 @@ class Dates(Steps):
                 f"Column {raw.name!r} of {table} must hold {_KINDS[self.storage]}, as "
                 "it did in the training table. Convert it, with other cells missing."
             )
+        zone, own = dates.form.zone, self.form.zone
+        if zone and zone != own and not dates.form.notation:
+            raise ValueError(
+                f"Column {raw.name!r} of {table} is in the time zone {zone}, and in the "
+                f"training table it was in {own or 'none'}. Convert it to that."
+            )
         return dates.numbers
 
     def index(self, x: Floats) -> Floats:

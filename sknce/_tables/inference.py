@@ -78,7 +78,8 @@ def infer_space(table: RawTable, reading: Reading) -> TableSpace:
     """Return the space of a table of any contents."""
     kinds = declared_types(reading.column_types, table.names)
     # A table that was pasted twice has no more heaps or rules than it had before.
-    firsts = find_copies(np.column_stack([raw.numbers for raw in table.columns]))
+    cells = np.column_stack([raw.numbers for raw in table.columns])
+    firsts = find_copies(cells, continuous=False)
     counted = firsts == np.arange(len(firsts))
     columns = []
     for raw, kind in zip(table.columns, kinds, strict=True):

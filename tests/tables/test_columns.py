@@ -30,14 +30,20 @@ def infer(values):
         ((NORMAL * 40).round() * 0.005, "continuous", 0.005, []),
         (np.clip(NORMAL, 0, 1.5), "continuous", 0, [0, 1.5]),
         (np.maximum(NORMAL, 0).round(2), "continuous", 0.01, [0]),
-        (np.tile([0.1, 0.25, 0.9], 50), "continuous", 0.01, [0.1, 0.25, 0.9]),
+        (np.tile([0.1, 0.25, 0.9], 50), "continuous", 0.05, [0.1, 0.25, 0.9]),
         (np.full(50, 3), "continuous", 0, [3]),
         ((NORMAL * 100).round() * 25, "integer", 25, []),
         (np.r_[(NORMAL * 100).round(), 3.4e38], "integer", 1, []),
         (NORMAL.round() * 0.37 + 0.1, "integer", 0.37, []),
         (NORMAL > 0, "categorical", 0, [0, 1]),
         (pd.Categorical([5, 7, 7]), "categorical", 0, [5, 7]),
-        (["1.5", "2.25", " ", "7"], "continuous", 0.01, []),
+        (["1.5", "2.25", " ", "7"], "categorical", 0, [1.5, 2.25, 7]),
+        (NORMAL.round(2) + NORMAL[::-1].round(2), "continuous", 0.01, []),
+        ((NORMAL * 30).round(2).astype(np.float32), "continuous", 0.01, []),
+        (NORMAL.astype(np.float32), "continuous", 0, []),
+        (((NORMAL * 1e5).round() - 0.3) / 777.7, "continuous", 1 / 777.7, []),
+        (((NORMAL * 4).round() / 3).round(3), "continuous", 1 / 3, []),
+        (np.r_[(NORMAL * 40 + 200).round() * 100, [-7] * 30], "integer", 100, [-7]),
     ],
 )
 def test_auto_finds_the_type_the_step_and_the_point_masses(values, kind, step, masses):
@@ -56,9 +62,14 @@ def test_declared_reals_without_point_masses_are_plainly_continuous():
 @pytest.mark.parametrize(
     ("values", "params", "message"),
     [
-        (pd.date_range("2020", periods=40), {}, "'x' of X holds dates.*the weekday"),
-        ([f"id{i}" for i in range(40)], {}, "'x' of X has 40 different texts.*Drop"),
-        ([*map(str, range(39)), "n/a"], {}, "such as 'n/a'.*make such cells missing"),
+        ([f"{i % 28 + 1}/{i // 28 + 1}/2024" for i in range(40)], {}, "reads as dates"),
+        ([f"1.{i:03},50" for i in range(40)], {}, "'x' of X.*reads as numbers.*decimal="),
+        ([*(f"{i}.5" for i in range(39)), "n/a"], {}, "numbers.*other cells missing"),
+        (1, {"column_types": {"x": "datetime"}}, "'x' of X cannot be 'datetime'"),
+        (1, {"column_types": "identifier"}, "Every column of X is an identifier"),
+        (1, {"bounds": {"x": (2, 0)}}, "bounds gives column 'x' the range"),
+        (1, {"bounds": {"kind": (0, 2)}}, "column of numbers or dates"),
+        (1, {"min_frequency": 0}, "min_frequency"),
         (np.nan, {}, "'x' of X is missing in every row"),
         (np.inf, {}, "infinity.*row 0, column 'x'"),
         ("red", {"column_types": "integer"}, "'kind' of X holds text.*'categorical'"),
@@ -78,10 +89,10 @@ def test_a_bad_column_is_named_with_its_remedy(values, params, message):
         quick(**params).fit(shop(40).assign(x=values))
 
 
-def test_dates_in_any_library_are_named():
+def test_an_energy_that_takes_no_dates_names_them():
     dates = pd.DataFrame({"a": NORMAL[:9], "day": pd.date_range("2020", periods=9)})
     for table in (pl.from_pandas(dates), pa.Table.from_pandas(dates)):
-        for energy in ("auto", "mlp"):
+        for energy in ("gaussian", "mlp"):
             with pytest.raises(ValueError, match="Column 'day' of X holds dates"):
                 quick().set_params(energy=energy).fit(table)
 
@@ -161,8 +172,8 @@ def test_samples_look_like_the_table(rng):
     assert_allclose(samples.length * 200, (samples.length * 200).round())
     assert model.sample(2, 0, as_frame=False).dtype == object
     numeric = quick(max_iter=1).fit(table.drop(columns="kind"))
-    assert numeric.sample(2, 0).dtype == np.float64
-    assert set(numeric.sample(50, 0, as_frame=True).grade) == {3, 8}
+    assert numeric.sample(2, 0, as_frame=False).dtype == np.float64
+    assert set(numeric.sample(50, 0).grade) == {3, 8}
 
 
 def test_a_table_of_text_alone_needs_no_noise(rng):

@@ -1,8 +1,10 @@
-"""The kernels and the layers of the table model, against plain NumPy."""
+"""The kernels of the table model, against plain NumPy and finite differences."""
 
 from copy import deepcopy
+from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,206 +12,233 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import logsumexp
 
-from sknce._kernels.cells import Heads, regress
-from sknce._table_model.margin import encode
+from sknce._kernels.chains import log_cells
+from sknce._table_model.fitting import rank_parts
+from sknce._table_model.margin import HIDDEN, OWN_NOISE, TERM, UNCOUNTED, UNTRAINED
+from sknce._table_model.network import Design, TableNetwork
+from sknce._table_model.parts import Parts
+from sknce._table_model.regression import Regression
 from sknce._table_model.warp import ColumnWarp
+from sknce._tables.inference import Reading, infer_space
+from sknce._tables.reading import RawTable
 from sknce.objectives import make_objective
-from tests.density.common import finite_differences
-from tests.tables.common import shop, shop_model
+from tests.tables.twin import Twin, fixed_noise
 
-N = 16
-STEPS = np.array([[-1.0, 0.25], [0.75, 1.0]])
-# The numbers of values and of bumps, the bounds, and the steps of integers.
-HEADS = {
-    "levels": (3, 0, (-np.inf, np.inf), None),
-    "numbers": (0, 3, (-np.inf, np.inf), None),
-    "masses within bounds": (2, 2, (-1.5, np.inf), None),
-    "integers within bounds": (0, 2, (-1.0, 2.0), STEPS),
-}
+N = 37
 
 
-class Twin:
-    """One column's distribution in N rows, in double precision."""
-
-    def __init__(self, name, outputs, base):
-        self.n_values, _, self.bounds, self.steps = HEADS[name]
-        self.values = outputs[: self.n_values].astype(float)
-        self.weights, shift, stretch = np.split(outputs[self.n_values :], 3)
-        centre, spread = base[:, 0].astype(float)
-        self.bumps = stats.logistic(centre + spread * shift, spread * np.exp(stretch))
-        self.ends = [self.bumps.cdf(x) for x in self.bounds]
-        inside = self.weights + np.log(self.ends[1] - self.ends[0])
-        self.log_masses = np.vstack([self.values, inside])
-        self.log_partition = logsumexp(self.log_masses, axis=0)
-
-    def score(self, term, low, width):
-        mass = self.bumps.cdf(low + width) - self.bumps.cdf(low)
-        density = np.where(width > 0, mass / (width + 1e-300), self.bumps.pdf(low))
-        body = np.log((np.exp(self.weights) * density).sum(axis=0) + 1e-300)
-        return np.vstack([self.values, body])[term.astype(int), np.arange(N)]
-
-    def draw(self, quantile):
-        masses = np.exp(self.log_masses - self.log_partition)
-        ends = np.cumsum(masses, axis=0)
-        chosen = (ends <= quantile).sum(axis=0)
-        within = (quantile - ends + masses)[self.n_values :] / masses[self.n_values :]
-        places = self.bumps.ppf(self.ends[0] + within * (self.ends[1] - self.ends[0]))
-        low = np.vstack([0 * self.values, places])[chosen, np.arange(N)]
-        return np.minimum(chosen, self.n_values), low
-
-    def snap(self, term, low):
-        width = np.zeros(N)
-        for start, size in [] if self.steps is None else self.steps.T:
-            inside = (start <= low) & (low <= start + size)
-            low, width = np.where(inside, start, low), np.where(inside, size, width)
-        return term, low, width
-
-
-def problem(name, rng):
-    n_values, n_bumps, bounds, steps = HEADS[name]
-    heads = Heads([n_values], [n_bumps], [bounds], [steps])
-    outputs, noise = rng.normal(0, 0.6, (2, heads.n_outputs, N)).astype(np.float32)
-    base = np.float32([rng.normal(0, 0.5, (1, N)), rng.uniform(0.5, 1, (1, N))])
-    cells = np.zeros((3, 1, N), dtype=np.float32)
-    cells[0], cells[1] = (
-        rng.integers(n_values + (n_bumps > 0), size=N),
-        rng.uniform(-1, 2, N),
+@cache
+def problem(is_tied=False):
+    """Return a network with random weights and heads of every kind, and rows for it."""
+    rng, n = np.random.default_rng(0), 600
+    bill = rng.lognormal(6, 1, n).round()
+    table = pd.DataFrame(
+        {
+            "level": rng.choice(list("abc"), n),
+            "real": np.where(rng.random(n) < 0.2, np.nan, rng.normal(size=n)),
+            "mass": np.maximum(rng.normal(size=n), 0),
+            "count": rng.poisson(2, n),
+            "bill": np.where(rng.random(n) < 0.2, 500, bill),
+            "paid": np.where(rng.random(n) < 0.4, bill, rng.lognormal(6, 1, n).round()),
+        }
     )
-    return heads, outputs, noise, base, cells
+    raw = RawTable.of(table)
+    space = infer_space(raw, Reading(bounds={"mass": (0, None), "count": (0, 12)}))
+    parts = Parts(space, X := space.read(raw), np.ones(n))
+    assert len(parts.copies) == 2
+    root = np.eye(7) + rng.normal(0, 0.2, (7, 7))
+    moments = rng.normal(0, 0.1, 7), root @ root.T
+    design = Design(21, 2, 3, (1.0, 5.0), is_two_way=is_tied, is_tied=is_tied)
+    network = TableNetwork(parts, *rank_parts(parts, range(6)), moments, design, rng)
+    for number in range(len(network.wiring.matrices)):
+        matrix, is_used = network.wiring.view(network.weights.value, number)
+        matrix += rng.normal(0, 0.12, matrix.shape) * is_used
+    rows = parts.encode(parts.expand(X[:N]))
+    rows.flags[:] |= np.uint16(HIDDEN) * (rng.random(rows.flags.shape) < 0.15)
+    return network, rows
 
 
-@pytest.mark.parametrize("name", HEADS)
-def test_scores_and_draws_match_the_twin(name, level, rng):
-    heads, outputs, _, base, cells = problem(name, rng)
-    if HEADS[name][3] is not None:
-        cells[2] = 10 ** rng.uniform(-5, 0, N)
-    twin = Twin(name, outputs, base)
-    scores, log_partitions = heads.score(outputs, base, cells)[:, 0]
-    expected = twin.score(*cells[:, 0].astype(float)) - twin.log_partition
-    assert_allclose(scores, expected, atol=1e-5)
-    assert_allclose(log_partitions, twin.log_partition, atol=1e-5)
-    uniforms = rng.random(N, dtype=np.float32)
-    heads.draw(0, outputs, base, cells, uniforms)
-    term, low = twin.draw(uniforms)
-    assert_array_equal(cells[0, 0], term)
-    assert_allclose((cells[1, 0] - low)[term == twin.n_values], 0, atol=1e-3)
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_scores_and_draws_match_the_twin(is_tied, level, rng):
+    network, rows = problem(is_tied)
+    heads = Twin(network, rows).heads(network.weights.value)
+    scores = np.array([head.cell - head.whole for head in heads])
+    is_known = rows.cells[:, network.order, TERM].T >= 0
+    is_counted = is_known & (rows.flags[:, network.order].T & UNCOUNTED == 0)
+    expected = np.where(is_counted, scores, 0).sum(0), sum(head.whole for head in heads)
+    assert_allclose(network.sums(rows), expected, atol=2e-4)
+    kernel = network.kernel
+    tapes = kernel.tapes(N)
+    for place, head in enumerate(heads):
+        # A regression on all known cells has no meaning in the middle of a row.
+        start, stop = (0, len(heads)) if is_tied else (max(place - 1, 0), place)
+        kernel.advance(rows.cells, rows.flags, tapes, start, stop)
+        term, low, score = kernel.draw(place, tapes, quantiles := rng.random(N))
+        assert_allclose(score, np.where(is_known[place], scores[place], 0), atol=1e-4)
+        expected_term, expected_low = head.draw(quantiles)
+        assert_array_equal(term, expected_term)
+        assert_allclose((low - expected_low)[term == head.n_values], 0, atol=2e-3)
+        lines = np.vstack([head.shares, head.location, head.scale])
+        assert_allclose(kernel.describe(place, tapes)[:, :N], lines, 1e-4, 1e-4)
 
 
-@pytest.mark.parametrize("name", HEADS)
-@pytest.mark.parametrize(
-    ("objective", "is_adaptive"),
-    [("binary", True), ("binary", False), ("ranking", False), ("importance", False)],
-)
-def test_the_gradient_is_that_of_the_public_objective(
-    name, objective, is_adaptive, level, rng
-):
-    heads, outputs, noise, base, cells = problem(name, rng)
-    weights, uniforms = rng.random((2, 1, N), dtype=np.float32)
-    k, q = 3, Twin(name, outputs if is_adaptive else noise, base)
-    points = [cells[:2, 0].astype(float)]
-    points += [q.draw((uniforms[0] + i) / k) for i in range(k)]
-    points = [q.snap(*point) for point in points]
-    log_q = np.array([q.score(*point) - q.log_partition for point in points])
-    model = Twin(name, outputs, base)
-    scores = np.array([model.score(*point) for point in points])
+def gradient(network, rows, weights, **settings):
+    """Return the kernel's gradient, as Adam's first moment after one idle step."""
+    network = deepcopy(network)
+    settings = {"dropout": 0, "seed": 0, "alpha": 0, "sparsity": 0} | settings
+    arrays = np.float32(weights), np.array([len(weights)]), np.zeros(1)
+    total = network.kernel.train(rows.cells, rows.flags, *arrays, **settings)
+    return total, network.weights.mean * 10 * weights.sum()
+
+
+def assert_slopes(network, found, function, rng, **tolerances):
+    """Compare a gradient with a function's slope along each matrix of weights."""
+    for number in range(len(network.wiring.matrices)):
+        move = np.zeros(len(found))
+        matrix, is_used = network.wiring.view(move, number)
+        matrix += rng.normal(size=matrix.shape) * is_used
+        if move.any() and number != 3:  # The learned log Z is no part of the heads.
+            ends = [function(network.weights.value + h * move) for h in (1e-6, -1e-6)]
+            slope = (ends[0] - ends[1]) / 2e-6
+            assert found @ move == pytest.approx(slope, **tolerances), number
+
+
+def slopes_of(objective, ratios, log_partition):
+    """Return the public objective's derivatives by the cell's and the draws' scores."""
+    zeros = np.zeros_like(ratios)
     result = make_objective(objective).loss_gradient(
-        scores[0],
-        scores[1:].T,
-        log_q[0],
-        log_q[1:].T,
-        log_partition=0.3,
-        sample_weight=weights[0],
+        ratios[0], ratios[1:].T, zeros[0], zeros[1:].T, log_partition=log_partition
     )
-    factors = np.vstack([result.d_scores, result.d_noise_scores.T])
+    return np.vstack([result.d_scores, result.d_noise_scores.T])
 
-    def change(move):  # Rows are independent, so one move serves all of them.
-        moved = Twin(name, outputs + move[:, None], base)
-        return (factors * [moved.score(*point) for point in points]).sum(axis=0)
 
-    log_likelihood, d_outputs, d_log_partitions = heads.contrast(
-        outputs,
-        None if is_adaptive else noise,
-        base,
-        cells,
-        objective=objective,
-        k=k,
-        log_partitions=np.float32([0.3]),
-        weights=weights[0],
-        uniforms=uniforms,
+@pytest.mark.parametrize(
+    ("objective", "is_tied"), [("binary", False), ("ranking", True), ("importance", False)]
+)
+def test_against_itself_the_gradient_is_the_expected_one(objective, is_tied, level, rng):
+    (network, rows), k = problem(is_tied), 3
+    rows = rows._replace(flags=rows.flags.copy())
+    rows.flags[:5] |= UNTRAINED
+    twin, weights = Twin(network, rows), rng.random(N)
+    learned = network.wiring.view(network.weights.value, 3)[0][0].astype(float)
+    heads = twin.heads(network.weights.value)
+    factors = np.array(
+        [
+            slopes_of(objective, np.tile(head.whole, (k + 1, 1)), log_z)
+            for head, log_z in zip(heads, learned, strict=True)
+        ]
     )
-    expected = finite_differences(change, np.zeros(len(outputs)), 1e-4)
-    assert_allclose(d_outputs, expected, atol=2e-3)
-    assert_allclose(d_log_partitions, result.d_log_partition.sum(), atol=1e-3)
-    expected = weights[0] @ (scores[0] - model.log_partition)
-    assert log_likelihood == pytest.approx(expected, abs=1e-3)
+    is_known = rows.cells[:, network.order, TERM].T >= 0
+    factors *= (is_known * weights * (np.arange(N) >= 5))[:, None]
+
+    def loss(values):
+        pairs = zip(twin.heads(values), factors, strict=True)
+        return sum(f[0] @ head.cell + f[1:].sum(0) @ head.whole for head, f in pairs)
+
+    total, found = gradient(network, rows, weights, objective=objective, k=k)
+    assert total == pytest.approx(network.sums(rows)[0][5:] @ weights[5:], rel=1e-4)
+    assert_slopes(network, found, loss, rng, rel=2e-3, abs=2e-3)
+    expected = -factors.sum(axis=(1, 2)) * (objective == "binary")
+    assert_allclose(network.wiring.view(found, 3)[0][0], expected, atol=1e-3)
 
 
-def test_extreme_outputs_and_cells_have_finite_scores(level, rng):
-    heads, outputs, _, base, cells = problem("integers within bounds", rng)
-    cells[1], cells[2] = (
-        1400 * rng.choice([-1, 1], N),
-        10.0 ** -rng.integers(40, size=N),
-    )
-    assert np.isfinite(heads.score(200 * outputs, base, cells)).all()
+@pytest.mark.parametrize("objective", ["binary", "ranking", "importance"])
+def test_against_a_fixed_noise_the_gradient_is_the_objectives(objective, level, rng):
+    (network, rows), k = problem(), 3
+    rows = rows.take(np.arange(32))
+    rows.flags[:] &= ~np.uint16(OWN_NOISE)
+    terms = rng.normal(0, 0.5, (7, network.wiring.n_outputs)).astype(np.float32)
+    bumps = rng.normal(0, 0.5, (32, 5, 2, 4)).astype(np.float32)
+    twin = Twin(network, rows)
+    learned = network.wiring.view(network.weights.value, 3)[0][0].astype(float)
+    points, factors = [], []
+    for place, head in enumerate(twin.heads(network.weights.value)):
+        noise, own, shared = fixed_noise(twin, place, terms, bumps)
+        points.append([head.draw(own, within_cell=True)])
+        points[-1] += [noise.draw((shared + i) / k) for i in range(k)]
+        ratios = [head.at(*x) - noise.at(*x) + noise.whole for x in points[-1]]
+        factors.append(slopes_of(objective, np.array(ratios), learned[place]))
+        factors[-1][:, rows.cells[:, network.order[place], TERM] < 0] = 0
+
+    def loss(values):
+        triples = zip(twin.heads(values), points, factors, strict=True)
+        return sum(np.vdot(f, [head.at(*x) for x in some]) for head, some, f in triples)
+
+    settings = {"objective": objective, "k": k, "noise_terms": terms, "noise": bumps}
+    _, found = gradient(network, rows, np.ones(32), **settings)
+    assert_slopes(network, found, loss, rng, rel=0.01, abs=0.02)
 
 
-def test_arrays_that_do_not_fit_are_refused(rng):
-    heads, outputs, _, base, cells = problem("numbers", rng)
-    for arrays in [
-        (outputs[1:].copy(), base, cells),
-        (outputs, base[:1].copy(), cells),
-        (outputs, base, cells[:2].copy()),
-        [np.ascontiguousarray(x[..., 1:]) for x in (outputs, base, cells)],
+def test_a_step_is_adamw_with_an_l1_penalty_and_keeps_the_masks(level):
+    network, rows = problem()
+    settings = {"objective": "binary", "k": 1, "dropout": 0.3, "seed": 5}
+    _, found = gradient(network, rows, np.ones(N), **settings)
+    assert not np.allclose(found, gradient(network, rows, np.ones(N), **settings | {"seed": 6})[1])
+    moved, arrays = deepcopy(network), (np.ones(N, np.float32), np.array([N]), np.array([0.01]))
+    moved.kernel.train(rows.cells, rows.flags, *arrays, alpha=2, sparsity=0.4, **settings)
+    for number, (*_, decay, shrink) in enumerate(network.wiring.matrices):
+        before, is_used = network.wiring.view(network.weights.value, number)
+        slope = network.wiring.view(found, number)[0] / N
+        expected = before * np.exp(-0.02 * decay) - 0.01 * slope / (np.abs(slope) + 1e-8)
+        expected -= np.clip(expected, -0.004 * shrink, 0.004 * shrink)
+        after = network.wiring.view(moved.weights.value, number)[0]
+        assert_allclose(after[is_used], expected[is_used], atol=1e-5)
+        assert not after[~is_used].any()
+
+
+def test_a_rows_score_is_exactly_the_same_in_any_batch(level, rng):
+    network, rows = problem()
+    for some in (rng.permutation(N), np.array([7]), np.arange(3 * N) % N):
+        assert_array_equal(network.sums(rows.take(some)), network.sums(rows)[:, some])
+
+
+def test_extreme_weights_and_cells_have_finite_scores(level, rng):
+    network, rows = deepcopy(problem())
+    network.weights.value[:] *= 5
+    rows.cells[..., 1] = 1400 * rng.choice([-1, 1], rows.flags.shape)
+    rows.cells[..., 2] *= 10.0 ** -rng.integers(30, size=rows.flags.shape)
+    rows.cells[..., 4] = rng.choice([np.nan, -5, 1e9], rows.flags.shape)
+    assert np.isfinite(network.sums(rows)).all()
+
+
+def test_arrays_that_do_not_fit_are_refused():
+    network, (_, cells, flags, *_) = problem()
+    kernel = network.kernel
+    for call in [
+        lambda: kernel.score(cells[1:], flags),
+        lambda: kernel.score(cells[:, 1:].copy(), flags[:, 1:].copy()),
+        lambda: kernel.advance(cells, flags, kernel.tapes(1), 0, 1),
+        lambda: kernel.advance(cells, flags, kernel.tapes(N), 0, 99),
+        lambda: gradient(network, problem()[1], np.ones(N - 1), objective="binary", k=1),
     ]:
-        with pytest.raises(ValueError, match="do not fit"):
-            heads.score(*arrays)
+        with pytest.raises(ValueError, match="not fit"):
+            call()
 
 
-def test_regression_conditions_on_the_known_values_alone(rng):
-    root = rng.normal(size=(6, 6))
-    covariance = root @ root.T + 0.1 * np.eye(6)
-    values = np.where(rng.random((6, 40)) < 0.4, np.nan, rng.normal(size=(6, 40)))
-    loadings = np.linalg.cholesky(covariance).T.astype(np.float32, order="C")
-    centre, spread = regress(loadings, values.astype(np.float32))
-    for j, row in np.ndindex(values.shape):
-        known = np.flatnonzero(~np.isnan(values[:j, row]))
+@pytest.mark.parametrize("is_two_way", [False, True])
+def test_regression_conditions_on_the_known_values_alone(is_two_way, rng):
+    roots, means = rng.normal(size=(2, 6, 6)), rng.normal(size=(2, 6))
+    covariances = roots @ roots.transpose(0, 2, 1) + 0.1 * np.eye(6)
+    mapped = np.where(rng.random((20, 6)) < 0.4, np.nan, rng.normal(size=(2, 20, 6)))
+    chain = Regression.of(means, np.linalg.cholesky(covariances))
+    found = chain.condition(mapped, np.array([1, 0]), is_two_way)
+    for j, row, k in np.ndindex(found.shape[1:]):
+        x, covariance = mapped[1 - k, row] - means[k], covariances[k]
+        known = np.flatnonzero(~np.isnan(x if is_two_way and np.isnan(x[j]) else x[:j]))
         slopes = np.linalg.solve(covariance[np.ix_(known, known)], covariance[known, j])
         variance = covariance[j, j] - slopes @ covariance[known, j]
-        expected = slopes @ values[known, row], variance**0.5
-        assert_allclose([centre[j, row], spread[j, row]], expected, atol=1e-4)
+        assert_allclose(found[:, j, row, k], [means[k, j] + slopes @ x[known], variance**0.5])
 
 
-def test_the_networks_gradient_matches_finite_differences(rng):
-    energy = shop_model().energy_
-    network = deepcopy(energy._model.networks[1])
-    cells = encode(energy._model.margins, shop_model()._read(shop(N))).cells
-    cells = network.arrange(cells)
-    network.inputs.hide(cells, rng.random(cells.shape[1:]) < 0.2)
-    factors = rng.normal(size=(network.heads.n_outputs, N)).astype(np.float32)
-
-    def forward():
-        _, inputs = network.inputs.forward(cells)
-        outputs, tape = network.layers.forward(
-            inputs.inputs, np.random.default_rng(0), 0.3
-        )
-        return np.sum(outputs * factors, dtype=float), inputs, tape
-
-    _, inputs, tape = forward()
-    gradients, d_inputs = network.layers.backward(tape, factors)
-    gradients += network.inputs.backward(inputs, d_inputs)
-    assert len(gradients) == len(network.parameters) - 1
-    for parameter, gradient in gradients:
-        start, direction = (
-            parameter.value.copy(),
-            rng.normal(size=parameter.value.shape),
-        )
-        ends = []
-        for step in (1e-3, -1e-3):
-            parameter.value[...] = start + step * direction
-            ends.append(forward()[0])
-        parameter.value[...] = start
-        slope = (ends[0] - ends[1]) / 2e-3
-        assert np.vdot(gradient, direction) == pytest.approx(slope, rel=0.01, abs=0.02)
+@pytest.mark.parametrize("width", [0, 1e-9, 1e-3, 0.1, 0.45, 3, 80])
+def test_a_normals_mean_density_is_right_in_any_interval(width):
+    middles = np.array([0, 0.1, -2, 7, -29, 33, -90.0])
+    cells = np.array([2 * middles + 1, np.full(7, 2.0 * width), np.full(7, 0.3)])
+    ones = np.ones((7, 1))
+    found = log_cells(cells[:, None], np.int64(0 * ones), ones, 2 * ones, 0 * ones)
+    points = middles + width * (np.arange(200_000)[:, None] / 200_000 - 0.4999975)
+    expected = logsumexp(stats.norm.logpdf(points), axis=0) - np.log(len(points))
+    assert_allclose(found[:, 0], expected + 0.3, atol=1e-4)
 
 
 @given(

@@ -1,6 +1,7 @@
 """The table model is normalized, learns known answers, and draws what it scores."""
 
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.frozen import FrozenEstimator
+from sklearn.mixture import GaussianMixture
+from sklearn.neighbors import KernelDensity
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sknce import NCEDensityEstimator
-from sknce.energy import AutoregressiveEnergy, MLPEnergy
+from sknce.energy import AutoregressiveEnergy
 from sknce.noise import BernoulliNoise, GaussianNoise, MixtureNoise
 from tests.tables.common import quick, shop, shop_model
 
@@ -99,7 +102,9 @@ def test_counts_with_a_bound_have_their_probabilities(rng):
     assert probabilities.sum() == pytest.approx(1, abs=1e-5)
     assert_allclose(probabilities[:5], stats.poisson(0.7).pmf(range(5)), atol=0.025)
     between, nearest, outside = model.score_samples([[1.4], [1], [-1]])
-    assert (between, outside) == (nearest, -np.inf)
+    assert (between, outside) == (pytest.approx(nearest + np.log(1e-6)), -np.inf)
+    wide = quick(max_iter=1).fit(rng.poisson(40, (300, 1)))
+    assert wide.score_samples([[40.4]]) == wide.score_samples([[40]])
 
 
 @pytest.mark.parametrize(
@@ -114,9 +119,11 @@ def test_bits_sum_to_one_so_bounds_win_nothing(params, rng):
 
 def test_a_column_of_two_integers_leaves_a_little_for_all_others(rng):
     model = quick(max_iter=1).fit(10 * rng.integers(2, size=(20, 1)))
-    probabilities = np.exp(model.score_samples(np.arange(-2000, 2000)[:, None]))
+    steps = 10 * np.arange(-200, 200)[:, None]
+    probabilities = 10 * np.exp(model.score_samples(steps))
     assert probabilities.sum() == pytest.approx(1, abs=1e-6)
-    assert 0 < probabilities[2020] < 1e-4
+    assert 0 < probabilities[202] < 1e-3
+    assert model.score_samples([[4]]) < model.score_samples([[0]]) - 10
 
 
 def test_zero_amounts_are_drawn_as_zeros_and_none_below(rng):
@@ -124,7 +131,7 @@ def test_zero_amounts_are_drawn_as_zeros_and_none_below(rng):
     model = quick().fit(X)
     samples = model.sample(5000, 0)
     assert np.mean(samples == 0) == pytest.approx(0.6, abs=0.03)
-    assert np.mean(samples < 0) < 0.002
+    assert samples.min() == 0
     assert np.exp(model.score_samples([[0]])) == pytest.approx(0.6, abs=0.03)
     assert quick(point_masses=False, max_iter=1).fit(X).point_masses_ == {}
 
@@ -199,8 +206,8 @@ def test_rare_levels_and_unseen_levels_share_one_unit_of_mass(rng):
     probabilities = np.exp(model.score_samples(every))
     assert probabilities.sum() == pytest.approx(1, abs=1e-4)
     samples = model.sample(3000, 0)
-    assert set(samples[:, 1]) <= set(levels)
-    assert len(set(samples[:, 1])) > 300
+    assert set(samples["id"]) <= set(levels)
+    assert samples["id"].nunique() > 300
     assert model.noise_gain_ > 0.2
 
 
@@ -213,16 +220,36 @@ def test_a_warm_start_goes_on_and_a_frozen_energy_stays():
     assert frozen.score(test) == pytest.approx(first)
 
 
-def test_auto_is_the_tilted_noise_for_a_noise_without_conditionals(rng):
-    X = rng.normal(size=(60, 1))
-    params = {"max_iter": 1, "early_stopping": False, "max_partition_samples": 5000}
-    for noise, kind in [("gaussian", AutoregressiveEnergy), (stats.norm(), MLPEnergy)]:
-        assert type(NCEDensityEstimator(noise=noise, **params).fit(X).energy_) is kind
-    model = NCEDensityEstimator(noise="gaussian", warm_start=True, **params).fit(X)
+@pytest.mark.parametrize(
+    "noise", [stats.norm(1, 3), KernelDensity(), GaussianMixture(2), stats.poisson(2)]
+)
+def test_a_noise_without_conditionals_keeps_the_energy_and_the_space(noise):
+    table, test = shop(1000), shop(1000, 1)
+    model = NCEDensityEstimator(noise=noise, max_iter=10, random_state=0).fit(table)
+    assert type(model.energy_) is AutoregressiveEnergy
+    assert model.column_types_ == shop_model().column_types_
+    assert model.score(test) == pytest.approx(shop_model().score(test), abs=0.25)
+    assert model.noise_.sample(3, random_state=0).shape == (3, 3)
     with pytest.raises(ValueError, match="Cannot continue the fit with noise="):
-        model.set_params(noise=stats.norm()).fit(X)
-    with pytest.raises(ValueError, match="or else energy='mlp'"):
-        quick(noise=stats.norm()).fit(X)
+        model.set_params(noise="gaussian", warm_start=True).fit(table)
+
+
+def test_a_noise_that_draws_beyond_the_bounds_leaves_the_mass_at_one(rng):
+    angles = rng.vonmises(0, 2, (600, 1)) % (2 * np.pi)
+    model = quick(noise=stats.vonmises(1.5), bounds=(0, 2 * np.pi)).fit(angles)
+    middles = (np.arange(2000)[:, None] + 0.5) * np.pi / 1000
+    assert np.exp(model.score_samples(middles)).mean() * 2 * np.pi == pytest.approx(1, 1e-3)
+
+
+def test_against_itself_a_network_learns_as_much_from_one_draw_as_from_many():
+    one, many = (quick(k=k).fit(shop(800)).score(shop(2000, 1)) for k in (1, 64))
+    assert one == pytest.approx(many, abs=0.02)
+
+
+def test_one_bar_shows_the_fit_and_its_held_out_score(capsys):
+    quick(4, verbose=1, n_jobs=2).fit(shop(200))
+    (bar,) = capsys.readouterr().err.strip().split("\n")
+    assert re.search(r"training: 100%.*held-out -\d", bar.split("\r")[-1])
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

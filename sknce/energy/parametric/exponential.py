@@ -11,6 +11,7 @@ from sklearn.compose import ColumnTransformer
 from sknce._tables.space import TableSpace
 from sknce._tables.statistics import column_moments
 from sknce._training import blocks, some_rows
+from sknce._tables.columns import Levels, find
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
@@ -118,7 +119,9 @@ class ExponentialFamily(ParametricEnergy):
         """Return a copy of the rows for the transformer, with levels as their texts."""
         columns = self.space_.columns
         texts = {
-            j: each.decode(X[:, j]) for j, each in enumerate(columns) if each.is_text
+            j: np.array(each.labels, dtype=object)[find(each.values, X[:, j])]
+            for j, each in enumerate(columns)
+            if isinstance(each, Levels) and each.is_text
         }
         if self.column_names_ is None:
             table = X.astype(object if texts else np.float64)

@@ -1,0 +1,177 @@
+"""Rules are found where they hold, and nowhere else, and everything keeps them."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from sknce._tables.inference import Reading, infer_space
+from sknce._tables.reading import RawTable
+from tests.tables.common import default, orders, orders_model, quick
+
+
+def rules_of(table):
+    space = infer_space(RawTable.of(pd.DataFrame(table)), Reading())
+    return [str(rule) for rule in space.rules if str(rule)]
+
+
+def assert_kept(rows):
+    assert_allclose(rows.total, rows.net + rows.shipping, atol=1e-9)
+    assert_allclose(rows.total, rows.total.round(2), atol=1e-9)
+    assert (rows.net >= 0).all()
+    assert (rows.placed <= rows.shipped).all()
+    assert max(rows.placed.dt.weekday.max(), rows.shipped.dt.weekday.max()) < 5
+    assert (rows.city.str[5:].astype(int) % 5 == rows.country.str[5:].astype(int)).all()
+
+
+def test_the_rules_of_an_orders_table_are_listed():
+    assert set(orders_model().rules_) == {
+        "total = net + shipping",
+        "city decides country",
+        "placed <= shipped",
+        "refund <= net",
+        "returned decides where refund is missing",
+    }
+    assert quick(rules=False, max_iter=1).fit(orders(100)).rules_ == []
+
+
+@pytest.mark.parametrize(
+    "given",
+    [None, {"total": 50.0}, {"country": "land 3"}, {"shipped": "2024-02-01"}, {"net": 9.0}],
+)
+def test_samples_keep_the_rules(given):
+    samples = orders_model().sample(3000 if given is None else 30, 0, given=given)
+    assert_kept(samples)
+    assert not (samples.refund > samples.net).any()
+
+
+@pytest.mark.parametrize("draw", [False, True])
+def test_imputed_cells_keep_the_rules(draw, rng):
+    table = orders(200, 1)
+    gaps = table.mask(rng.random(table.shape) < 0.35)
+    filled = orders_model().impute(gaps, draw=draw, random_state=0)
+    assert filled.notna().all(axis=None)
+    assert_kept(filled)
+    is_fixed = gaps[["shipping", "total"]].notna().all(axis=1)
+    assert_allclose(filled.net[is_fixed], table.net[is_fixed])
+    is_near = gaps.shipped.notna() & gaps.placed.isna()
+    assert (filled.shipped - filled.placed)[is_near].dt.days.max() < 15
+
+
+def test_a_row_that_breaks_a_rule_scores_low_and_its_cells_are_named():
+    model, rows = orders_model(), orders(20, 1)
+    for name, broken in {
+        "total": rows.total + 0.05,
+        "country": np.where(rows.country == "land 0", "land 1", "land 0"),
+        "shipped": rows.placed - pd.Timedelta(days=7),
+    }.items():
+        changed = rows.assign(**{name: broken})
+        assert -np.inf < model.score(changed) < model.score(rows) - 8
+        assert (model.cell_pvalues(changed)[:, rows.columns.get_loc(name)] < 1e-3).all()
+    assert np.nanmedian(model.cell_pvalues(rows)) > 0.3
+
+
+def planted(kind, rng, n=600):
+    a, b = rng.lognormal(3, 1, (2, n)).round(2)
+    few, z = rng.integers(1, 9, n), rng.normal(size=(3, n))
+    start = pd.Timestamp("2024") + pd.to_timedelta(rng.integers(10**7, size=n), unit="s")
+    return {
+        "c = a + b": {"a": a, "b": b, "c": a + b},
+        "c = a - b": {"a": few, "b": few[::-1] * 3, "c": few - few[::-1] * 3},
+        "c = a * b": {"a": a, "b": few, "c": (a * few).round(2)},
+        "c = a / b": {"a": a, "b": few, "c": (a / few).round(2)},
+        "b = 0.19 * a": {"b": (0.19 * a).round(2), "a": a},
+        "d = a + b + c": {"a": z[0], "b": z[1], "c": z[2], "d": z.sum(axis=0)},
+        "b = a + c, in days": {"a": start, "b": start + pd.to_timedelta(few, unit="D"), "c": few},
+        "a decides b": {"a": (codes := rng.integers(32, size=n)), "b": [f"n{i}" for i in codes]},
+        "a <= b": {"a": (days := rng.integers(1000, size=n)), "b": days + rng.poisson(3, n)},
+        "b <= a": {"a": a, "b": (a * rng.random(n)).round(2)},
+        "b = a in some rows": {"a": a, "b": np.where(z[0] > 1, a, b)},
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    ["c = a + b", "c = a - b", "c = a * b", "c = a / b", "b = 0.19 * a", "d = a + b + c",
+     "b = a + c, in days", "a decides b", "a <= b", "b <= a", "b = a in some rows"],
+)  # fmt: skip
+def test_a_planted_rule_is_found_among_other_columns_and_gaps(rule, rng):
+    table = pd.DataFrame(planted(rule, rng)).assign(x=rng.normal(size=600), y=1)
+    same = {"c = a / b": "a = b * c", "b = a + c, in days": "a = b - c, in days"}
+    for each in (table, table.mask(rng.random(table.shape) < 0.1)):
+        assert rules_of(each) in ([rule], [same.get(rule)])
+
+
+def test_unrelated_or_merely_correlated_columns_have_no_rule():
+    assert not [rules for seed in range(25) if (rules := rules_of(correlated(seed)))]
+
+
+def correlated(seed):
+    """Return columns of many shapes, which share a factor if the seed is odd."""
+    rng = np.random.default_rng(seed)
+    n, rho = rng.choice([30, 200, 2000]), seed % 2 * rng.choice([0.5, 0.9, 0.97])
+    shapes = [
+        lambda z: z * rng.lognormal() + rng.normal(0, 3),
+        lambda z: (z * rng.uniform(1, 20) + rng.integers(60)).round(),
+        lambda z: np.exp(z + rng.normal(3)).round(2),
+        lambda z: rng.poisson(np.exp(z / 2 + rng.normal())),
+        lambda z: z > rng.normal(),
+        lambda z: np.digitize(z, np.sort(rng.normal(size=5))).astype(str),
+        lambda z: np.where(rng.random(n) < 0.2, np.nan, z),
+    ]
+    Z = rho * rng.normal(size=n) + (1 - rho**2) ** 0.5 * rng.normal(size=(12, n))
+    return {f"x{j}": shapes[rng.integers(len(shapes))](z) for j, z in enumerate(Z)}
+
+
+@pytest.mark.parametrize("rule", ["sum", "order", "lookup", "copy"])
+def test_probabilities_sum_to_one_with_a_rule_and_with_gaps(rule, rng):
+    a, b = rng.integers(30, size=(2, 800))
+    last = {
+        "sum": a + b % 3,
+        "order": a + rng.poisson(1, 800),
+        "lookup": a % 7,
+        "copy": np.where(rng.random(800) < 0.5, a, b[::-1]),
+    }[rule]
+    model = quick(2).fit(np.column_stack([a, b % 3, last]))
+    assert len(model.rules_) == 1
+    axes = [np.arange(-6.0, 42), np.arange(-2.0, 5), np.arange(-8.0, 48)]
+    for missing in (None, 0, 2):
+        some = [[np.nan] if j == missing else axis for j, axis in enumerate(axes)]
+        rows = np.array(list(itertools.product(*some)))
+        scores = model.score_samples(rows)
+        assert np.exp(scores).sum() == pytest.approx(1, abs=5e-3)
+        assert np.exp(scores - model.log_density_ratio(rows)).sum() < 1.0001
+
+
+@pytest.mark.parametrize("decimals", [2, 15])
+def test_copies_are_drawn_as_often_as_they_occur(decimals, rng):
+    bill, other = rng.lognormal(5, 1, (2, 1500)).round(decimals)
+    pays_all = rng.random(1500) < 0.4
+    is_copy = rng.random(1500) < np.where(pays_all, 0.9, 0.05)
+    table = pd.DataFrame({"all": pays_all, "bill": bill, "paid": np.where(is_copy, bill, other)})
+    model = default().fit(table)
+    samples = model.sample(4000, 0)
+    shares = (samples.bill == samples.paid).groupby(samples["all"]).mean()
+    assert_allclose(shares, [0.05, 0.9], atol=0.06)
+    filled = model.impute(table[pays_all].assign(paid=np.nan), draw=True, random_state=0)
+    assert (filled.paid == filled.bill).mean() == pytest.approx(0.9, abs=0.08)
+
+
+def test_an_imputed_store_lies_in_its_region(rng):
+    store = rng.integers(300, size=4000)
+    table = pd.DataFrame({"store": [f"s{i}" for i in store], "region": store % 30})
+    model = quick(max_iter=2).fit(table)
+    for draw in (False, True):
+        filled = model.impute(table[:100].assign(store=None), draw=draw)
+        assert (filled.store.str[1:].astype(int) % 30 == filled.region).all()
+
+
+def test_an_imputed_trend_does_not_turn_back(rng):
+    day = rng.integers(1001, size=1000)
+    X = np.column_stack([day, 100 + 2 * day + rng.normal(0, 20, 1000)])
+    days = np.array([500, 900, 990, 1010, 1200, 5000, 1e9])
+    filled = default().fit(X).impute(np.column_stack([days, days * np.nan]))[:, 1]
+    assert_allclose(filled[:3], 100 + 2 * days[:3], atol=20)
+    assert (np.diff(filled) > -5).all()
