@@ -105,7 +105,7 @@ def lattices(_: Path) -> None:
         )
 
 
-def report_coverage(name: str, n_sites: int, n_fits: int = 1000) -> None:
+def report_coverage(name: str, n_sites: int, n_fits: int = 300) -> None:
     rng, covered = np.random.default_rng(0), []
     for _ in range(n_fits):
         model, X, truth = lattice_case(name, 500, n_sites, rng)

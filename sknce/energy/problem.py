@@ -3,7 +3,7 @@
 from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple, Self, cast
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
 import numpy as np
 from joblib import Memory
@@ -22,10 +22,12 @@ from sknce._utils.validation import is_auto
 from sknce.energy.contrast import Objective
 from sknce.energy.covers.chain import ChainNoise
 from sknce.energy.covers.fitting import Cover, fit_cover
-from sknce.energy.monte_carlo.grid import Grid
 from sknce.noise import GaussianNoise, RowNoise
 from sknce.noise.rows import draw, fit_noise, log_density, noise_traits, resolve_noise
 from sknce.objectives import make_objective
+
+if TYPE_CHECKING:
+    from sknce.energy.monte_carlo.grid import Grid
 
 _OBJECTIVES = ("binary", "ranking", "importance")
 
@@ -126,6 +128,8 @@ class Problem:
     workers: Workers
     #: The mean of the user's weights for these rows.
     mean_weight: float = 1.0
+    #: The grid over which training summed Z, if it did.
+    grid: "Grid | None" = None
 
     def __post_init__(self) -> None:
         objective = make_objective(self.plan.objective, _OBJECTIVES)
@@ -226,11 +230,6 @@ class Problem:
         if self._is_chained:
             return cast(ChainNoise, self.noise)  # It is fitted as a cover would be.
         return fit_cover(self.space, self.X, self.weights, self.streams.partition)
-
-    @cached_property
-    def grid(self) -> Grid | None:
-        """A grid around `X` from which to start summing Z, if the space allows one."""
-        return Grid.around(self.space, self.X, integrate=True)
 
     def hold_out(self, most: int = 20_000) -> Mask:
         """Mark `validation_fraction` of the rows, up to `most`, with their copies."""

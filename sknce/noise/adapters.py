@@ -2,6 +2,7 @@
 
 import copyreg
 import math
+from collections.abc import Callable
 from copy import copy
 from typing import Any
 
@@ -19,7 +20,9 @@ from sknce.noise.base import BaseRowNoise
 from sknce.noise.protocols import RowNoise, SpaceName
 
 
-def _reduce_normal(normal: object) -> tuple[object, ...]:
+def _reduce_normal(
+    normal: object,
+) -> tuple[Callable[..., object], tuple[type, float], object]:
     # Given any argument, Normal.__new__ keeps its class.
     return copyreg.__newobj__, (type(normal), 0.0), vars(normal)  # type: ignore[attr-defined]
 

@@ -1,7 +1,7 @@
 """Noise over a finite set of outcomes: tokens or classes."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -232,15 +232,9 @@ def at_least_once(counts: ArrayLike) -> NDArray[np.float64]:
     return np.where(np.greater(counts, 0), counts, 1.0).astype(np.float64)
 
 
-class FittedOutcomeNoise(OutcomeNoise, Protocol):
-    """A noise whose probabilities an estimator has read."""
-
-    probabilities_: Floats
-
-
 def fit_discrete_noise(
     noise: str | OutcomeNoise, counts: ArrayLike, outcomes: Outcomes
-) -> FittedOutcomeNoise:
+) -> Any:
     """Return a fitted copy of `noise`, whose `probabilities_` follow `outcomes`."""
     if isinstance(noise, str):
         name = check_option("noise", noise, _EXPONENT_BY_NAME)

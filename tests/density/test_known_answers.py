@@ -50,7 +50,7 @@ def test_two_spins_are_levels():
 )
 def test_what_whole_numbers_are_taken_for(values, params, kind, low):
     energy = CustomEnergy(lambda t, X: (X[:, 0] - t[0]) ** 2, [0.0])
-    model = NCEDensityEstimator(energy, noise="gaussian", random_state=0, **params)
+    model = NCEDensityEstimator(energy, random_state=0, **params)
     (column,) = model.fit(np.tile(values, 50)[:, None]).energy_.space_.columns
     assert (column.type, column.bounds[0]) == (kind, low)
 
@@ -112,10 +112,10 @@ def test_a_finite_range_allows_any_precision(rng):
     assert model.fit(rng.beta(0.5, 0.5, (500, 1))).energy_.precision_[0, 0] < -5
 
 
-@pytest.mark.filterwarnings("ignore:The learned log Z", "ignore:standard_errors_")
 def test_more_parameters_than_draws_give_a_sound_gaussian(rng):
     train, test = rng.normal(size=(2, 300, 80))
-    model = parametric("gaussian").fit(train)
+    with pytest.warns(UserWarning, match="learned log Z|are left out"):
+        model = parametric("gaussian").fit(train)
     assert model.score(test) > model.noise_.score(test) - 3
 
 
@@ -149,7 +149,7 @@ def test_a_criterion_draws_until_its_error_is_under_one_or_raises(rng):
     exact = 16 - 2 * stats.gamma(power + 1, scale=-1 / rate).logpdf(X).sum()
     assert 2 * len(X) * model.log_partition_se_ > 5
     assert model.aic(X) == pytest.approx(exact, abs=3.5)
-    with pytest.raises(ValueError, match="Monte Carlo error.*max_partition_samples"):
+    with pytest.raises(ValueError, match=r"Monte Carlo error.*max_partition_samples"):
         model.bic(X, sample_weight=1000)
 
 

@@ -229,6 +229,7 @@ def test_a_models_derivatives_and_report(energy, rng):
     )
     assert_allclose(model.resume(report), theta)
 
+    energy.space_ = space
     exact = energy._exact_log_partition() - report["log_partition"] + 0.5
     numeric = finite_differences(lambda theta: model.log_partition(theta)[0], theta)
     assert model.log_partition(theta)[0] == pytest.approx(exact)

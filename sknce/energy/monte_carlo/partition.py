@@ -60,12 +60,9 @@ def estimate_partition(
         return _DIVERGENT
 
     # By default the error is small beside the sampling error of a score.
-    n_rows = problem.total_weight
-    tol = or_auto(plan.partition_tol, np.clip(0.2 / math.sqrt(n_rows), 0.002, 0.01))
-    grid = (
-        Grid.around(problem.space, X, integrate=False) if is_bounded else problem.grid
-    )
-    found = settle(grid, sampler, tolerance(n_rows))
+    tol = or_auto(plan.partition_tol, np.clip(0.2 / math.sqrt(len(X)), 0.002, 0.01))
+    grid = problem.grid or Grid.around(problem.space, X, integrate=not is_bounded)
+    found = settle(grid, sampler, tolerance(problem.total_weight))
     if found is not None and found.error <= tol:
         is_finite = math.isfinite(found.log_partition)
         return Partition(found.log_partition, found.error) if is_finite else _DIVERGENT

@@ -211,7 +211,7 @@ class _NaturalGaussian(Model):
         mean = covariance @ shift
         value = _log_mass(factor) + shift @ mean / 2 + self.whitener.log_volume
         products = (covariance + np.outer(mean, mean))[self.upper]
-        return value, np.append(mean, products * self.multiplicity)
+        return float(value), np.append(mean, products * self.multiplicity)
 
     def information(self, theta: Floats) -> Floats:
         # With 1 appended to z, each entry of the Jacobian is a product of two cells.

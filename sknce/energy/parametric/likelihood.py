@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 
 from sknce._training import blocks
 from sknce._utils.typing import Floats, Table
-from sknce.energy.monte_carlo.grid import Nodes, settle, tolerance
+from sknce.energy.monte_carlo.grid import Grid, Nodes, settle, tolerance
 from sknce.energy.monte_carlo.importance import Importance
 from sknce.energy.parametric.loss import Loss, Scatter, block_size, check_defined
 from sknce.energy.parametric.model import Model
@@ -151,7 +151,7 @@ def maximize_likelihood(
     theta, n_divergent = model.start, 0
     if model.has_closed_form:
         return fit(None, theta), problem
-    grid = problem.grid
+    grid = Grid.around(problem.space, problem.X, integrate=True)
     for _ in range(_MAX_GRIDS):
         if grid is None or grid.size * len(theta) > _MAX_VALUES:
             break
