@@ -290,7 +290,6 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
                 require_unchanged({"share_network": fitted}, {"share_network": wanted})
         else:
             clear_fitted(self)
-            vars(self).pop("_critic", None)
             self._layout: State = layout
             self._seed = int(streams.hold_out.integers(2**32))
             self._n_candidates = N_CANDIDATES
@@ -622,7 +621,7 @@ class InfoNCEEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNCE)
             f"hidden_layer_sizes={self.hidden_layer_sizes} and k={self.k}",
             "Lower one of them.",
         )
-        if hasattr(self, "_critic"):
+        if hasattr(self, "temperature_"):
             return copy.deepcopy(self._critic)
         return pairs.make_critic(widths, rng)
 

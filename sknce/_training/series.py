@@ -79,7 +79,7 @@ def _reach(parts: list[Floats]) -> float:
     # only the first rows are looked at, since a shared key makes the others alike.
     n_long = np.count_nonzero(_SHORTEST_RUN * changes.sum(axis=0) <= len(cells)) - 1
     rows = np.flatnonzero(changes[:, n_long + 1])
-    runs = np.cumsum(changes[:, n_long])[rows]
+    runs = np.cumsum(changes[:, n_long], dtype=np.intp)[rows]
     ranks = _without_means(ranks[np.ix_(rows, is_alike)], runs)
     in_series = np.ones(ranks.shape[1], dtype=bool)
     for stretches in _ways_to_cut(ranks, runs):
@@ -92,8 +92,8 @@ def _reach(parts: list[Floats]) -> float:
 
     spectrum = np.abs(np.fft.rfft(ranks[:, in_series], 2 * len(rows), axis=0)) ** 2
     covariances = np.fft.irfft(spectrum.sum(axis=1))[1 : len(rows)]
-    lag = np.argmax(covariances < covariances[0] / math.e)
-    return float(max(lag, 1) * len(cells) / len(rows))
+    lag = int(np.argmax(covariances < covariances[0] / math.e))
+    return max(lag, 1) * len(cells) / len(rows)
 
 
 def _find_keys(cells: Floats) -> tuple[Indices, Mask]:

@@ -112,7 +112,8 @@ TABLE_CASES = [
         "encoder",
         InfoNCEEncoder(4, pairs="y", hidden_layer_sizes=(16,), k=31, max_iter=2),
         _table,
-        _table + 0.3 * _rng.normal(size=_table.shape),
+        # Without the minus, even an untrained shared network would match the rows.
+        -_table - 0.3 * _rng.normal(size=_table.shape),
         "transform",
         {"k": [7, 31]},
         (1.0, np.log(128)),

@@ -96,6 +96,7 @@ OWN = {
         "horizon": reported(1, pairs="future"),
         "input_dropout": to(0.4),
         "pairs": reported("augment"),
+        "share_network": reported(True, share_network=False),
         "skip_short": to(False, pairs="future"),
         "temperature": to(0.9),
     },
