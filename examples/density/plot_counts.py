@@ -4,8 +4,8 @@ Poisson or Conway-Maxwell-Poisson?
 
 The Conway-Maxwell-Poisson distribution, ``p(x) ∝ rate**x / x!**dispersion``, lets
 counts vary more or less than Poisson counts do. Its normalizer has no closed form. Both
-models are fitted on the whole numbers from zero, and the lower AIC says whether the second
-parameter is worth having.
+models are fitted on the whole numbers from zero, and the lower AIC says whether the
+second parameter is worth having.
 """
 
 import matplotlib.pyplot as plt
