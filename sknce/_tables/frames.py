@@ -96,11 +96,19 @@ def _adapt(raw: RawColumn, own: RawColumn) -> RawColumn:
     """Return the new cells of the column `own`, settled in the form that they take."""
     raw = settle(raw)
     form = Form("float64") if own.form.kind == "plain" else own.form
-    if raw.storage == "datetime" and form.storage != "datetime":
+    if raw.storage == "datetime":
+        if form.storage == "datetime":
+            return raw._replace(form=form)
         raw = in_notation(raw._replace(form=(as_dates(own) or raw).form))
+    # The objects that a column happens to hold do not bind its other cells.
+    is_loose = form.dtype == ("object",) and form.categories is None
     if is_empty(own) and not _are_alike(form, raw):
         is_mean = raw.form.storage == "integer" and (raw.numbers % 1 > 0).any()
         form = Form("float64") if is_mean else raw.form
+    elif is_loose and raw.form.kind == "mixed":
+        form = replace(form, kind="mixed")
+    elif is_loose and form.kind == "int" and raw.form.storage == "float":
+        form = replace(form, kind="float64")
     elif form.storage != "text" and raw.find_word() is not None:
         form = Form("mixed")
     elif form.kind == "decimal" and not form.digits:  # Each object has its own scale.
@@ -111,7 +119,7 @@ def _adapt(raw: RawColumn, own: RawColumn) -> RawColumn:
 
 
 def _are_alike(form: Form, raw: RawColumn) -> bool:
-    """Tell whether a dtype is meant for such cells, or merely that of an empty column."""
+    """Tell whether a dtype is meant for such cells, or is just an empty column's."""
     if form.kind != "null" and form.storage in ("float", "integer"):
         is_number = raw.form.storage in ("float", "integer")
         return is_number or (raw.storage == "text" and raw.labels is None)

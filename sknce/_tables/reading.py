@@ -1,6 +1,7 @@
 """Reading the columns of any table, whatever they hold."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -113,7 +114,8 @@ def read_column(
 
 def read_objects(name: Hashable, cells: list[Any], table: str) -> RawColumn:
     """Return the column with these cells, which may be of any type."""
-    return _without_blanks(read_cells(name, cells, table))
+    raw = _without_blanks(read_cells(name, cells, table))
+    return raw._replace(form=replace(raw.form, dtype=("object",)))
 
 
 def _without_blanks(raw: RawColumn) -> RawColumn:

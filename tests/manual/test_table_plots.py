@@ -86,6 +86,29 @@ def test_a_constant_or_empty_column_is_drawn(real):
     assert_allclose(column.shares.sum(axis=1), [real[0] is not None, 1])
 
 
+def test_dates_times_and_durations_get_their_own_axes():
+    days = pd.Series(pd.date_range("2024-01-01", periods=20))
+    spans = days - days[0]
+    table = pd.DataFrame(
+        {
+            "day": days,
+            "text": days.dt.strftime("%Y-%m-%d"),
+            "clock": (days[0] + spans / 24).dt.time,
+            "wait": spans,
+        }
+    )
+    display = SamplesDisplay.from_tables(table, table)
+    display.figure_.canvas.draw()
+    assert_allclose([x.shares for x in display.columns], 1 / 20)
+    day, text, clock, wait = (
+        [label.get_text() for label in ax.get_xticklabels()] for ax in display.axes_
+    )
+    assert "Jan" in day
+    assert text == day
+    assert "12:00" in clock
+    assert "0 d" in wait
+
+
 def test_frames_are_matched_by_name():
     display = SamplesDisplay.from_tables(TABLE, TABLE.iloc[:, ::-1], features=["x", 2])
     assert [column.name for column in display.columns] == ["x", "count"]

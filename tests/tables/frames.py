@@ -69,9 +69,7 @@ def pandas_columns():
     def listed(categories, ordered=False):
         dtype = pd.CategoricalDtype(categories, ordered)
         make = lambda x: pd.Series(
-            pd.Categorical.from_codes(  # noqa: E731
-                [-1 if i is None else i for i in x], dtype=dtype
-            )
+            pd.Categorical.from_codes([-1 if i is None else i for i in x], dtype=dtype)
         )
         return st.sampled_from([0, 2]), make
 
@@ -88,7 +86,7 @@ def pandas_columns():
     def sparse(fill):
         return lambda x: pd.Series(x, dtype=float).astype(pd.SparseDtype(float, fill))
 
-    days = pd.date_range("2024-03-30", periods=3)
+    days = pd.to_datetime(["2024-03-30", "2024-03-31", "2024-04-02"])
     months = st.integers(0, 900).map(lambda i: pd.Period("1960-01", "M") + i)
     spans = st.integers(0, 9).map(lambda i: pd.Interval(i / 3, i + 1.0))
     columns = {
@@ -134,7 +132,8 @@ def pandas_columns():
         "bool": st.booleans(),
         "int": st.integers(-(2**70), 2**70),
         "float": floats(64),
-        "mixed": st.sampled_from([1, 2.5, "3+"]),
+        "int or str": st.sampled_from([1, "3+"]),
+        "float or str": st.sampled_from([2.5, "3+"]),
         "decimal": decimals(9, 2),
         "date": st.dates(),
         "time": TIMES,

@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -110,7 +110,10 @@ def test_filled_gaps_give_the_frame_back(frame):
 def test_every_dtype_comes_back(library):
     keys = list(COLUMNS[library])
 
-    @settings(max_examples=4, suppress_health_check=list(HealthCheck))
+    # Shrinking so many columns would take minutes.
+    @settings(
+        max_examples=4, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+    )
     @given(st.data())
     def check(data):
         for start in range(0, len(keys), 10):
@@ -382,6 +385,7 @@ def test_arrays_are_filled_in_their_own_dtype():
     assert_array_equal(filled, np.array([[1.4, 0.1]], np.float32), strict=True)
     assert fill(np.array([[NAN, 0.1]]), [0], read(["a"]), [0]).tolist() == [["a", 0.1]]
     assert fill([[None, "a"]], [0], read([1]), [1.4]).tolist() == [[1.4, "a"]]
+    assert fill([[None], [1]], [0], read([0.5]), [1.4]).tolist() == [[1.4], [1]]
     filled = fill(np.array([["", "a"]]), [0], read(["long"]), [0])
     assert_array_equal(filled, np.array([["long", "a"]]), strict=True)
     filled = fill(np.array([["NaT"]], "M8[D]"), [0], read([date.min]), [DAY])

@@ -1,4 +1,4 @@
-"""The columns of pandas. Those with an ArrowDtype are left to the module for pyarrow."""
+"""The columns of pandas. Those with an ArrowDtype go to the module for pyarrow."""
 
 from collections.abc import Hashable
 from dataclasses import replace
