@@ -68,9 +68,11 @@ def pandas_columns():
 
     def listed(categories, ordered=False):
         dtype = pd.CategoricalDtype(categories, ordered)
-        make = lambda x: pd.Series(
-            pd.Categorical.from_codes([-1 if i is None else i for i in x], dtype=dtype)
-        )
+
+        def make(cells):
+            codes = [-1 if i is None else i for i in cells]
+            return pd.Series(pd.Categorical.from_codes(codes, dtype=dtype))
+
         return st.sampled_from([0, 2]), make
 
     def whole(dtype, fill):  # These dtypes hold no gap.
