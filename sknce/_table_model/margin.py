@@ -17,7 +17,7 @@ from sknce._tables.columns import Column, find
 from sknce._tables.numbers import outer_heaps
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats, Indices, Mask
+from sknce._utils.typing import Floats, Indices, Mask, Rng
 from sknce.noise.families import log_normal_density, log_normal_mass
 
 #: The fields of an encoded cell: its term, or -1; the warped start and width of its
@@ -238,6 +238,42 @@ class Margin(Stored):
         log_density += math.log(self.column.step)
         return np.where(width > 1e-6, log_mass, log_density) - self.log_step
 
+    def add_terms(
+        self, cells: Floats, log_body: Floats, frequencies: Floats | None = None
+    ) -> Floats:
+        """Return the scores of encoded cells whose terms have their frequencies.
+
+        `log_body` has a line of scores under the body alone for each. A gap scores zero.
+        """
+        log_terms = np.log(self.frequencies if frequencies is None else frequencies)
+        terms = cells[:, TERM].astype(np.intp)
+        own = np.append(log_terms, 0)[terms, None]
+        if not self.has_body:
+            return own
+        scores = log_body + log_terms[-1]
+        is_both = (terms < self.n_values) & (cells[:, WIDTH] > 0)
+        scores[is_both] = np.logaddexp(scores[is_both], own[is_both] - self.log_step)
+        is_single = (terms < self.n_values) & ~is_both
+        scores[is_single] = own[is_single]
+        return scores
+
+    def score_alone(
+        self, x: Floats, cells: Floats, frequencies: Floats | None = None
+    ) -> Floats:
+        """Return `add_terms` for a body that is a standard normal on the warped scale."""
+        log_body = np.zeros(len(x))
+        if self.has_body:
+            log_body = self.log_normal(self.column.snap(np.nan_to_num(x)))
+            log_body -= log_normal_mass(*self.warped_edges)
+        return self.add_terms(cells, log_body[:, None], frequencies)[:, 0]
+
+    def draw_alone(self, n: int, rng: Rng, frequencies: Floats | None = None) -> Floats:
+        """Return draws of the distribution that `score_alone` describes."""
+        frequencies = self.frequencies if frequencies is None else frequencies
+        terms = rng.choice(len(frequencies), n, p=frequencies)
+        x = self.warp.inverse(truncated_normal(self.warped_edges, rng, n))
+        return self.decode(terms, x, rng.random(n))
+
     def _log_unseen(self, x: Floats) -> Floats | float:
         """Unseen numbers share their probability as a normal, and levels equally."""
         if self.column.is_closed or self.log_unseen == -math.inf:
@@ -248,6 +284,13 @@ class Margin(Stored):
         own = self.terms[self.terms != self.n_values] if self.has_body else self.terms
         is_whole = np.array_equal(np.unique(own), np.arange(self.n_values))
         check.require(is_whole, "terms", "all the terms of values")
+
+
+def truncated_normal(limits: Floats, rng: Rng, n: int) -> Floats:
+    """Return standard normal draws between two limits, or two lines of them."""
+    sign = np.where(limits[0] > -limits[1], -1, 1)  # The lower tail is the accurate one.
+    a, b = ndtr(sign * limits[0]), ndtr(sign * limits[1])
+    return sign * ndtri(np.clip(a + rng.random(n) * (b - a), 1e-300, 1 - 1e-16))
 
 
 def _median(low: Floats, width: Floats) -> Floats:

@@ -9,11 +9,10 @@ space as the networks, so it can be averaged and compared with them.
 import math
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from sknce._kernels.chains import log_cells
 from sknce._kernels.losses import logsumexp
-from sknce._table_model.margin import TERM, UNCOUNTED, WIDTH, Margin
+from sknce._table_model.margin import UNCOUNTED, Margin, truncated_normal
 from sknce._table_model.parts import Encoded, Parts
 from sknce._table_model.regression import Regression
 from sknce._training import blocks, checkpoint
@@ -81,6 +80,12 @@ class TableNoise(Stored):
             for place, j in enumerate(numeric_columns(parts))
             if parts.margins[j].has_body and j not in parts.space.derivations
         }
+        for j in self.places:  # The Gaussians pass over a heap, so its term has all.
+            margin, shares = parts.margins[j], self.frequencies[j].copy()
+            inner = margin.terms[~margin.is_apart & (margin.terms < margin.n_values)]
+            shares[inner] *= 2
+            shares[-1] -= min(shares[inner].sum() / 2, 0.99 * shares[-1])
+            self.frequencies[j] = shares / shares.sum() if len(inner) else shares
         if self.places:
             means, factors, places = [], [], list(self.places.values())
             for family in self.families:
@@ -117,32 +122,10 @@ class TableNoise(Stored):
                 walks.append((numbers[span], walk))
         return walks
 
-    def add_terms(self, rows: Encoded, part: int, log_body: Floats) -> Floats:
-        """Return the scores of a part's cells, given those under its body alone.
-
-        `log_body` has a line for each row. A missing cell scores zero.
-        """
-        margin, cells = self.parts.margins[part], rows.cells[:, part]
-        terms = cells[:, TERM].astype(np.intp)
-        log_terms = np.append(np.log(self.frequencies[part]), 0)[terms]
-        if not margin.has_body:
-            return log_terms[:, None]
-        scores = log_body + math.log(self.frequencies[part][-1])
-        is_both = (terms < margin.n_values) & (cells[:, WIDTH] > 0)
-        own = log_terms[is_both, None] - margin.log_step
-        scores[is_both] = np.logaddexp(scores[is_both], own)
-        is_single = (terms < margin.n_values) & ~is_both
-        scores[is_single] = log_terms[is_single, None]
-        return scores
-
     def score_alone(self, rows: Encoded, part: int) -> Floats:
         """Return the scores of a part that the Gaussians do not describe."""
-        margin, log_body = self.parts.margins[part], np.zeros(len(rows.values))
-        if margin.has_body:
-            x = margin.column.snap(np.nan_to_num(rows.values[:, part]))
-            log_body = margin.log_normal(x)
-            log_body -= log_normal_mass(*margin.warped_edges)
-        return self.add_terms(rows, part, log_body[:, None])[:, 0]
+        margin, x = self.parts.margins[part], rows.values[:, part]
+        return margin.score_alone(x, rows.cells[:, part], self.frequencies[part])
 
     def around_peak(self, rows: Encoded, j: int, offsets: Floats) -> Floats:
         """Return values of column `j`, which is missing, that suit each row's others.
@@ -279,7 +262,7 @@ class NoiseWalk:
                     log_body += math.log(2 * half) * (x - half == x + half)[:, None]
                 if (inside := self._inside(margin, *normal)) is not self.joint:
                     log_body -= (logsumexp(inside) - logsumexp(self.joint))[:, None]
-                self.joint += self.noise.add_terms(self.rows, j, log_body)
+                self.joint += margin.add_terms(self.rows.cells[:, j], log_body, self.noise.frequencies[j])
                 np.maximum(self.joint, _IMPOSSIBLE, out=self.joint)
             if self.known is None:
                 self.mapped[:, :, self.rank] = self._map(j, x)[0]
@@ -300,28 +283,18 @@ class NoiseWalk:
         """Return a value of the part for each row. It may be called again."""
         noise, rng, n = self.noise, self.rng, len(self.joint)
         margin, frequencies = noise.parts.margins[part], noise.frequencies[part]
-        x = np.zeros(n)
-        if part in noise.places:
-            self._observe_until(self.bodies.index(part))
-            normal = self._conditional()
-            inside = self._inside(margin, *normal)
-            ends = np.cumsum(np.exp(inside - inside.max(axis=1, keepdims=True)), axis=1)
-            place = (ends < rng.random((n, 1)) * ends[:, -1:]).sum(axis=1)
-            mean, deviation, own = (
-                np.broadcast_to(each, inside.shape)[np.arange(n), place]
-                for each in (*normal, noise.family_of[self.chosen])
-            )
-            edges = self._map(part, np.clip(margin.edges, -1e300, 1e300))[0][own].T
-            z = mean + deviation * _truncated(*(edges - mean) / deviation, rng, n)
-            x = noise.unmap(part, z, own)
-        elif margin.has_body:
-            x = margin.warp.inverse(_truncated(*margin.warped_edges, rng, n))
+        if part not in noise.places:
+            return margin.draw_alone(n, rng, frequencies=frequencies)
+        self._observe_until(self.bodies.index(part))
+        normal = self._conditional()
+        inside = self._inside(margin, *normal)
+        ends = np.cumsum(np.exp(inside - inside.max(axis=1, keepdims=True)), axis=1)
+        place = (ends < rng.random((n, 1)) * ends[:, -1:]).sum(axis=1)
+        mean, deviation, own = (
+            np.broadcast_to(each, inside.shape)[np.arange(n), place]
+            for each in (*normal, noise.family_of[self.chosen])
+        )
+        edges = self._map(part, np.clip(margin.edges, -1e300, 1e300))[0][own].T
+        z = mean + deviation * truncated_normal((edges - mean) / deviation, rng, n)
         terms = rng.choice(len(frequencies), n, p=frequencies)
-        return margin.decode(terms, x, rng.random(n))
-
-
-def _truncated(a: Floats, b: Floats, rng: Rng, n: int) -> Floats:
-    """Return standard normal draws between `a` and `b`."""
-    sign = np.where(a > -b, -1, 1)  # The lower tail is the accurate one.
-    a, b = ndtr(sign * a), ndtr(sign * b)
-    return sign * ndtri(np.clip(a + rng.random(n) * (b - a), 1e-300, 1 - 1e-16))
+        return margin.decode(terms, noise.unmap(part, z, own), rng.random(n))

@@ -19,6 +19,8 @@ from sknce.noise.rows import fit_noise, noise_traits, resolve_noise
 
 # A member with a smaller weight would cost time, and add nothing but poor samples.
 _LEAST_WEIGHT = 0.02
+# In nats, over all held-out rows.
+_CLEAR_GAIN = 3.0
 
 
 class NoiseFitter(NamedTuple):
@@ -57,7 +59,10 @@ class NoiseFitter(NamedTuple):
                 if margin.column.has_steps and not has_own_bounds:
                     edges[:] = margin.edges
                 x[:] = margin.column.snap(x)
-                x[:] = rng.uniform(*np.clip([x - step / 2, x + step / 2], *edges))
+                # A heap has a term of its own, so it must not also become a spike.
+                is_heap = np.isin(x, margin.specials[~margin.is_apart])
+                half = step / 2 + is_heap * np.ptp(np.quantile(x, [0.45, 0.55])) / 2
+                x[:] = rng.uniform(*np.clip([x - half, x + half], *edges))
         return fit_noise(
             _automatic_noise(self.parts, rows.sum()) if is_auto(noise) else noise,
             X[rows],
@@ -100,7 +105,7 @@ def choose_noise_weight(
 
     It is the posterior mean under a uniform prior, which few rows cannot push far. A
     noise that `is_blind` to the relations of levels or point masses draws impossible
-    rows, so it must earn its weight against a prior that is uniform in the logarithm.
+    rows, so it gets a weight only for a clear gain.
     """
     if not len(weights):
         return 0.0
@@ -108,7 +113,8 @@ def choose_noise_weight(
     mixed = np.logaddexp(networks + np.log1p(-candidates), noise + np.log(candidates))
     is_possible = np.isfinite(mixed[0])
     log_likelihoods = mixed[:, is_possible] @ weights[is_possible] / weights.mean()
-    log_likelihoods -= is_blind * np.log(candidates[:, 0])
+    if is_blind and log_likelihoods.max() < log_likelihoods[0] + _CLEAR_GAIN:
+        return 0.0
     posterior = np.exp(log_likelihoods - logsumexp(log_likelihoods))
     weight = float(posterior @ candidates[:, 0])
     return 0.0 if weight < _LEAST_WEIGHT else min(weight, 1 - _LEAST_WEIGHT)

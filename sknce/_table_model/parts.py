@@ -173,6 +173,14 @@ class Parts(Stored):
         if isinstance(column := self.space.columns[j], Dates):
             values[:, j] = column.join(list(values[:, self.spellings[j].digits].T))
 
+    def finest_last(self) -> list[int]:
+        """Return the columns by their number of steps. A rule solves best for the last."""
+        columns = self.space.columns
+        sizes = [np.ptp(margin.warp.knots) for margin in self.margins[: len(columns)]]
+        coarseness = np.divide([x.step * x.has_steps for x in columns], sizes)
+        coarseness[[x.is_closed for x in columns]] += 1
+        return np.argsort(-coarseness, kind="stable").tolist()
+
     def dependents(self, j: int) -> list[int]:
         """Return a column, with those whose encoding depends on its value."""
         ruled = [k for k, rule in self.space.derivations.items() if j in rule.sources]

@@ -58,12 +58,8 @@ def keeps_rules(parts: Parts, before: Floats, after: Floats) -> Mask:
 
 
 def filling_order(parts: Parts) -> list[int]:
-    """Return the columns with sources first, and the finest last, for a rule to solve."""
-    columns = parts.space.columns
-    sizes = [np.ptp(margin.warp.knots) for margin in parts.margins[: len(columns)]]
-    coarseness = np.divide([x.step if x.has_steps else 0 for x in columns], sizes)
-    coarseness[[x.type == "categorical" for x in columns]] = np.inf
-    return parts.space.sources_first(np.argsort(-coarseness, kind="stable").tolist())
+    """Return an order in which to fill the columns, so that rules can solve the last."""
+    return parts.space.sources_first(parts.finest_last())
 
 
 def impute(ensemble: Ensemble, X: Floats, rng: Rng | None, workers: Workers) -> Floats:

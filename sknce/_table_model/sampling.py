@@ -10,10 +10,11 @@ from sknce._table_model.ensemble import Ensemble, Member, Walk
 from sknce._table_model.margin import HIDDEN, UNCOUNTED
 from sknce._table_model.network import TableNetwork
 from sknce._table_model.parts import Encoded, Parts
+from sknce._table_model.presets import Presets
 from sknce._tables.calendar import Dates
 from sknce._tables.columns import LOG_EXCEPTION
 from sknce._tables.given import Given
-from sknce._tables.rules.kinds import Formula, Function, GapLookup, Order
+from sknce._tables.rules.kinds import Function, GapLookup, Order
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Mask, Rng
 
@@ -22,7 +23,7 @@ _MOST_REDRAWS = 8
 # Conditional sampling stops when no more than this share of the probability belongs to
 # proposals that should have been drawn more than once.
 _CLIPPED_SHARE = 0.01
-_MOST_PROPOSALS_PER_SAMPLE, _LEAST_BUDGET_IN_CELLS = 200, 10**7
+_MOST_PROPOSALS_PER_SAMPLE, _HOPELESS = 200, 50_000
 
 
 def sample(
@@ -39,13 +40,13 @@ def sample(
     Keeping the proposals with the highest weight over a uniform number is rejection
     sampling, but for the few weights that exceed its threshold.
     """
-    d = len(given.row)
-    budget = max(_MOST_PROPOSALS_PER_SAMPLE * n_samples, _LEAST_BUDGET_IN_CELLS // d)
+    d, presets = len(given.row), Presets(ensemble.parts, given)
+    budget = _MOST_PROPOSALS_PER_SAMPLE * max(n_samples, 1000)
     X, log_weights, priorities = np.empty((0, d)), np.empty(0), np.empty(0)
     n_proposed, n_possible, log_total = 0, 0, -np.inf
     size, is_even, clipped = n_samples + 16, True, np.inf
-    while clipped > _CLIPPED_SHARE and n_proposed < budget:
-        more, log_more = _propose(ensemble, size, given, gaps, rng, workers)
+    while clipped > _CLIPPED_SHARE and n_proposed < (budget if n_possible else _HOPELESS):
+        more, log_more = _propose(ensemble, size, presets, gaps, rng, workers)
         n_proposed, n_possible = n_proposed + size, n_possible + len(more)
         is_even &= not log_more.any()
         log_total = np.logaddexp(log_total, logsumexp(np.append(log_more, -np.inf)))
@@ -78,10 +79,10 @@ def sample(
 
 
 def _propose(
-    ensemble: Ensemble, n: int, given: Given, gaps: bool, rng: Rng, workers: Workers
+    ensemble: Ensemble, n: int, presets: Presets, gaps: bool, rng: Rng, workers: Workers
 ) -> tuple[Floats, Floats]:
     """Return those of `n` proposals that are possible, and their log-weights."""
-    parts, networks = ensemble.parts, ensemble.networks
+    parts, networks, given = ensemble.parts, ensemble.networks, presets.given
     size = int(np.clip(_BLOCK_CELLS // len(parts.margins), 256, 4096))
     counts = rng.multinomial(n, np.trim_zeros(ensemble.weights, "b"))
     jobs = [
@@ -92,9 +93,11 @@ def _propose(
 
     def propose(job: tuple[Member, int, int]) -> tuple[Floats, Floats]:
         member, n, rng = job[0], job[1], np.random.default_rng(job[2])
-        rows, log_weights = _fill(parts, member, n, given.row, rng)
+        preset, log_weights = presets.draw(n, rng)
+        rows, log_likelihoods = _fill(parts, member, preset, rng)
+        log_weights += log_likelihoods
         X = rows.values[:, : len(given.row)].copy()
-        is_kept = parts.permits(X, ~np.isnan(given.row)) & given.admits(X)
+        is_kept = parts.permits(X, presets.is_exempt) & given.admits(X)
         is_kept &= log_weights > -np.inf
         if gaps and any(spelling.gap >= 0 for spelling in parts.spellings):
             network = member if member in networks else networks[0]
@@ -106,52 +109,24 @@ def _propose(
     return X, log_weights
 
 
-def _fill(
-    parts: Parts, member: Member, n: int, given: Floats, rng: Rng
-) -> tuple[Encoded, Floats]:
-    """Return rows that one member has drawn, and its log-likelihood of what is given."""
-    values = np.full((n, len(parts.margins)), np.nan, order="F")
-    rows, log_weights = parts.encode(values, ()), np.zeros(n)
-    walk = member.walk(rows, rng, is_free=bool(np.isnan(given).all()))
-    solved = _left_to_solve(parts, given) if isinstance(member, TableNetwork) else []
+def _fill(parts: Parts, member: Member, preset: Floats, rng: Rng) -> tuple[Encoded, Floats]:
+    """Return rows that one member has drawn, and its log-likelihood of `preset` cells."""
+    values = np.full((len(preset), len(parts.margins)), np.nan, order="F")
+    rows, log_weights = parts.encode(values, ()), np.zeros(len(preset))
+    is_free = np.isnan(preset[0])
+    walk = member.walk(rows, rng, is_free=bool(is_free.all()))
     for j in walk.columns:
-        if np.isnan(given[j]):
-            if j not in solved:
-                _draw_column(parts, walk, rows, j)
+        if is_free[j]:
+            _draw_column(parts, walk, rows, j)
             continue
-        values[:, j] = given[j]
+        values[:, j] = preset[:, j]
         parts.spell(values, [j])
         parts.encode_column(rows, j)
         for part in [parts.spellings[j].difference, *parts.spellings[j].digits]:
             if part >= 0:
                 log_weights += walk.weigh(part) * (rows.flags[:, part] & UNCOUNTED == 0)
-    log_weights += rows.log_fixed + rows.log_slope
-    if solved:
-        parts.space.solve(values[:, : len(given)])
-        log_weights[np.isnan(values[:, solved]).any(axis=1)] = -np.inf
-        parts.spell(values, solved)
-        rows = parts.encode(values)
-    for j, column in enumerate(parts.space.columns):
-        if column.type == "identifier":
-            values[:, j] = 0
-    return rows, log_weights
-
-
-def _left_to_solve(parts: Parts, given: Floats) -> list[int]:
-    """Return a source of each given formula, which chance would hardly ever get right."""
-    space, solved = parts.space, []
-    for j, rule in space.derivations.items():
-        free = [
-            k
-            for k in rule.sources
-            if np.isnan(given[k]) and k not in space.derivations
-            if parts.margins[k].has_body and parts.dependents(k) == [k, j]
-        ]
-        if isinstance(rule, Formula) and not np.isnan(given[j]) and free:
-            spans = [np.ptp(parts.margins[k].warp.knots) for k in free]
-            steps = [space.columns[k].step for k in free]
-            solved.append(free[int(np.argmin(np.divide(steps, spans)))])
-    return solved
+    values[:, np.flatnonzero([not x.digits for x in parts.spellings])] = 0
+    return rows, log_weights + rows.log_fixed + rows.log_slope
 
 
 def _draw_column(parts: Parts, walk: Walk, rows: Encoded, j: int) -> None:

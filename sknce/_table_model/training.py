@@ -144,6 +144,36 @@ class CellTask:
         self.network.weights.value[:] = weights
 
 
+class PairedStopping(EarlyStopping):
+    """Keeps the last epoch that is within a standard error of the best.
+
+    A few held-out rows often favour an early epoch by chance. That epoch was taken at a
+    high learning rate, and before the network had learned its rare rows.
+    """
+
+    def __init__(self, task: CellTask, score_rows: Callable[[], Floats], weights: Floats):
+        settings = task.settings
+        patience = settings.n_iter_no_change, settings.tol
+        super().__init__(float, task.snapshot, task.restore, *patience, include_start=True)
+        self.score_rows, self.shares = score_rows, weights / weights.sum()
+        self.may_warn = not is_auto(settings.max_iter)
+        self.best_rows = np.zeros(len(weights))
+
+    def observe(self) -> float:
+        rows = self.score_rows()
+        score = float(rows @ self.shares)
+        gain = score - self.best_score
+        changes = rows - self.best_rows
+        error = np.linalg.norm((changes - changes @ self.shares) * self.shares)
+        self.n_stale = 0 if gain + error > self.tol else self.n_stale + 1
+        self.warn = self.may_warn and gain > self.tol
+        if gain + error > 0:
+            self._best = self.snapshot()
+        if gain > 0:
+            self.best_score, self.best_rows = score, rows
+        return score
+
+
 def train_network(task: CellTask, held_out: Examples, bar: ProgressBar) -> History:
     """Train the task's network and, given rows `held_out`, keep its best epoch."""
     network, schedule, stopping = task.network, task.schedule, None
@@ -155,17 +185,16 @@ def train_network(task: CellTask, held_out: Examples, bar: ProgressBar) -> Histo
             shares = network.parts.margins[part].frequencies
             rows.log_fixed[:] -= np.log(shares[rows.cells[:, part, 0].astype(np.intp)])
 
-        def score() -> float:
-            mean = np.average(np.maximum(network.score(rows), floor), weights=weights)
-            bar.set_postfix_str(f"held-out {mean:.4f}", refresh=False)
-            return float(mean)
-
         # This limits how much one wild row can count against an epoch.
         floor = network.score(rows) - 30 - len(network.order)
-        stopping = EarlyStopping.watching(
-            task, score, task.settings, warn=not is_auto(task.settings.max_iter)
-        )
-        stopping.include_start = True
+
+        def score_rows() -> Floats:
+            scores = np.maximum(network.score(rows), floor)
+            mean = np.average(scores, weights=weights)
+            bar.set_postfix_str(f"held-out {mean:.4f}", refresh=False)
+            return scores
+
+        stopping = PairedStopping(task, score_rows, weights)
     task.on_step = lambda: bar.update(1 / task.n_steps)
     history = run_epochs(
         task,

@@ -55,7 +55,7 @@ def expected_below(distinct: Floats, counts: Indices, step: float) -> float:
     It takes the ratio of the lowest bin to the next one further for one more bin.
     """
     ends = np.cumsum(counts)
-    last = np.searchsorted(ends, min(_ROWS_AT_AN_END, ends[-1] // 3))
+    last = np.searchsorted(ends, min(_ROWS_AT_AN_END, ends[-1] // 8))
     with np.errstate(over="ignore"):
         reach = distinct[last] + (distinct[last] - distinct[0]) + 1.5 * step
     first, both = ends[last], ends[np.searchsorted(distinct, reach, "right") - 1]

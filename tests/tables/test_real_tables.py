@@ -53,8 +53,8 @@ def test_single_precision_rows_score_as_the_double_ones(rng):
         X = np.where(rng.random((500, 1)) < 0.3, 9.99, rng.lognormal(2, 1, (500, 1)))
         X = X.round(decimals)
         for fitted in (X, X.astype(np.float32)):
-            model = quick(max_iter=1).fit(fitted)
-            assert model.score(X.astype(np.float32)) == pytest.approx(model.score(X), 1e-4)
+            model, new = quick(max_iter=1).fit(fitted[:250]), X[250:]
+            assert model.score(new.astype("f4")) == pytest.approx(model.score(new), 1e-4)
 
 
 def test_columns_named_by_numbers_cannot_be_swapped(rng):
@@ -79,7 +79,7 @@ def test_working_days_stay_working_days_and_sum_to_one(notation):
     samples = model.sample(3000, 0)
     assert samples.dtypes.equals(table.dtypes)
     days = pd.to_datetime(samples.day.astype(str))
-    assert days.dt.weekday.max() == 4
+    assert days.dt.day_of_week.max() == 4
     assert days.between("2023-01-02", "2024-12-01").all()
     every = pd.DataFrame({"day": write(pd.Series(pd.date_range("1990", "2060")))})
     assert np.exp(model.score_samples(every)).sum() == pytest.approx(1, abs=1e-3)
@@ -96,7 +96,7 @@ def test_samples_keep_the_calendars_unit(frequency, rng):
 
 def test_other_columns_follow_the_hour_and_the_season(rng):
     def climate(when):
-        return 10 * np.cos(when.dt.dayofyear / 58.1) + 4 * np.cos(when.dt.hour / 3.82)
+        return 10 * np.cos(when.dt.day_of_year / 58.1) + 4 * np.cos(when.dt.hour / 3.82)
 
     when = pd.Series(rng.choice(pd.date_range("2015", "2020", freq="h"), 3000))
     table = pd.DataFrame({"heat": climate(when) + rng.normal(size=3000), "when": when})
@@ -236,7 +236,7 @@ def test_given_takes_ranges_and_lists():
     assert set(samples.country) == {"land 1", "land 2"}
     assert samples.placed.between("2024-01-01", "2024-06-30").all()
     with pytest.raises(ValueError, match="Only 0 of .* wider ranges"):
-        quick(max_iter=1).fit(np.arange(3000.0).reshape(30, 100) ** 1.1).sample(given={0: (-9, -8)})
+        orders_model().sample(given={"net": (100, None), "total": 20})
 
 
 def test_bounds_by_name_are_hard(rng):

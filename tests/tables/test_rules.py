@@ -22,7 +22,7 @@ def assert_kept(rows):
     assert_allclose(rows.total, rows.total.round(2), atol=1e-9)
     assert (rows.net >= 0).all()
     assert (rows.placed <= rows.shipped).all()
-    assert max(rows.placed.dt.weekday.max(), rows.shipped.dt.weekday.max()) < 5
+    assert max(rows.placed.dt.day_of_week.max(), rows.shipped.dt.day_of_week.max()) < 5
     assert (rows.city.str[5:].astype(int) % 5 == rows.country.str[5:].astype(int)).all()
 
 

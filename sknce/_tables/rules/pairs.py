@@ -51,7 +51,7 @@ def find_orders(
             continue
         step = max(steps[i], steps[j])
         if is_date[i]:
-            yield places[i], places[j], _is_near_zero(y - x, step)
+            yield places[i], places[j], bool(np.min(y - x) <= max(step, np.median(y - x) / 5))
         # Two amounts in a steady ratio come close only where both are small.
         elif _has_wall(y - x, step) and (
             x.min() <= 0 or _has_wall(np.log(y / x), 0, step / np.median(y))
@@ -67,20 +67,17 @@ def _kind(column: Column) -> int:
     )
 
 
-def _is_near_zero(differences: Floats, step: float) -> bool:
-    return bool(differences.min() <= max(1.01 * step, np.median(differences) / 5))
-
-
 def _has_wall(differences: Floats, step: float, slack: float = 0.0) -> bool:
     """Tell whether differences stop at zero, and do not merely thin out before it."""
     distinct, counts = np.unique(differences, return_counts=True)
+    # The way to zero must be like the spacing of the lowest rows.
+    spacing = distinct[np.searchsorted(np.cumsum(counts), 10)] - distinct[0]
+    is_near = distinct[0] <= max(1.01 * step, slack, 0.6 * spacing * (counts[0] < 3))
     # This many would lie below the least, if they were symmetric about their median.
-    mirrored = np.count_nonzero(
-        differences > 2.001 * np.median(differences) - distinct[0]
-    )
-    is_skewed = mirrored >= _TELLING_ROWS + 0.005 * len(differences)
-    is_abrupt = expected_below(distinct, counts, step) >= _TELLING_ROWS
-    return _is_near_zero(differences, step + slack) and bool(is_skewed or is_abrupt)
+    mirror = 2.001 * np.median(differences) - distinct[0]
+    n_mirrored = np.count_nonzero(differences > mirror) - 0.005 * len(differences)
+    n_below = max(expected_below(distinct, counts, step), n_mirrored * (counts[0] >= 5))
+    return bool(is_near and n_below >= _TELLING_ROWS)
 
 
 def find_copies(columns: list[Column], X: Floats, places: list[int]) -> Iterator[Copy]:

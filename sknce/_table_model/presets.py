@@ -1,0 +1,94 @@
+"""The cells that are set before a member draws the rest of a row.
+
+They are the given values, and what a member would hardly ever draw by itself: a value in
+a narrow range, or the sources of a given sum. Those are drawn from their margins, and
+the rows are weighted to make up for that.
+"""
+
+import numpy as np
+from scipy.special import ndtr
+
+from sknce._table_model.margin import Margin, truncated_normal
+from sknce._table_model.parts import Parts
+from sknce._tables.given import Given
+from sknce._tables.rules.kinds import Formula, Lookup, Order
+from sknce._utils.typing import Floats, Rng
+
+# A range or a list with more of its column's rows is left to chance.
+_COMMON = 0.25
+
+
+class Presets:
+    """Draws the preset cells for what is `given`."""
+
+    def __init__(self, parts: Parts, given: Given) -> None:
+        self.parts, self.given, space = parts, given, parts.space
+        self.is_exempt = ~np.isnan(given.row)
+        self.backward = space.sources_first(list(range(len(given.row))))[::-1]
+        self.choices = dict(given.choices)
+        for j in self.backward:
+            rule, values = space.derivations.get(j), self.choices.get(j, given.row[[j]])
+            if isinstance(rule, Lookup) and not given.is_named[source := rule.sources[0]]:
+                keys = rule.keys[np.isin(rule.values, values)]
+                self.choices |= {source: keys} if len(keys) else {}
+        for j, (low, high) in given.ranges.items():
+            reach = space.columns[j].reach
+            self.is_exempt[j] = low > reach[1] or high < reach[0]
+        self.is_exempt[list(given.choices)] = True
+
+    def draw(self, n: int, rng: Rng) -> tuple[Floats, Floats]:
+        """Return rows with NaN in the columns that are free, and their log-weights."""
+        parts, X, log_weights = self.parts, np.tile(self.given.row, (n, 1)), np.zeros(n)
+
+        def weigh(part: int, x: Floats) -> Floats:
+            log_weights[:] -= _log_margin(parts.margins[part], x)
+            return x
+
+        for j, values in self.choices.items():
+            margin = parts.margins[j]
+            if np.exp(_log_margin(margin, values) + margin.log_step).sum() < _COMMON:
+                X[:, j] = rng.choice(values, n)
+        for j, limits in self.given.ranges.items():
+            if (x := _draw_between(parts.margins[j], limits, n, rng)) is not None:
+                X[:, j] = weigh(j, x)
+        for j in self.backward:
+            rule = parts.space.derivations.get(j)
+            if rule is None or np.isnan(X[0, j]) or isinstance(rule, Lookup):
+                continue
+            free = [k for k in parts.finest_last() if k in rule.sources and np.isnan(X[0, k])]
+            if free and isinstance(rule, Order):
+                part = parts.spellings[j].difference
+                differences = weigh(part, parts.margins[part].draw_alone(n, rng))
+                X[:, free[0]] = rule.move(X, differences, is_back=True)
+            elif free and isinstance(rule, Formula):
+                for k in free[:-1]:
+                    X[:, k] = weigh(k, parts.margins[k].draw_alone(n, rng))
+                rule.solve(X)
+                x = X[:, free[-1]]
+                if rule.is_product and not parts.space.columns[free[-1]].has_steps:
+                    log_weights += np.log(np.abs(np.nan_to_num(x)) + 1e-300)  # Its slope.
+                log_weights[np.isnan(x)] = -np.inf
+                x[np.isnan(x)] = parts.margins[free[-1]].warp.knots[0]
+        return X, log_weights
+
+
+def _log_margin(margin: Margin, x: Floats) -> Floats:
+    cells, log_fixed, _ = margin.encode(x)
+    return margin.score_alone(x, cells) + log_fixed
+
+
+def _draw_between(margin: Margin, limits: Floats, n: int, rng: Rng) -> Floats | None:
+    """Return draws of a margin within limits, or None if chance will find those."""
+    column, specials = margin.column, margin.specials
+    is_inside = (limits[0] <= specials) & (specials <= limits[1])
+    is_inside &= margin.terms < margin.n_values
+    shares = margin.frequencies[margin.terms] * is_inside
+    ends = np.clip(limits + column.step * np.array([-0.5, 0.5]), *margin.edges)
+    ends = margin.warp.forward(np.clip(ends, -1e300, 1e300))[0]
+    in_body = margin.has_body * np.diff(ndtr(np.sort(np.copysign(1, -ends.sum()) * ends)))
+    shares = np.append(shares, in_body * margin.frequencies[-1])
+    if not 0 < shares.sum() < _COMMON:
+        return None
+    x = column.round(margin.warp.inverse(truncated_normal(ends, rng, n)))
+    places = rng.choice(len(shares), n, p=shares / shares.sum())
+    return np.where(places < len(specials), np.append(specials, 0)[places], x)
