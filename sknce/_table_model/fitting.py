@@ -203,7 +203,7 @@ def _new_networks(
     check_memory(20 * count * n_weights, what, "Use fewer or smaller networks.")
     some = slice(None, None, -(-n // _ROWS_FOR_MOMENTS))
     moments = fit_moments(rows.cells[some, :, POSITION], weights[some], held_out[some])
-    design = Design(n_units, settings.n_blocks, settings.n_bumps)
+    design = Design(n_units, settings.n_blocks, settings.n_bumps, is_tied=True)
     return [
         TableNetwork(parts, *rank_parts(parts, order), moments, design, streams.weights)
         for order in _orders(parts, count, streams.weights)

@@ -288,7 +288,9 @@ class Margin(Stored):
 
 def truncated_normal(limits: Floats, rng: Rng, n: int) -> Floats:
     """Return standard normal draws between two limits, or two lines of them."""
-    sign = np.where(limits[0] > -limits[1], -1, 1)  # The lower tail is the accurate one.
+    sign = np.where(
+        limits[0] > -limits[1], -1, 1
+    )  # The lower tail is the accurate one.
     a, b = ndtr(sign * limits[0]), ndtr(sign * limits[1])
     return sign * ndtri(np.clip(a + rng.random(n) * (b - a), 1e-300, 1 - 1e-16))
 

@@ -262,7 +262,9 @@ class NoiseWalk:
                     log_body += math.log(2 * half) * (x - half == x + half)[:, None]
                 if (inside := self._inside(margin, *normal)) is not self.joint:
                     log_body -= (logsumexp(inside) - logsumexp(self.joint))[:, None]
-                self.joint += margin.add_terms(self.rows.cells[:, j], log_body, self.noise.frequencies[j])
+                self.joint += margin.add_terms(
+                    self.rows.cells[:, j], log_body, self.noise.frequencies[j]
+                )
                 np.maximum(self.joint, _IMPOSSIBLE, out=self.joint)
             if self.known is None:
                 self.mapped[:, :, self.rank] = self._map(j, x)[0]

@@ -28,7 +28,10 @@ class Presets:
         self.choices = dict(given.choices)
         for j in self.backward:
             rule, values = space.derivations.get(j), self.choices.get(j, given.row[[j]])
-            if isinstance(rule, Lookup) and not given.is_named[source := rule.sources[0]]:
+            if (
+                isinstance(rule, Lookup)
+                and not given.is_named[source := rule.sources[0]]
+            ):
                 keys = rule.keys[np.isin(rule.values, values)]
                 self.choices |= {source: keys} if len(keys) else {}
         for j, (low, high) in given.ranges.items():
@@ -55,7 +58,11 @@ class Presets:
             rule = parts.space.derivations.get(j)
             if rule is None or np.isnan(X[0, j]) or isinstance(rule, Lookup):
                 continue
-            free = [k for k in parts.finest_last() if k in rule.sources and np.isnan(X[0, k])]
+            free = [
+                k
+                for k in parts.finest_last()
+                if k in rule.sources and np.isnan(X[0, k])
+            ]
             if free and isinstance(rule, Order):
                 part = parts.spellings[j].difference
                 differences = weigh(part, parts.margins[part].draw_alone(n, rng))
@@ -66,7 +73,9 @@ class Presets:
                 rule.solve(X)
                 x = X[:, free[-1]]
                 if rule.is_product and not parts.space.columns[free[-1]].has_steps:
-                    log_weights += np.log(np.abs(np.nan_to_num(x)) + 1e-300)  # Its slope.
+                    log_weights += np.log(
+                        np.abs(np.nan_to_num(x)) + 1e-300
+                    )  # Its slope.
                 log_weights[np.isnan(x)] = -np.inf
                 x[np.isnan(x)] = parts.margins[free[-1]].warp.knots[0]
         return X, log_weights
@@ -85,7 +94,9 @@ def _draw_between(margin: Margin, limits: Floats, n: int, rng: Rng) -> Floats | 
     shares = margin.frequencies[margin.terms] * is_inside
     ends = np.clip(limits + column.step * np.array([-0.5, 0.5]), *margin.edges)
     ends = margin.warp.forward(np.clip(ends, -1e300, 1e300))[0]
-    in_body = margin.has_body * np.diff(ndtr(np.sort(np.copysign(1, -ends.sum()) * ends)))
+    in_body = margin.has_body * np.diff(
+        ndtr(np.sort(np.copysign(1, -ends.sum()) * ends))
+    )
     shares = np.append(shares, in_body * margin.frequencies[-1])
     if not 0 < shares.sum() < _COMMON:
         return None

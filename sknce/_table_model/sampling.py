@@ -45,7 +45,9 @@ def sample(
     X, log_weights, priorities = np.empty((0, d)), np.empty(0), np.empty(0)
     n_proposed, n_possible, log_total = 0, 0, -np.inf
     size, is_even, clipped = n_samples + 16, True, np.inf
-    while clipped > _CLIPPED_SHARE and n_proposed < (budget if n_possible else _HOPELESS):
+    while clipped > _CLIPPED_SHARE and n_proposed < (
+        budget if n_possible else _HOPELESS
+    ):
         more, log_more = _propose(ensemble, size, presets, gaps, rng, workers)
         n_proposed, n_possible = n_proposed + size, n_possible + len(more)
         is_even &= not log_more.any()
@@ -109,7 +111,9 @@ def _propose(
     return X, log_weights
 
 
-def _fill(parts: Parts, member: Member, preset: Floats, rng: Rng) -> tuple[Encoded, Floats]:
+def _fill(
+    parts: Parts, member: Member, preset: Floats, rng: Rng
+) -> tuple[Encoded, Floats]:
     """Return rows that one member has drawn, and its log-likelihood of `preset` cells."""
     values = np.full((len(preset), len(parts.margins)), np.nan, order="F")
     rows, log_weights = parts.encode(values, ()), np.zeros(len(preset))

@@ -13,7 +13,7 @@ _BATCH_SIZE = Rule({640: 32, 10_000: 256, 100_000: 256, 400_000: 512})
 _EPOCHS = Rule({1000: 40, 15_000: 30, 30_000: 16, 100_000: 6, 1_000_000: 2})
 _SPARSITY = Rule({4000: 0.5, 10_000: 0.3})
 # Networks that have seen very many rows differ little, so averaging gains less.
-_NETWORKS = Rule({100_000: 4, 400_000: 2})
+_NETWORKS = Rule({800: 8, 2500: 4, 100_000: 4, 400_000: 2})
 _UNITS = Rule({1000: 48, 4000: 64, 12_000: 128})
 
 
@@ -55,8 +55,8 @@ class Settings:
     verbose: int
 
     def count_networks(self, n_rows: int) -> int:
-        """Return the number of networks."""
-        return _NETWORKS.count(self.n_networks, n_rows)
+        """Return the number of networks. An automatic one is a number of pairs."""
+        return int(or_auto(self.n_networks, 2 * round(_NETWORKS.at(n_rows) / 2)))
 
     def count_units(self, n_rows: int) -> int:
         """Return the layers' width. An automatic one is a whole number of vectors."""

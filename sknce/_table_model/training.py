@@ -26,6 +26,8 @@ from sknce._utils.validation import is_auto
 _FARTHEST_TARGET = 8.0
 # In a row with hidden inputs, at most about this many are hidden.
 _MOST_HIDDEN = 12
+# In nats for each row.
+_SMALL_LOSS = 0.05
 
 
 class Examples(NamedTuple):
@@ -145,16 +147,20 @@ class CellTask:
 
 
 class PairedStopping(EarlyStopping):
-    """Keeps the last epoch that is within a standard error of the best.
+    """Keeps the last epoch that is within a standard error of the best, or three small ones.
 
     A few held-out rows often favour an early epoch by chance. That epoch was taken at a
     high learning rate, and before the network had learned its rare rows.
     """
 
-    def __init__(self, task: CellTask, score_rows: Callable[[], Floats], weights: Floats):
+    def __init__(
+        self, task: CellTask, score_rows: Callable[[], Floats], weights: Floats
+    ):
         settings = task.settings
         patience = settings.n_iter_no_change, settings.tol
-        super().__init__(float, task.snapshot, task.restore, *patience, include_start=True)
+        super().__init__(
+            float, task.snapshot, task.restore, *patience, include_start=True
+        )
         self.score_rows, self.shares = score_rows, weights / weights.sum()
         self.may_warn = not is_auto(settings.max_iter)
         self.best_rows = np.zeros(len(weights))
@@ -165,6 +171,7 @@ class PairedStopping(EarlyStopping):
         gain = score - self.best_score
         changes = rows - self.best_rows
         error = np.linalg.norm((changes - changes @ self.shares) * self.shares)
+        error = max(error, min(3 * error, _SMALL_LOSS))
         self.n_stale = 0 if gain + error > self.tol else self.n_stale + 1
         self.warn = self.may_warn and gain > self.tol
         if gain + error > 0:

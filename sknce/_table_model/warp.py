@@ -10,8 +10,10 @@ from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Mask
 
-# A step that this many rows share, and this share of all, gets knots at its edges.
+# A step gets knots at its edges only if this many rows share it, and this share of all.
 _POPULAR_ROWS, _POPULAR_SHARE = 5, 0.003
+# It must also stand out from its neighbours, or else have one of these.
+_SURE_ROWS, _WIDE_SHARE = 100, 0.08
 # Where the data ends abruptly, the warp goes on to this value, so that a model gives
 # almost no probability to what lies beyond.
 _BEYOND_REACH = 7.0
@@ -105,13 +107,25 @@ class ColumnWarp(Stored):
         check.require(len(self.knots) > 1 and is_rising, "knots", "rising")
 
 
+def _find_popular(distinct: Floats, counts: Floats, step: float) -> Mask:
+    """Mark the steps whose own counts say more than a smooth curve through them."""
+    n_rows, ends = counts.sum(), np.append(0, np.cumsum(counts))
+    with np.errstate(over="ignore"):
+        low, high = np.searchsorted(
+            distinct, distinct + step * np.array([[-3.5], [3.5]])
+        )
+    beside = np.maximum(ends[high] - ends[low] - counts, 0) / 6
+    stands_out = counts > beside + 3.5 * np.sqrt(beside + 1)
+    is_sure = (counts >= _SURE_ROWS) | (counts >= _WIDE_SHARE * n_rows) | stands_out
+    return is_sure & (counts >= max(_POPULAR_ROWS, _POPULAR_SHARE * n_rows))
+
+
 def _choose_knots(
     distinct: Floats, counts: Floats, step: float, heaps: Floats
 ) -> tuple[Floats, Floats]:
     """Return some of the values, or edges of their steps, and their normal scores."""
     n_rows = counts.sum()
-    is_popular: Mask = counts >= max(_POPULAR_ROWS, _POPULAR_SHARE * n_rows)
-    is_popular |= np.isin(distinct, heaps)
+    is_popular = _find_popular(distinct, counts, step) | np.isin(distinct, heaps)
     # An empty stretch beside a popular step is given a little weight, so that the warp
     # rises there too: more if new values are common. Each end has that of half a row.
     is_popular &= (step > 0) & (np.abs(distinct) < step * 2**50)

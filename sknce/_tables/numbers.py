@@ -35,7 +35,7 @@ def fit_numbers(raw: RawColumn, kind: str, has_heaps: bool, has_walls: bool) -> 
         column.type = "integer" if is_whole or kind == "integer" else "continuous"
         column.is_smooth = column.type == "continuous" and not has_heaps
     else:
-        column = Reals(raw, grid if 2 < len(distinct) else None)
+        column = Reals(raw, grid if len(distinct) > 2 else None)
         if has_heaps:
             column.values = distinct[
                 find_heaps(distinct, counts, grid.step) | is_constant

@@ -45,7 +45,9 @@ def orders(n, seed=0):
             "shipping": shipping,
             "total": net + shipping,
             "returned": returned,
-            "refund": np.where(returned, (net * rng.uniform(0.2, 1, n)).round(2), np.nan),
+            "refund": np.where(
+                returned, (net * rng.uniform(0.2, 1, n)).round(2), np.nan
+            ),
         }
     )
 

@@ -63,7 +63,11 @@ def test_declared_reals_without_point_masses_are_plainly_continuous():
     ("values", "params", "message"),
     [
         ([f"{i % 28 + 1}/{i // 28 + 1}/2024" for i in range(40)], {}, "reads as dates"),
-        ([f"1.{i:03},50" for i in range(40)], {}, "'x' of X.*reads as numbers.*decimal="),
+        (
+            [f"1.{i:03},50" for i in range(40)],
+            {},
+            "'x' of X.*reads as numbers.*decimal=",
+        ),
         ([*(f"{i}.5" for i in range(39)), "n/a"], {}, "numbers.*other cells missing"),
         (1, {"column_types": {"x": "datetime"}}, "'x' of X cannot be 'datetime'"),
         (1, {"column_types": "identifier"}, "Every column of X is an identifier"),

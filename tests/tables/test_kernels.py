@@ -113,9 +113,12 @@ def slopes_of(objective, ratios, log_partition):
 
 
 @pytest.mark.parametrize(
-    ("objective", "is_tied"), [("binary", False), ("ranking", True), ("importance", False)]
+    ("objective", "is_tied"),
+    [("binary", False), ("ranking", True), ("importance", False)],
 )
-def test_against_itself_the_gradient_is_the_expected_one(objective, is_tied, level, rng):
+def test_against_itself_the_gradient_is_the_expected_one(
+    objective, is_tied, level, rng
+):
     (network, rows), k = problem(is_tied), 3
     rows = rows._replace(flags=rows.flags.copy())
     rows.flags[:5] |= UNTRAINED
@@ -173,13 +176,22 @@ def test_a_step_is_adamw_with_an_l1_penalty_and_keeps_the_masks(level):
     network, rows = problem()
     settings = {"objective": "binary", "k": 1, "dropout": 0.3, "seed": 5}
     _, found = gradient(network, rows, np.ones(N), **settings)
-    assert not np.allclose(found, gradient(network, rows, np.ones(N), **settings | {"seed": 6})[1])
-    moved, arrays = deepcopy(network), (np.ones(N, np.float32), np.array([N]), np.array([0.01]))
-    moved.kernel.train(rows.cells, rows.flags, *arrays, alpha=2, sparsity=0.4, **settings)
+    assert not np.allclose(
+        found, gradient(network, rows, np.ones(N), **settings | {"seed": 6})[1]
+    )
+    moved, arrays = (
+        deepcopy(network),
+        (np.ones(N, np.float32), np.array([N]), np.array([0.01])),
+    )
+    moved.kernel.train(
+        rows.cells, rows.flags, *arrays, alpha=2, sparsity=0.4, **settings
+    )
     for number, (*_, decay, shrink) in enumerate(network.wiring.matrices):
         before, is_used = network.wiring.view(network.weights.value, number)
         slope = network.wiring.view(found, number)[0] / N
-        expected = before * np.exp(-0.02 * decay) - 0.01 * slope / (np.abs(slope) + 1e-8)
+        expected = before * np.exp(-0.02 * decay) - 0.01 * slope / (
+            np.abs(slope) + 1e-8
+        )
         expected -= np.clip(expected, -0.004 * shrink, 0.004 * shrink)
         after = network.wiring.view(moved.weights.value, number)[0]
         assert_allclose(after[is_used], expected[is_used], atol=1e-5)
@@ -209,7 +221,9 @@ def test_arrays_that_do_not_fit_are_refused():
         lambda: kernel.score(cells[:, 1:].copy(), flags[:, 1:].copy()),
         lambda: kernel.advance(cells, flags, kernel.tapes(1), 0, 1),
         lambda: kernel.advance(cells, flags, kernel.tapes(N), 0, 99),
-        lambda: gradient(network, problem()[1], np.ones(N - 1), objective="binary", k=1),
+        lambda: gradient(
+            network, problem()[1], np.ones(N - 1), objective="binary", k=1
+        ),
     ]:
         with pytest.raises(ValueError, match="not fit"):
             call()
@@ -227,7 +241,9 @@ def test_regression_conditions_on_the_known_values_alone(is_two_way, rng):
         known = np.flatnonzero(~np.isnan(x if is_two_way and np.isnan(x[j]) else x[:j]))
         slopes = np.linalg.solve(covariance[np.ix_(known, known)], covariance[known, j])
         variance = covariance[j, j] - slopes @ covariance[known, j]
-        assert_allclose(found[:, j, row, k], [means[k, j] + slopes @ x[known], variance**0.5])
+        assert_allclose(
+            found[:, j, row, k], [means[k, j] + slopes @ x[known], variance**0.5]
+        )
 
 
 @pytest.mark.parametrize("width", [0, 1e-9, 1e-3, 0.1, 0.45, 3, 80])

@@ -238,7 +238,9 @@ def test_a_noise_that_draws_beyond_the_bounds_leaves_the_mass_at_one(rng):
     angles = rng.vonmises(0, 2, (600, 1)) % (2 * np.pi)
     model = quick(noise=stats.vonmises(1.5), bounds=(0, 2 * np.pi)).fit(angles)
     middles = (np.arange(2000)[:, None] + 0.5) * np.pi / 1000
-    assert np.exp(model.score_samples(middles)).mean() * 2 * np.pi == pytest.approx(1, 1e-3)
+    assert np.exp(model.score_samples(middles)).mean() * 2 * np.pi == pytest.approx(
+        1, 1e-3
+    )
 
 
 def test_against_itself_a_network_learns_as_much_from_one_draw_as_from_many():

@@ -20,7 +20,9 @@ def test_samples_have_the_tables_dtypes(rng):
     n = 200
     table = pd.DataFrame(
         {
-            "size": pd.Categorical(rng.choice(["S", "L"], n), ["S", "M", "L"], ordered=True),
+            "size": pd.Categorical(
+                rng.choice(["S", "L"], n), ["S", "M", "L"], ordered=True
+            ),
             "small": pd.array(rng.integers(5, size=n), "Int16"),
             "flag": pd.array(rng.random(n) < 0.5, "boolean"),
             "single": rng.normal(size=n).astype(np.float32),
@@ -38,7 +40,11 @@ def test_samples_have_the_tables_dtypes(rng):
         assert set(samples[name]) <= set(table[name])
     assert all(type(x) is Decimal and x * 100 % 1 == 0 for x in samples.price)
     frame = pl.DataFrame(
-        {"size": table["size"].tolist(), "byte": rng.integers(256, size=n), "price": table.price.tolist()},
+        {
+            "size": table["size"].tolist(),
+            "byte": rng.integers(256, size=n),
+            "price": table.price.tolist(),
+        },
         {"size": pl.Enum(["S", "M", "L"]), "byte": pl.UInt8, "price": pl.Decimal(9, 2)},
     )
     model = quick(max_iter=1).fit(frame)
@@ -54,7 +60,9 @@ def test_single_precision_rows_score_as_the_double_ones(rng):
         X = X.round(decimals)
         for fitted in (X, X.astype(np.float32)):
             model, new = quick(max_iter=1).fit(fitted[:250]), X[250:]
-            assert model.score(new.astype("f4")) == pytest.approx(model.score(new), 1e-4)
+            assert model.score(new.astype("f4")) == pytest.approx(
+                model.score(new), 1e-4
+            )
 
 
 def test_columns_named_by_numbers_cannot_be_swapped(rng):
@@ -109,7 +117,9 @@ def test_other_columns_follow_the_hour_and_the_season(rng):
 
 def test_identifiers_are_neither_stored_nor_scored_nor_drawn():
     model, table = orders_model(), orders(1200)
-    assert model.column_types_["order_id"] == model.column_types_["email"] == "identifier"
+    assert (
+        model.column_types_["order_id"] == model.column_types_["email"] == "identifier"
+    )
     assert b"mail.test" not in pickle.dumps(model)
     samples = model.sample(400, 0)
     for name in ("order_id", "email"):
@@ -123,7 +133,9 @@ def test_identifiers_are_neither_stored_nor_scored_nor_drawn():
 
 
 def test_rare_levels_are_pooled_unless_they_are_a_known_list(rng):
-    names = [f"common {i}" for i in range(30)] * 20 + [f"secret {i}" for i in range(60)] * 2
+    names = [f"common {i}" for i in range(30)] * 20 + [
+        f"secret {i}" for i in range(60)
+    ] * 2
     table = pd.DataFrame({"name": names, "x": rng.normal(size=len(names))})
     model = quick().fit(table)
     assert b"secret" not in pickle.dumps(model)
@@ -150,13 +162,19 @@ def test_samples_and_imputed_cells_keep_walls_and_codes(rng):
             "amount": rng.exponential(20, n).round(2),
             "day": rng.integers(1, 32, n),
             "share": rng.random(n),
-            "income": np.where(rng.random(n) < 0.1, -7, (rng.gamma(2, 200, n)).round() * 100),
+            "income": np.where(
+                rng.random(n) < 0.1, -7, (rng.gamma(2, 200, n)).round() * 100
+            ),
             "shop": rng.choice(shops, n),
         }
     )
     model = default(max_iter=8).fit(table)
     gaps = table[:150].mask(rng.random((150, 7)) < 0.3).assign(z=-40.0)
-    for rows in (model.sample(20_000, 0), model.impute(gaps), model.impute(gaps, draw=True)):
+    for rows in (
+        model.sample(20_000, 0),
+        model.impute(gaps),
+        model.impute(gaps, draw=True),
+    ):
         assert (rows[["count", "amount", "share"]] >= 0).all(axis=None)
         assert rows.day.between(1, 31).all()
         assert (rows.share <= 1).all()
@@ -166,7 +184,9 @@ def test_samples_and_imputed_cells_keep_walls_and_codes(rng):
     assert (samples.income == -7).mean() == pytest.approx(0.1, abs=0.03)
     assert (samples.income[samples.income > 0] % 100 == 0).all()
     assert np.isfinite(model.score(table[:1].assign(day=32, count=-1, shop=1)))
-    assert default(max_iter=1, rules=False).fit(table).sample(20_000, 0).amount.min() < 0
+    assert (
+        default(max_iter=1, rules=False).fit(table).sample(20_000, 0).amount.min() < 0
+    )
 
 
 def test_round_amounts_are_drawn_as_often_as_they_occur_and_sum_to_one(rng):
@@ -176,7 +196,10 @@ def test_round_amounts_are_drawn_as_often_as_they_occur_and_sum_to_one(rng):
     samples = model.sample(20_000, 0)
     assert np.mean(samples % 5 == 0) == pytest.approx(np.mean(x % 5 == 0), abs=0.03)
     cents = np.arange(-3000, 60_000)[:, None] / 100
-    for scores in (total := model.score_samples(cents), total - model.log_density_ratio(cents)):
+    for scores in (
+        total := model.score_samples(cents),
+        total - model.log_density_ratio(cents),
+    ):
         assert np.exp(scores).sum() / 100 == pytest.approx(1, abs=2e-3)
 
 
@@ -206,7 +229,9 @@ def test_a_row_with_many_gaps_scores_near_its_marginal(rng):
         is_gap = rng.random(test.shape).argsort(axis=1) < n_gaps
         cells = stats.norm.logpdf(test[:, None], centres, 0.1) * ~is_gap[:, None]
         exact = np.mean(logsumexp(cells.sum(axis=2), axis=1)) - np.log(12)
-        assert model.score(np.where(is_gap, np.nan, test)) == pytest.approx(exact, abs=0.3)
+        assert model.score(np.where(is_gap, np.nan, test)) == pytest.approx(
+            exact, abs=0.3
+        )
 
 
 def test_every_one_of_many_equal_levels_is_drawn():

@@ -39,7 +39,13 @@ def test_the_rules_of_an_orders_table_are_listed():
 
 @pytest.mark.parametrize(
     "given",
-    [None, {"total": 50.0}, {"country": "land 3"}, {"shipped": "2024-02-01"}, {"net": 9.0}],
+    [
+        None,
+        {"total": 50.0},
+        {"country": "land 3"},
+        {"shipped": "2024-02-01"},
+        {"net": 9.0},
+    ],
 )
 def test_samples_keep_the_rules(given):
     samples = orders_model().sample(3000 if given is None else 30, 0, given=given)
@@ -76,7 +82,9 @@ def test_a_row_that_breaks_a_rule_scores_low_and_its_cells_are_named():
 def planted(kind, rng, n=600):
     a, b = rng.lognormal(3, 1, (2, n)).round(2)
     few, z = rng.integers(1, 9, n), rng.normal(size=(3, n))
-    start = pd.Timestamp("2024") + pd.to_timedelta(rng.integers(10**7, size=n), unit="s")
+    start = pd.Timestamp("2024") + pd.to_timedelta(
+        rng.integers(10**7, size=n), unit="s"
+    )
     return {
         "c = a + b": {"a": a, "b": b, "c": a + b},
         "c = a - b": {"a": few, "b": few[::-1] * 3, "c": few - few[::-1] * 3},
@@ -84,9 +92,19 @@ def planted(kind, rng, n=600):
         "c = a / b": {"a": a, "b": few, "c": (a / few).round(2)},
         "b = 0.19 * a": {"b": (0.19 * a).round(2), "a": a},
         "d = a + b + c": {"a": z[0], "b": z[1], "c": z[2], "d": z.sum(axis=0)},
-        "b = a + c, in days": {"a": start, "b": start + pd.to_timedelta(few, unit="D"), "c": few},
-        "a decides b": {"a": (codes := rng.integers(32, size=n)), "b": [f"n{i}" for i in codes]},
-        "a <= b": {"a": (days := rng.integers(1000, size=n)), "b": days + rng.poisson(3, n)},
+        "b = a + c, in days": {
+            "a": start,
+            "b": start + pd.to_timedelta(few, unit="D"),
+            "c": few,
+        },
+        "a decides b": {
+            "a": (codes := rng.integers(32, size=n)),
+            "b": [f"n{i}" for i in codes],
+        },
+        "a <= b": {
+            "a": (days := rng.integers(1000, size=n)),
+            "b": days + rng.poisson(3, n),
+        },
         "b <= a": {"a": a, "b": (a * rng.random(n)).round(2)},
         "b = a in some rows": {"a": a, "b": np.where(z[0] > 1, a, b)},
     }[kind]
@@ -150,12 +168,16 @@ def test_copies_are_drawn_as_often_as_they_occur(decimals, rng):
     bill, other = rng.lognormal(5, 1, (2, 1500)).round(decimals)
     pays_all = rng.random(1500) < 0.4
     is_copy = rng.random(1500) < np.where(pays_all, 0.9, 0.05)
-    table = pd.DataFrame({"all": pays_all, "bill": bill, "paid": np.where(is_copy, bill, other)})
+    table = pd.DataFrame(
+        {"all": pays_all, "bill": bill, "paid": np.where(is_copy, bill, other)}
+    )
     model = default().fit(table)
     samples = model.sample(4000, 0)
     shares = (samples.bill == samples.paid).groupby(samples["all"]).mean()
     assert_allclose(shares, [0.05, 0.9], atol=0.06)
-    filled = model.impute(table[pays_all].assign(paid=np.nan), draw=True, random_state=0)
+    filled = model.impute(
+        table[pays_all].assign(paid=np.nan), draw=True, random_state=0
+    )
     assert (filled.paid == filled.bill).mean() == pytest.approx(0.9, abs=0.08)
 
 

@@ -18,7 +18,9 @@ class Head:
             shift[1:], stretch[1:] = shift[1:] + shift[:1], stretch[1:] + stretch[:1]
         self.location, self.scale = base[0] + base[1] * shift, base[1] * np.exp(stretch)
         copies = np.arange(n_copies)[:, None]
-        is_off = np.vstack([0 * self.singles[: self.n_values], flags & UNCOPIABLE << copies])
+        is_off = np.vstack(
+            [0 * self.singles[: self.n_values], flags & UNCOPIABLE << copies]
+        )
         self.singles = np.where(is_off > 0, -np.inf, self.singles)
         self.numbers = np.r_[: self.n_values, self.n_values + 1 + copies[:, 0]]
         self.edges, (term, self.low, self.width) = edges, cell
@@ -28,7 +30,9 @@ class Head:
         is_own[self.n_values :] = flags & COPIED << copies > 0
         width = np.where(self.width > 0, self.width, 1)
         mean = self.masses(self.low, self.low + self.width) / width
-        body = np.where(self.width > 0, mean, self.density(self.low) * (term == self.n_values))
+        body = np.where(
+            self.width > 0, mean, self.density(self.low) * (term == self.n_values)
+        )
         singles = np.where(is_own | (term < 0), self.singles - np.log(width), -np.inf)
         self.cell, self.cell_shares = self.measure(singles, body + (term < 0))
 
@@ -57,7 +61,9 @@ class Head:
         chosen = (ends <= quantiles).sum(axis=0)
         with np.errstate(all="ignore"):
             within = (quantiles - ends + shares)[n:] / shares[n:]
-            x = self.location + self.scale * logit(self.below(low) + within * self.masses(low, high))
+            x = self.location + self.scale * logit(
+                self.below(low) + within * self.masses(low, high)
+            )
         x = np.vstack([np.zeros(self.singles.shape), x])[chosen, np.arange(len(chosen))]
         return np.append(self.numbers, self.n_values)[np.minimum(chosen, n)], x
 
@@ -78,7 +84,9 @@ class Twin:
             x = self.positions[:, row] - network.mean
             uses_all = network.is_two_way and np.isnan(x[j])
             known = np.flatnonzero(~np.isnan(x if uses_all else x[:j]))
-            slopes = np.linalg.solve(covariance[np.ix_(known, known)], covariance[known, j])
+            slopes = np.linalg.solve(
+                covariance[np.ix_(known, known)], covariance[known, j]
+            )
             variance = covariance[j, j] - slopes @ covariance[known, j]
             self.base[j, :, row] = network.mean[j] + slopes @ x[known], variance**0.5
 
@@ -106,7 +114,13 @@ class Twin:
                 lines += [x, np.clip((x - centre) / spread, -6, 6)]
                 lines += [*sizes * np.sin(angles), *sizes * np.cos(angles)]
             table = get(wiring.EMBEDDING, place).reshape(part["n_levels"], -1)
-            lines += list(table[np.where(self.is_hidden[place], -1, self.cells[place, 4]).astype(int)].T)
+            lines += list(
+                table[
+                    np.where(self.is_hidden[place], -1, self.cells[place, 4]).astype(
+                        int
+                    )
+                ].T
+            )
         inputs = np.array(lines)
         stream = times(get(wiring.FIRST), inputs)
         for i in range(0, plan.n_layers, 2):
@@ -114,15 +128,21 @@ class Twin:
             stream = stream + get(wiring.HIDDEN_LAYERS + i + 1) @ activate(inner, i + 1)
         units, heads = activate(stream, plan.n_layers), []
         for place, part in enumerate(self.parts):
-            outputs = get(wiring.OUTPUT_BIAS, place).T + times(get(wiring.LAST, place), units)
+            outputs = get(wiring.OUTPUT_BIAS, place).T + times(
+                get(wiring.LAST, place), units
+            )
             linked = times(get(wiring.LINKS, place), inputs)
             outputs[: len(linked)] += linked
-            heads.append(self.head(place, outputs, self.base[part["body"]], network.is_tied))
+            heads.append(
+                self.head(place, outputs, self.base[part["body"]], network.is_tied)
+            )
         return heads
 
     def head(self, place, outputs, base, is_tied=False):
         edges, cell = self.network.wiring.edges[place], self.cells[place, :3]
-        return Head(self.parts[place], outputs, base, edges, cell, self.flags[place], is_tied)
+        return Head(
+            self.parts[place], outputs, base, edges, cell, self.flags[place], is_tied
+        )
 
 
 def fixed_noise(twin, place, terms, bumps):

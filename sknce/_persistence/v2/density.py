@@ -9,17 +9,17 @@ import numpy as np
 from sknce._persistence.steps import Record, retire
 from sknce._persistence.v2.step import STEP
 from sknce._persistence.v2.table_model import convert_ensemble
+from sknce._table_model.noise import has_conditionals
 from sknce._tables.columns import Column, Levels, Reals, Steps
 from sknce._tables.forms import Form
+from sknce._tables.grids import Grid
 from sknce._tables.reading import RawColumn
 from sknce._tables.space import TableSpace
 from sknce._training import describe_params
 from sknce._utils.stored import State
-from sknce._table_model.noise import has_conditionals
-from sknce._tables.grids import Grid
-from sknce.noise.rows import resolve_noise
 from sknce.energy.choosing import adopt
 from sknce.energy.covers.chain import ChainNoise
+from sknce.noise.rows import resolve_noise
 
 #: A `Record`, whose attributes are whatever a file holds.
 Old = Any

@@ -51,7 +51,11 @@ def find_orders(
             continue
         step = max(steps[i], steps[j])
         if is_date[i]:
-            yield places[i], places[j], bool(np.min(y - x) <= max(step, np.median(y - x) / 5))
+            yield (
+                places[i],
+                places[j],
+                bool(np.min(y - x) <= max(step, np.median(y - x) / 5)),
+            )
         # Two amounts in a steady ratio come close only where both are small.
         elif _has_wall(y - x, step) and (
             x.min() <= 0 or _has_wall(np.log(y / x), 0, step / np.median(y))

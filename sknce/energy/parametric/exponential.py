@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 
+from sknce._tables.columns import Levels, find
 from sknce._tables.space import TableSpace
 from sknce._tables.statistics import column_moments
 from sknce._training import blocks, some_rows
-from sknce._tables.columns import Levels, find
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
