@@ -100,7 +100,8 @@ def log_cells(
     """
     cdef Py_ssize_t row, k, f, n = means.shape[0], size = means.shape[1]
     if (cells.shape[0], cells.shape[2]) != (3, n) or not (
-        np.shape(families) == np.shape(deviations) == np.shape(log_deviations) == (n, size)
+        np.shape(families) == np.shape(deviations) == np.shape(log_deviations)
+        == (n, size)
     ):
         raise ValueError("The Gaussians do not fit each other, or the rows.")
     result = np.empty((n, size))

@@ -155,7 +155,7 @@ cdef class Kernel:
         return np.asarray(aligned_zeros(n_chunks * tape_lines(&self.net) * CHUNK))
 
     def score(self, cells, flags):
-        """Return each row's log-likelihood on the warped scale, and its sum of log Z."""
+        """Return each row's log-likelihood on the warped scale, and its log Z."""
         cdef Rows rows = self.rows(cells, flags)
         cdef float[::1] tape = self.tapes(1), room = self.room()
         cdef double[:, ::1] sums = np.empty((rows.n, 2))
@@ -163,7 +163,9 @@ cdef class Kernel:
             score_rows[level()](&self.net, rows, &tape[0], &room[0], &sums[0, 0])
         return np.asarray(sums).T
 
-    def advance(self, cells, flags, float[::1] tapes, Py_ssize_t start, Py_ssize_t stop):
+    def advance(
+        self, cells, flags, float[::1] tapes, Py_ssize_t start, Py_ssize_t stop
+    ):
         """Take the parts from `start` to before `stop` into the tapes."""
         cdef Rows rows = self.rows(cells, flags)
         cdef float[::1] room = self.room()
@@ -186,7 +188,7 @@ cdef class Kernel:
         return np.asarray(out)[:, :len(uniforms)]
 
     def describe(self, Py_ssize_t part, float[::1] tapes):
-        """Return lines: each term's probability, each bump's location, and its scale."""
+        """Return lines: each term's probability, each bump's location and scale."""
         cdef Py_ssize_t n = self.count_rows(tapes, part)
         cdef float[::1] room = self.room()
         cdef float[:, ::1] out = np.empty((self.count_outputs(part), n), np.float32)

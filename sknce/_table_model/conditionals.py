@@ -27,7 +27,7 @@ _NEVER = -1e30
 class Candidates(NamedTuple):
     """Pieces of a part's range. Each array has a line for each row."""
 
-    #: A value for each piece, and how far to either side on the warped scale it reaches.
+    #: A value for each piece, and how far it reaches to either side, when warped.
     values: Floats
     reach: Floats
     #: The width by which a piece's probability is divided to compare it with others.
@@ -75,7 +75,7 @@ class PartDistribution:
         self.probabilities = self._average(log_joint)
 
     def vary(self, values: Floats, x: Floats) -> None:
-        """Give the part the values `x`, and bring the parts that follow from it along."""
+        """Give the part the values `x`, and update the parts that follow from it."""
         parts = self.parts
         values[:, self.part] = x
         if self.part == parts.spellings[self.owner].difference:
@@ -124,7 +124,8 @@ class PartDistribution:
 
     def _copies(self, listed: Floats) -> list[Candidates]:
         """Try the value of each source that the part may copy, unless it is tried."""
-        column, pieces = self.margin.column, []
+        column = self.margin.column
+        pieces: list[Candidates] = []
         fallback = column.round(self.margin.warp.inverse(np.zeros(1)))
         for source, rule in self.parts.copies.get(self.part, ()):
             x = column.snap(self.rest.values[:, [source]])

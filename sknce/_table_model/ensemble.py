@@ -38,7 +38,7 @@ class Member(Protocol):
         """Return each row's log-likelihood."""
 
     def walk(self, rows: Encoded, rng: Rng, is_free: bool = False) -> Walk:
-        """Start a pass through rows that the caller fills in, none given if `is_free`."""
+        """Start a pass through rows, in which no cell is given if `is_free`."""
 
 
 class Ensemble(Stored):

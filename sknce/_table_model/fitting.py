@@ -90,15 +90,15 @@ def fit_table_model(
     else:
         networks, fitted = model.networks, None if is_adaptive else model.contrasted
     proposal = None if fitted is None else Proposal(fitted, parts, streams.draws)
-    schedule = settings.schedule(np.count_nonzero(~held_out))
+    schedule = settings.schedule(int(np.sum(~held_out)))
 
     def train(network: TableNetwork, fold: Mask, streams: Streams) -> History:
-        noise = proposal and proposal.conditionals(network, rows)
+        noise = proposal.conditionals(network, rows) if proposal else None
         training, judges = Examples.split(rows, weights, fold)
         task = CellTask(network, training, noise, settings, schedule, streams)
         return train_network(task, judges, bar)
 
-    # With two folds, every row is trained on. The networks of the first judge the noise.
+    # With two folds, all rows are trained on. The first fold also judges the noise.
     n_judges = len(networks) if len(networks) < 4 else (len(networks) + 3) // 4 * 2
     for i, network in enumerate(networks):
         fold = folds[0 if i < n_judges else -1]
@@ -232,6 +232,6 @@ def rank_parts(parts: Parts, columns: Iterable[int]) -> tuple[Indices, Indices]:
     spellings = [parts.spellings[j] for j in columns]
     order = np.array([part for spelling in spellings for part in spelling.parts])
     is_input = ~np.isin(order, [spelling.gap for spelling in spellings])
-    ranks = np.cumsum(is_input) - is_input
+    ranks: Indices = np.cumsum(is_input) - is_input
     has_head = ~np.isin(order, [spelling.month for spelling in spellings])
     return order, np.array([ranks, np.where(has_head, ranks, -1)])

@@ -1,9 +1,9 @@
 """What is learned about each part alone, and how its cells appear to a network.
 
 A part's probability is divided among *terms*. Its *special values* are its levels, its
-heaps, or the values of a column that has at most two. The last term is the *body*, which
-spreads over all numbers, if there are enough of them. A heap on a grid has the body's
-mass on its step as well as its own term. A part without a body sets a small, fixed
+heaps, or the values of a column that has at most two. The last term is the *body*,
+which spreads over all numbers, if there are enough of them. A heap on a grid has the
+body's mass on its step as well as its own term. A part without a body sets a small
 probability aside for unseen values.
 """
 
@@ -84,8 +84,8 @@ class Margin(Stored):
         self.warp = ColumnWarp.fit(x[weights > 0], weights[weights > 0], step, specials)
         self.log_unseen, self.log_shares = -math.inf, np.zeros(len(specials))
         totals = np.bincount(self.terms, counts * in_term)[: _MAX_TERMS - 1]
-        totals = np.append(totals, weights.sum()) + 0.5
-        self.frequencies = totals / totals.sum()
+        shares = np.append(totals, weights.sum()) + 0.5
+        self.frequencies = shares / shares.sum()
 
     def _find_specials(self, distinct: Floats) -> Floats:
         column = self.column
@@ -143,7 +143,7 @@ class Margin(Stored):
         return self.warp.forward(self.edges)[0]
 
     def interval(self, x: Floats, step: float = 0.0) -> tuple[Floats, Floats]:
-        """Return the warped start and width of the grid's step, or of `step`, at `x`."""
+        """Return the warped start and width of the step, or of `step`, at `x`."""
         step, edges = step or self.column.step, self.edges
         low, log_slope = self.warp.forward(np.maximum(x - step / 2, edges[0]))
         high, _ = self.warp.forward(np.minimum(x + step / 2, edges[1]))
@@ -243,7 +243,7 @@ class Margin(Stored):
     ) -> Floats:
         """Return the scores of encoded cells whose terms have their frequencies.
 
-        `log_body` has a line of scores under the body alone for each. A gap scores zero.
+        `log_body` has a line of scores under the body for each. A gap scores zero.
         """
         log_terms = np.log(self.frequencies if frequencies is None else frequencies)
         terms = cells[:, TERM].astype(np.intp)
@@ -260,7 +260,7 @@ class Margin(Stored):
     def score_alone(
         self, x: Floats, cells: Floats, frequencies: Floats | None = None
     ) -> Floats:
-        """Return `add_terms` for a body that is a standard normal on the warped scale."""
+        """Return `add_terms` for a body that is standard normal when warped."""
         log_body = np.zeros(len(x))
         if self.has_body:
             log_body = self.log_normal(self.column.snap(np.nan_to_num(x)))

@@ -182,7 +182,7 @@ class TableNetwork(Stored):
         check.require(is_rising, "ranks", "rising")
         check.require(0 < self.n_bumps <= MOST_BUMPS, "n_bumps", "in its range")
         n_weights = check.sizes["n_weights"]
-        is_sound = self.n_units and self.n_layers % 2 == 0
+        is_sound = self.n_units > 0 and self.n_layers % 2 == 0
         is_sound &= self.n_units * (self.n_layers + 1) <= n_weights
         check.require(
             is_sound and self.n_slots.max() <= 1024, "n_units", "in its range"

@@ -111,7 +111,7 @@ class TableNoise(Stored):
         self, rows: Encoded, is_two_way: bool = False
     ) -> list[tuple[Indices, "NoiseWalk"]]:
         """Go through the Gaussians' columns in blocks, the rows with gaps apart."""
-        walks = []
+        walks: list[tuple[Indices, NoiseWalk]] = []
         has_gaps = np.isnan(rows.values[:, list(self.places)]).any(axis=1)
         for is_gappy in (False, True)[: 2 * bool(self.places)]:
             numbers = np.flatnonzero(has_gaps == is_gappy)
@@ -198,7 +198,7 @@ class NoiseWalk:
         del self.rows, self.mapped
 
     def _map(self, j: int, x: Floats) -> Floats:
-        """Return mapped values and the maps' log-slopes, with a line for each family."""
+        """Return mapped values and the maps' log-slopes, a line for each family."""
         place = self.noise.places[j]
         return np.stack(
             [each.forward(place, x) for each in self.noise.families], axis=1
@@ -220,7 +220,7 @@ class NoiseWalk:
         return means + intercepts[self.chosen], chain.deviations[self.chosen, rank]
 
     def _log_mass(self, j: int, low: Floats, high: Floats, *normal: Floats) -> Floats:
-        """Return each Gaussian's log-probability of an interval, or its density at a point."""
+        """Return each Gaussian's log-mass of an interval, or log-density at a point."""
         (a, log_slope), width = self._map(j, low), high - low
         b = self._map(j, high)[0] if width.any() else a
         # Over a narrow step the map's slope is more accurate than a difference.
@@ -232,7 +232,7 @@ class NoiseWalk:
             [(a + b) / 2, b - a, log_width], (3, len(a), len(means))
         )
         families = self.noise.family_of[self.chosen].astype(np.int64)
-        arrays = families, means, deviations, np.log(deviations)
+        arrays: list[Floats] = [families, means, deviations, np.log(deviations)]
         return log_cells(cells, *(np.broadcast_to(x, means.shape) for x in arrays))
 
     def _inside(self, margin: Margin, *normal: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The variables, or *parts*, in which the members of a model read and draw a row.
 
-Most columns are one part. A date is several: its digits, and its month, which is only an
-input. The later of two ordered columns also has its difference from the earlier. A column
+Most columns are one part. A date is several: its digits, and its month, which is only
+an input. One of two ordered columns also has its difference from the other. A column
 that may be missing has a part that says whether it is, which is drawn but never scored.
 An identifier has no other part.
 
@@ -9,7 +9,7 @@ A matrix of *values* has the table's columns first, and then these further parts
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,9 +52,9 @@ class Encoded(NamedTuple):
     #: Each row's sum of the warps' log-slopes, over the counted cells of bodies.
     log_slope: Floats
 
-    def take(self, rows: Indices | Mask | slice) -> Self:
+    def take(self, rows: Indices | Mask | slice) -> "Encoded":
         """Return some of the rows."""
-        return self._make(field[rows] for field in self)
+        return Encoded(*(field[rows] for field in self))
 
 
 class Spelling(NamedTuple):
@@ -174,7 +174,7 @@ class Parts(Stored):
             values[:, j] = column.join(list(values[:, self.spellings[j].digits].T))
 
     def finest_last(self) -> list[int]:
-        """Return the columns by their number of steps. A rule solves best for the last."""
+        """Return the columns by their number of steps. Rules solve best for the last."""
         columns = self.space.columns
         sizes = [np.ptp(margin.warp.knots) for margin in self.margins[: len(columns)]]
         coarseness = np.divide([x.step * x.has_steps for x in columns], sizes)
@@ -205,7 +205,7 @@ class Parts(Stored):
         return np.array(logs)
 
     def encode_column(self, rows: Encoded, j: int, jitter: bool = False) -> None:
-        """Set the cells and the flags of a column's parts, and add to the rows' sums."""
+        """Set the cells and flags of a column's parts, and add to the rows' sums."""
         spelling, rule = self.spellings[j], self.space.derivations.get(j)
         logs = np.zeros((2, len(rows.values)))
         for part in spelling.digits:
@@ -252,7 +252,7 @@ class Parts(Stored):
 
     def hide(self, flags: Flags, hidden: Mask) -> None:
         """Make encoded flags those for training, with some columns hidden as inputs."""
-        is_touched = hidden.any(axis=1)
+        is_touched = np.any(hidden, axis=1)
         flags |= hidden[:, self.owners] * np.uint16(HIDDEN)
         flags |= is_touched[:, None] * np.uint16(OWN_NOISE)
 
@@ -262,7 +262,10 @@ class Parts(Stored):
         # A hidden cell looks like a gap, so it would mislead the account of real gaps.
         mark([x.gap for x in self.spellings if x.gap >= 0], is_touched, UNTRAINED)
         for j, rule in self.space.derivations.items():
-            spelling, is_open = self.spellings[j], hidden[:, rule.sources].any(axis=1)
+            spelling, is_open = (
+                self.spellings[j],
+                np.any(hidden[:, rule.sources], axis=1),
+            )
             is_ruled = flags[:, spelling.digits[0]] & UNCOUNTED > 0
             mark(spelling.digits, is_ruled & ~is_open, UNTRAINED)
             if spelling.difference >= 0:
@@ -272,10 +275,10 @@ class Parts(Stored):
                 mark(j, hidden[:, source], UNCOPIABLE << number)
 
     def permits(self, X: Floats, is_exempt: Mask) -> Mask:
-        """Tell which rows keep the bounds, the walls and the rules, but in some cells."""
+        """Tell which rows keep bounds, walls and rules, but for the exempt cells."""
         values, is_kept = self.expand(X), self.space.contains(X)
         is_exempt = np.atleast_2d(is_exempt)
-        for j in np.flatnonzero(~is_exempt.all(axis=0)):
+        for j in np.flatnonzero(~is_exempt.all(axis=0)).tolist():
             for part in {j, *self.spellings[j].digits[1:]}:
                 is_kept &= is_exempt[:, j] | self.margins[part].permits(values[:, part])
         for rule in self.space.rules:

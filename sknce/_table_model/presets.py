@@ -1,8 +1,8 @@
 """The cells that are set before a member draws the rest of a row.
 
-They are the given values, and what a member would hardly ever draw by itself: a value in
-a narrow range, or the sources of a given sum. Those are drawn from their margins, and
-the rows are weighted to make up for that.
+They are the given values, and what a member would hardly ever draw by itself: a value
+in a narrow range, or the sources of a given sum. Those are drawn from their margins,
+and the rows are weighted to make up for that.
 """
 
 import numpy as np

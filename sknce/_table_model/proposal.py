@@ -23,7 +23,7 @@ _SCORES = ndtri((np.arange(N_NOISE_BUMPS) + np.array([[0.1], [0.9]])) / N_NOISE_
 
 
 class Proposal:
-    """A Gaussian copula that is fitted to a noise's draws, on the networks' warped scale.
+    """A Gaussian copula that is fitted to a noise's draws, on the warped scale.
 
     Any noise can draw, and this has the conditionals that training needs. A part that
     is no numeric column is a standard normal of its own.

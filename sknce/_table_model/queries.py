@@ -58,7 +58,7 @@ def keeps_rules(parts: Parts, before: Floats, after: Floats) -> Mask:
 
 
 def filling_order(parts: Parts) -> list[int]:
-    """Return an order in which to fill the columns, so that rules can solve the last."""
+    """Return the order in which to fill columns, so that rules can solve the last."""
     return parts.space.sources_first(parts.finest_last())
 
 

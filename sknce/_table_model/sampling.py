@@ -1,7 +1,6 @@
 """Drawing rows that keep the walls and the rules, and that have what is given."""
 
 import warnings
-from typing import cast
 
 import numpy as np
 from scipy.special import logsumexp
@@ -67,8 +66,9 @@ def sample(
             size = min(size, int(1.2 * needed) + 64)
     if len(X) < n_samples:
         raise ValueError(
-            f"Only {len(X):,} of {n_proposed:,} proposed rows had what is given and kept "
-            "the table's rules. Give wider ranges or commoner values, or draw fewer rows."
+            f"Only {len(X):,} of {n_proposed:,} proposed rows had what is given and "
+            "kept the table's rules. Give wider ranges or commoner values, or draw "
+            "fewer rows."
         )
     if clipped > 10 * _CLIPPED_SHARE:
         warnings.warn(
@@ -102,8 +102,7 @@ def _propose(
         is_kept = parts.permits(X, presets.is_exempt) & given.admits(X)
         is_kept &= log_weights > -np.inf
         if gaps and any(spelling.gap >= 0 for spelling in parts.spellings):
-            network = member if member in networks else networks[0]
-            network = cast(TableNetwork, network)
+            network = member if isinstance(member, TableNetwork) else networks[0]
             log_weights += _blank(network, rows, X, given.is_named, rng)
         return X[is_kept], log_weights[is_kept]
 
@@ -114,7 +113,7 @@ def _propose(
 def _fill(
     parts: Parts, member: Member, preset: Floats, rng: Rng
 ) -> tuple[Encoded, Floats]:
-    """Return rows that one member has drawn, and its log-likelihood of `preset` cells."""
+    """Return rows that a member has drawn, and its log-likelihood of `preset` cells."""
     values = np.full((len(preset), len(parts.margins)), np.nan, order="F")
     rows, log_weights = parts.encode(values, ()), np.zeros(len(preset))
     is_free = np.isnan(preset[0])

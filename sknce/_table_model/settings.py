@@ -65,8 +65,10 @@ class Settings:
     def progress_bar(self, n_epochs: int) -> ProgressBar:
         """Return the one bar of a fit, for the epochs of all its networks."""
         form = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-        shown = {"desc": "training", "bar_format": form, "disable": not self.verbose}
-        return ProgressBar(total=n_epochs + 1e-6, **shown)
+        total, is_off = n_epochs + 1e-6, not self.verbose  # Runs add up with rounding.
+        return ProgressBar(
+            desc="training", total=total, bar_format=form, disable=is_off
+        )
 
     def schedule(self, n_rows: int) -> Schedule:
         """Return how to train on `n_rows`."""

@@ -101,7 +101,7 @@ class CellTask:
             )
 
     def hide(self, flags: Flags) -> None:
-        """Hide some inputs, which teaches the network to predict from rows with gaps."""
+        """Hide some inputs, which teaches the network to read rows with gaps."""
         rng, n, d = self.streams.draws, len(flags), len(self.network.parts.spellings)
         rows = np.flatnonzero(rng.random(n) < self.schedule.hiding)
         rates = rng.random((len(rows), 1)) * min(0.6, _MOST_HIDDEN / d)
@@ -128,8 +128,8 @@ class CellTask:
             dropout=self.settings.dropout,
             seed=int(self.streams.draws.integers(2**32)),
             alpha=schedule.alpha,
-            # Adam moves a weight by the rate times its mean gradient over that gradient's
-            # spread among batches. So this l1 penalty is in standard errors of the mean.
+            # Adam moves a weight by the rate times its mean gradient over the spread of
+            # that among batches. So this l1 penalty is in standard errors of the mean.
             sparsity=schedule.sparsity / (len(self.ends) - 1) ** 0.5,
             noise_terms=noise and noise.terms,
             noise=noise and noise.bumps.take(numbers, axis=0),
@@ -147,8 +147,9 @@ class CellTask:
 
 
 class PairedStopping(EarlyStopping):
-    """Keeps the last epoch that is within a standard error of the best, or three small ones.
+    """Keeps the last epoch that is not clearly worse than the best.
 
+    That is within one standard error of it, or within three if they are small.
     A few held-out rows often favour an early epoch by chance. That epoch was taken at a
     high learning rate, and before the network had learned its rare rows.
     """
@@ -170,7 +171,7 @@ class PairedStopping(EarlyStopping):
         score = float(rows @ self.shares)
         gain = score - self.best_score
         changes = rows - self.best_rows
-        error = np.linalg.norm((changes - changes @ self.shares) * self.shares)
+        error = float(np.linalg.norm((changes - changes @ self.shares) * self.shares))
         error = max(error, min(3 * error, _SMALL_LOSS))
         self.n_stale = 0 if gain + error > self.tol else self.n_stale + 1
         self.warn = self.may_warn and gain > self.tol

@@ -130,7 +130,7 @@ def _choose_knots(
     # rises there too: more if new values are common. Each end has that of half a row.
     is_popular &= (step > 0) & (np.abs(distinct) < step * 2**50)
     has_gap = np.diff(distinct) > 1.5 * step
-    unseen = max(0.1, np.mean(counts < 0.75 + 0.5 * ~is_popular))
+    unseen = max(0.1, float(np.mean(counts < 0.75 + 0.5 * ~is_popular)))
     before = np.r_[0.5, unseen * (has_gap & (is_popular[1:] | is_popular[:-1]))]
     ends = np.cumsum(before + counts)
     total = ends[-1] + 0.5

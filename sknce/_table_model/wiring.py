@@ -1,9 +1,9 @@
 """Where a network's weights lie in one vector, and which inputs each of them sees.
 
 The network is MADE (Germain et al. 2015) with residual blocks of two SiLU layers. Each
-part has a rank as an input and a rank as an output, and each hidden unit has a degree. A
-unit sees the inputs of a lower rank and the units of no higher degree. An output sees
-the units whose degree is at most its rank. ``_kernels/table.h`` has the tables' formats.
+part has a rank as an input and a rank as an output, and each hidden unit has a degree.
+A unit sees the inputs of a lower rank and the units of no higher degree. An output sees
+the units whose degree is at most its rank. ``_kernels/table.h`` defines the tables.
 """
 
 from typing import TYPE_CHECKING

@@ -63,8 +63,8 @@ class Dates(Steps):
         zone, own = dates.form.zone, self.form.zone
         if zone and zone != own and not dates.form.notation:
             raise ValueError(
-                f"Column {raw.name!r} of {table} is in the time zone {zone}, and in the "
-                f"training table it was in {own or 'none'}. Convert it to that."
+                f"Column {raw.name!r} of {table} is in the time zone {zone}, and in "
+                f"the training table it was in {own or 'none'}. Convert it to that."
             )
         return dates.numbers
 

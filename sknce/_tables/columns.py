@@ -6,6 +6,7 @@ of its level, and NaN for a missing cell.
 
 import math
 from collections.abc import Hashable
+from dataclasses import astuple
 from typing import ClassVar
 
 import numpy as np
@@ -79,7 +80,7 @@ class Column(Stored):
     def __init__(self, raw: RawColumn, grid: Grid | None = None) -> None:
         self.name: Hashable = raw.name
         self.storage, self.form = raw.storage, raw.form
-        self.origin, self.step, self.decimals = grid or Grid()
+        self.origin, self.step, self.decimals = astuple(grid or Grid())
         self.values: Floats = np.empty(0)
         self.is_closed, self.gap_share = False, 0.0
         self.bounds, self.walls = np.array([[-np.inf, np.inf]] * 2).copy()
@@ -172,7 +173,7 @@ class Steps(Column):
         What a step's probability is divided by. It is the step, or that of a finer grid
         which also holds the heaps.
     is_exact : bool
-        Whether a value between two points is an exception. If not, it is merely rounded.
+        Whether a value between two points is an exception, or merely rounded.
     is_smooth : bool
         Whether no single step may stand out from its neighbours.
     """

@@ -1,6 +1,6 @@
 """The parameter ``given``: values, ranges or lists of levels for some columns."""
 
-from collections.abc import Hashable, Mapping, Set
+from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -33,8 +33,10 @@ class Given(NamedTuple):
             if isinstance(value, tuple) and column.type != "categorical":
                 self.ranges[j] = read_range(column, value, "given", may_be_point=True)
                 continue
-            is_many = isinstance(value, list | tuple | Set | range) or np.ndim(value)
-            values = _read_values(column, list(value) if is_many else [value])  # type: ignore[call-overload]
+            many = [value]
+            if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+                many = list(value)
+            values = _read_values(column, many)
             if len(values) == 1:
                 self.row[j] = values[0]
             else:

@@ -1,7 +1,7 @@
 """Finding the step to which a column was rounded, in any units."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +17,8 @@ _EVIDENCE = 20
 _MOST_VALUES = 20_000
 
 
-class Grid(NamedTuple):
+@dataclass(frozen=True)
+class Grid:
     """The points ``origin + i * step``, rounded to `decimals` if that is not None."""
 
     origin: float = 0.0
@@ -30,7 +31,7 @@ class Grid(NamedTuple):
             return np.floor((x - self.origin) / self.step + 0.5)
 
     def count(self, distinct: Floats) -> float:
-        """Return how many points some rising values span, or infinity without a step."""
+        """Return how many points some rising values span: infinity without a step."""
         return (
             float(np.ptp(self.index(distinct[[0, -1]])) + 1) if self.step else math.inf
         )
@@ -45,7 +46,7 @@ class Grid(NamedTuple):
 
 
 def find_grid(distinct: Floats, precision: float = 2.0**-53) -> Grid:
-    """Return the coarsest grid that holds some rising values. Its step is 0 if none does.
+    """Return the coarsest grid that holds some rising values, or one of step 0.
 
     `precision` is the relative error with which they were stored. Sums and scalers may
     have added a few times as much.
@@ -64,9 +65,9 @@ def find_grid(distinct: Floats, precision: float = 2.0**-53) -> Grid:
     gaps = np.diff(x)
     step = _even_step(gaps[gaps > errors[1:] + errors[:-1]])
     if step > 1.5 * grid.step:
-        even = Grid(grid.origin if grid.step else float(x[len(x) // 2]), step)
-        # Thirds that were written with three decimals are on a grid only after rounding.
-        even = even._replace(decimals=grid.decimals)
+        origin = grid.origin if grid.step else float(x[len(x) // 2])
+        # Thirds that were written with three decimals fit a grid only after rounding.
+        even = Grid(origin, step, grid.decimals)
         is_near = np.abs(x - even.origin) < step * 2**32
         misses = np.abs(even.point(even.index(x)) - x)[is_near]
         if (misses <= np.minimum(8 * errors[is_near], OFF_GRID * step)).all():

@@ -41,7 +41,7 @@ class Identifiers(Column):
         self.values, self.is_closed = np.zeros(1), True
         self.is_address, self.first = _are_addresses(raw), 0
         if raw.storage in ("integer", "float"):
-            # The next power of ten lies above all real numbers, and tells little of them.
+            # The next power of ten is above all real identifiers, and names none.
             top = np.nanmax(np.nan_to_num(raw.as_numbers(), posinf=0), initial=1)
             self.first = 10 ** min(math.floor(math.log10(top)) + 1, 18)
         else:
@@ -52,7 +52,8 @@ class Identifiers(Column):
         return np.where(np.isnan(raw.numbers), np.nan, 0.0)
 
     def decode(self, x: Floats, rng: Rng) -> RawColumn:
-        numbers, labels = x + np.arange(len(x)), None
+        numbers: Floats = x + np.arange(len(x))
+        labels = None
         if not self.first:
             prefix = f"made-up-{rng.integers(2**32):08x}"
             suffix = "@example.invalid" * self.is_address
@@ -67,7 +68,7 @@ class Identifiers(Column):
                     f"The dtype of the identifier {self.name!r} cannot hold {len(x):,} "
                     "different numbers. Draw fewer rows, or fit with a wider dtype."
                 )
-            numbers += min(self.first, high + 1 - len(x))
+            numbers = numbers + min(self.first, high + 1 - len(x))
         return RawColumn(self.name, self.storage, numbers, labels, self.form)
 
 

@@ -123,8 +123,8 @@ def _infer_column(raw: RawColumn, kind: str, counted: Mask, reading: Reading) ->
         return column
     if kind == "datetime":
         raise ValueError(
-            f"Column {raw.name!r} of X cannot be 'datetime': it holds neither dates nor "
-            "ISO 8601 text such as '2024-01-31'. Convert it, as pandas.to_datetime can."
+            f"Column {raw.name!r} of X cannot be 'datetime': it holds neither dates "
+            "nor ISO 8601 text like '2024-01-31'. Convert it, as pandas.to_datetime can."
         )
     if kind == "identifier" or (
         kind == "auto" and names_rows(raw._replace(numbers=raw.numbers[counted]))

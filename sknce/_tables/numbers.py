@@ -1,5 +1,7 @@
 """From the cells of a column of numbers to its grid, its heaps and its walls."""
 
+from dataclasses import astuple
+
 import numpy as np
 
 from sknce._tables.columns import Column, Reals, Steps
@@ -108,7 +110,7 @@ def _fit_steps(
     if not column.is_exact:
         if (coarse := _coarser_grid(grid, distinct, counts)) is not None:
             # A code does not set the step. It is a value of its own, off the grid.
-            column.origin, column.step, column.decimals = coarse
+            column.origin, column.step, column.decimals = astuple(coarse)
             column.is_exact = True
         is_on = column.is_value(distinct)
         is_heap = ~is_on

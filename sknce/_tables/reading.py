@@ -98,14 +98,10 @@ def read_column(
     """Read one column of a data frame or of an array."""
     if isinstance(column, nw.Series):
         library = column.implementation.name.lower()
-        if library not in ("pandas", "polars", "pyarrow"):
-            library, column = (
-                "pandas",
-                nw.from_native(column.to_pandas(), series_only=True),
-            )
-        return _without_blanks(
-            libraries.load(library).read(name, column.to_native(), table)
-        )
+        is_own = library in ("pandas", "polars", "pyarrow")
+        native = column.to_native() if is_own else column.to_pandas()
+        reader = libraries.load(library if is_own else "pandas")
+        return _without_blanks(reader.read(name, native, table))
     if column.dtype.kind not in "biufMm":
         return read_objects(name, column.tolist(), table)  # A masked cell becomes None.
     raw = read_values(name, np.ma.getdata(column), np.ma.getmaskarray(column))

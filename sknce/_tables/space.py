@@ -11,11 +11,11 @@ from sknce._tables.box import Bounds, Box
 from sknce._tables.checking import check_finite, check_names
 from sknce._tables.columns import Column, find
 from sknce._tables.frames import fill_gaps
-from sknce._tables.reading import RawTable, read_columns, read_objects
+from sknce._tables.reading import RawColumn, RawTable, read_columns, read_objects
 from sknce._tables.rules.kinds import Rule
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats, Mask, Rng
+from sknce._utils.typing import Floats, Indices, Mask, Rng
 
 
 class TableSpace(Stored):
@@ -80,7 +80,7 @@ class TableSpace(Stored):
         self.derivations = {rule.target: rule for rule in self.rules if rule.derives}
 
     def sources_first(self, order: list[int]) -> list[int]:
-        """Return an order of the columns in which each derived one waits for its turn."""
+        """Return an order of the columns in which each follows its sources."""
         result: dict[int, None] = {}
         while order:
             waiting = []
@@ -140,7 +140,7 @@ class TableSpace(Stored):
 
     def fill(self, table: object, X: Floats, filled: Floats, rng: Rng) -> object:
         """Return a copy of a user's table, which reads as `X`, with `filled` gaps."""
-        cells = {}
+        cells: dict[int, tuple[Indices, RawColumn]] = {}
         for j, (column, raw) in enumerate(
             zip(self.columns, read_columns(table), strict=True)
         ):
@@ -262,9 +262,10 @@ def read_range(
 ) -> Floats:
     """Return a user's ``(low, high)`` for a column, encoded. None is an open side."""
     sides = np.array([-np.inf, np.inf])
-    is_pair = isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2
+    given = list(pair) if isinstance(pair, tuple | list | np.ndarray) else []
+    is_pair = len(given) == 2
     has_order = column.type == "datetime" or not column.is_text
-    for i, side in enumerate(pair if is_pair and has_order else ()):  # type: ignore[arg-type]
+    for i, side in enumerate(given if is_pair and has_order else []):
         if isinstance(side, float) and math.isinf(side):
             sides[i] = side
         elif side is not None:

@@ -54,7 +54,7 @@ def _read_ticks(values: Values) -> tuple[Floats, Form]:
     ticks = values.astype(f"{values.dtype.kind}8[{unit}]", copy=False).view(np.int64)
     is_duration = values.dtype.kind == "m"
     if unit == "ns":
-        numbers = ticks // 1000 + is_duration * (ticks % 1000 / 1000)
+        numbers: Floats = ticks // 1000 + is_duration * (ticks % 1000 / 1000)
     else:
         numbers = ticks * float(UNITS[unit])
     numbers[np.isnat(values)] = np.nan
@@ -67,7 +67,8 @@ def read_categories(categories: RawColumn, codes: Indices, **details: Any) -> Ra
     listed = categories.numbers[~np.isnan(categories.numbers)].tolist()
     if categories.labels is not None:
         listed = [categories.labels[int(i)] for i in listed]
-    form = replace(categories.form, **{"categories": tuple(listed)} | details)
+    details.setdefault("categories", tuple(listed))
+    form = replace(categories.form, **details)
     raw = categories.as_text() if categories.storage in TEMPORAL else categories
     numbers = np.append(raw.numbers, np.nan)[codes]
     return RawColumn(raw.name, "category", numbers, raw.labels, form)

@@ -1,4 +1,4 @@
-"""What goes into the table model comes out: types, dates, identifiers, heaps and gaps."""
+"""What goes in comes out: types, dates, identifiers, heaps and gaps."""
 
 import pickle
 from datetime import date, time
@@ -260,7 +260,7 @@ def test_given_takes_ranges_and_lists():
     assert samples.net.min() >= 100
     assert set(samples.country) == {"land 1", "land 2"}
     assert samples.placed.between("2024-01-01", "2024-06-30").all()
-    with pytest.raises(ValueError, match="Only 0 of .* wider ranges"):
+    with pytest.raises(ValueError, match=r"Only 0 of .* wider ranges"):
         orders_model().sample(given={"net": (100, None), "total": 20})
 
 

@@ -112,9 +112,20 @@ def planted(kind, rng, n=600):
 
 @pytest.mark.parametrize(
     "rule",
-    ["c = a + b", "c = a - b", "c = a * b", "c = a / b", "b = 0.19 * a", "d = a + b + c",
-     "b = a + c, in days", "a decides b", "a <= b", "b <= a", "b = a in some rows"],
-)  # fmt: skip
+    [
+        "c = a + b",
+        "c = a - b",
+        "c = a * b",
+        "c = a / b",
+        "b = 0.19 * a",
+        "d = a + b + c",
+        "b = a + c, in days",
+        "a decides b",
+        "a <= b",
+        "b <= a",
+        "b = a in some rows",
+    ],
+)
 def test_a_planted_rule_is_found_among_other_columns_and_gaps(rule, rng):
     table = pd.DataFrame(planted(rule, rng)).assign(x=rng.normal(size=600), y=1)
     same = {"c = a / b": "a = b * c", "b = a + c, in days": "a = b - c, in days"}

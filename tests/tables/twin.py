@@ -146,7 +146,7 @@ class Twin:
 
 
 def fixed_noise(twin, place, terms, bumps):
-    """Return the noise's head, and the kernel's two uniforms for one chunk of seed 0."""
+    """Return the noise's head, and the kernel's uniforms for one chunk of seed 0."""
     part, seed = twin.parts[place], 1013904223
     n_terms = part["n_values"] + part["n_copies"] + 4 * bool(part["n_bumps"])
     outputs = np.tile(terms[place, :n_terms, None], 32).astype(float)

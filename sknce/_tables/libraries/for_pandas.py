@@ -88,7 +88,7 @@ def build(values: Values, gaps: Mask, form: Form) -> pd.Series:
         if name.startswith("period"):
             column = column.dt.to_period(pd.api.types.pandas_dtype(name).freq)
     elif values.dtype.kind == "O":
-        column = pd.Series(np.where(gaps, None, values), dtype=object)
+        column = pd.Series(np.where(gaps, np.array(None), values), dtype=object)
     elif name[:1].isupper() or name == "boolean" or _needs_mask(values, gaps):
         column = pd.Series(pd.array(values)).mask(gaps)
     else:

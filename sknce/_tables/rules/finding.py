@@ -90,7 +90,7 @@ def _add_orders(
     rules: _Rules, columns: list[Column], sample: Floats, X: Floats, places: list[int]
 ) -> None:
     def heaped(j: int) -> float:
-        return round(np.mean(find(columns[j].values, sample[:, j]) >= 0), 1)
+        return round(float(np.mean(find(columns[j].values, sample[:, j]) >= 0)), 1)
 
     above: dict[int, set[int]] = {j: set() for j in places}
     for low, high, is_listed in find_orders(columns, sample, X, places):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
 from sknce._tables.columns import Column
@@ -86,7 +87,7 @@ def _write(
     Z = (T - centre) / scale
     for i, target in enumerate(members):
         others = np.arange(len(members)) != i
-        slopes = np.linalg.lstsq(Z[:, others], Z[:, i], rcond=None)[0]
+        slopes: Floats = np.linalg.lstsq(Z[:, others], Z[:, i], rcond=None)[0]
         slopes *= scale[i] / scale[others]
         column, x = columns[target], X[:, target]
         places = [*np.array(members)[others], target]
@@ -94,7 +95,7 @@ def _write(
         rule.is_product = is_product
         for digits in (1, 2, 3, 4, 5, 6, 17):
             rule.coefficients = (
-                np.round(slopes) if is_product else _rounded(slopes, digits)
+                slopes.round() if is_product else _rounded(slopes, digits)
             )
             if _fit_constant(rule, X, digits):
                 is_sum = (slopes > 0).all() and rule.constant == is_product
@@ -111,7 +112,8 @@ def _fit_constant(rule: Formula, X: Floats, digits: int) -> bool:
     constants = constants[np.isfinite(constants)]
     if not len(constants) or not rule.coefficients.all():
         return False
-    for rule.constant in (rule.constant, float(_rounded(np.median(constants), digits))):
+    for constant in (rule.is_product, _rounded(np.median(constants), digits)):
+        rule.constant = float(constant)
         # Coefficients that are no round numbers could be fitted to the rounding errors.
         errors = np.abs(x - rule.compute(X))
         is_tight = (
@@ -122,5 +124,5 @@ def _fit_constant(rule: Formula, X: Floats, digits: int) -> bool:
     return False
 
 
-def _rounded(x: Floats, digits: int) -> Floats:
+def _rounded(x: ArrayLike, digits: int) -> Floats:
     return np.vectorize(lambda each: float(f"{each:.{digits}g}"))(x)

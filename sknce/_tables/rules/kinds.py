@@ -119,7 +119,7 @@ class Lookup(Function):
 
 
 class GapLookup(Lookup):
-    """A lookup whose values are 1 where the target is missing, and 0 where it is not."""
+    """A lookup whose values are 1 where the target is missing, and else 0."""
 
     _schema = Schema("GapLookup")
     derives = False

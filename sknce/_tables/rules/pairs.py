@@ -33,7 +33,7 @@ def find_orders(
     for rows in [*blocks(32, 4), *blocks(len(T), 32)]:
         is_kept = ~(T[rows][:, low] > T[rows][:, high]).any(axis=0)
         low, high = low[is_kept], high[is_kept]
-    found = []
+    found: list[tuple[float, int, int]] = []
     for some in blocks(len(low), 512):
         a, b = low[some], high[some]
         # An order that the columns' ranges alone explain is no rule.
@@ -85,7 +85,7 @@ def _has_wall(differences: Floats, step: float, slack: float = 0.0) -> bool:
 
 
 def find_copies(columns: list[Column], X: Floats, places: list[int]) -> Iterator[Copy]:
-    """Yield the pairs that are equal far more often than chance, the commonest first."""
+    """Yield the pairs that are equal far more often than by chance, by their count."""
     T = X[:, places]
     for x, j in zip(T.T, places, strict=True):
         x[find(columns[j].values, x) >= 0] = np.nan
