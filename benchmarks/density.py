@@ -47,8 +47,8 @@ def standardize(train: np.ndarray, test: np.ndarray) -> tuple:
 
 
 def densities_only(**params) -> NCEDensityEstimator:
-    """A point mass would be scored as a probability, which no peer's density is."""
-    return NCEDensityEstimator(point_masses=False, **{"random_state": 0} | params)
+    """Point masses and rules would gain what no peer's smooth density can."""
+    return NCEDensityEstimator(point_masses=False, rules=False, **{"random_state": 0} | params)
 
 
 def likelihood(data: Path) -> None:

@@ -77,8 +77,7 @@ class Margin(Stored):
             self.warp = ColumnWarp.around(np.r_[specials, distinct], step)
             self._share_out(counts, weights[place < 0].sum())
             return
-        # A heap within the body starts with half of its rows there.
-        in_term = np.where(self.is_apart, 1, 0.5) * (ranks < _MAX_TERMS - 1)
+        in_term = np.where(self.is_apart, 1, self.term_share) * (ranks < _MAX_TERMS - 1)
         weights = weights * (1 - np.append(in_term, 0)[place])
         step *= not getattr(column, "is_smooth", False)
         self.warp = ColumnWarp.fit(x[weights > 0], weights[weights > 0], step, specials)
@@ -112,6 +111,14 @@ class Margin(Stored):
         self.log_shares = np.log(counts / totals[self.terms])
         self.log_shares += math.log1p(-math.exp(self.log_unseen)) - self.log_step
         self.frequencies = totals / totals.sum()
+
+    @property
+    def term_share(self) -> float:
+        """The share of its rows with which the term of a heap within the body starts.
+
+        The others widen its step on the warped scale, so the body draws it too.
+        """
+        return 0.5 if self.column.is_closed else 0.95
 
     @property
     def log_step(self) -> float:

@@ -83,8 +83,9 @@ class TableNoise(Stored):
         for j in self.places:  # The Gaussians pass over a heap, so its term has all.
             margin, shares = parts.margins[j], self.frequencies[j].copy()
             inner = margin.terms[~margin.is_apart & (margin.terms < margin.n_values)]
-            shares[inner] *= 2
-            shares[-1] -= min(shares[inner].sum() / 2, 0.99 * shares[-1])
+            added = shares[inner] * (1 / margin.term_share - 1)
+            shares[inner] += added
+            shares[-1] -= min(added.sum(), 0.99 * shares[-1])
             self.frequencies[j] = shares / shares.sum() if len(inner) else shares
         if self.places:
             means, factors, places = [], [], list(self.places.values())

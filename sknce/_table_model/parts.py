@@ -174,7 +174,7 @@ class Parts(Stored):
             values[:, j] = column.join(list(values[:, self.spellings[j].digits].T))
 
     def finest_last(self) -> list[int]:
-        """Return the columns by their number of steps. Rules solve best for the last."""
+        """Return the columns by their number of steps, for rules to solve last."""
         columns = self.space.columns
         sizes = [np.ptp(margin.warp.knots) for margin in self.margins[: len(columns)]]
         coarseness = np.divide([x.step * x.has_steps for x in columns], sizes)

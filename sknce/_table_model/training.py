@@ -1,5 +1,6 @@
 """Training one network by NCE: each cell against k draws for its part."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
@@ -26,6 +27,10 @@ from sknce._utils.validation import is_auto
 _FARTHEST_TARGET = 8.0
 # In a row with hidden inputs, at most about this many are hidden.
 _MOST_HIDDEN = 12
+# The running mean of the weights looks back over this share of all steps. An epoch that
+# is kept from the middle of training is then free of its high learning rate's jitter.
+_MEMORY = 0.06
+_SHORTEST_RUN = 8
 # In nats for each row.
 _SMALL_LOSS = 0.05
 
@@ -82,8 +87,10 @@ class CellTask:
         n = len(examples.numbers)
         n_batches = -(-n // schedule.batch_size)
         self.ends = n * np.arange(n_batches + 1) // n_batches
-        n_rows = min(WORK_AT_ONCE // network.size, n * schedule.max_iter // 30)
-        self.runs = blocks(n_batches, max(1, n_rows // schedule.batch_size))
+        length = min(WORK_AT_ONCE // network.size // schedule.batch_size, n_batches // 4)
+        self.runs = blocks(n_batches, max(_SHORTEST_RUN, length))
+        #: A running mean of the weights, which is what is judged and kept.
+        self.mean = network.weights.value.copy()
         self.n_steps, self.rate = len(self.runs), 0.0
         self.on_step: Callable[[], object] = lambda: None
 
@@ -134,12 +141,14 @@ class CellTask:
             noise_terms=noise and noise.terms,
             noise=noise and noise.bumps.take(numbers, axis=0),
         )
+        share = len(ends) / (len(self.ends) - 1) / schedule.max_iter / _MEMORY
+        self.mean += -math.expm1(-share) * (self.network.weights.value - self.mean)
         self.on_step()
         return -log_likelihood, float(weights.sum())
 
     def snapshot(self) -> Floats:
-        """Return a copy of the weights."""
-        return self.network.weights.value.copy()
+        """Return a copy of the running mean."""
+        return self.mean.copy()
 
     def restore(self, weights: Floats) -> None:
         """Go back to the weights of a snapshot."""
@@ -150,8 +159,8 @@ class PairedStopping(EarlyStopping):
     """Keeps the last epoch that is not clearly worse than the best.
 
     That is within one standard error of it, or within three if they are small.
-    A few held-out rows often favour an early epoch by chance. That epoch was taken at a
-    high learning rate, and before the network had learned its rare rows.
+    A few held-out rows often favour an early epoch by chance. The network had not yet
+    learned its rare rows then.
     """
 
     def __init__(
@@ -162,12 +171,16 @@ class PairedStopping(EarlyStopping):
         super().__init__(
             float, task.snapshot, task.restore, *patience, include_start=True
         )
+        self.task = task
         self.score_rows, self.shares = score_rows, weights / weights.sum()
         self.may_warn = not is_auto(settings.max_iter)
         self.best_rows = np.zeros(len(weights))
 
     def observe(self) -> float:
+        latest = self.task.network.weights.value.copy()
+        self.restore(self.task.mean)
         rows = self.score_rows()
+        self.restore(latest)
         score = float(rows @ self.shares)
         gain = score - self.best_score
         changes = rows - self.best_rows

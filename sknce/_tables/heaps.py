@@ -10,7 +10,7 @@ from sknce._utils.typing import Floats, Indices, Mask
 
 # A heap has this many times the rows of the values beside it.
 _STANDS_OUT = 6
-_MOST_HEAPS = 32
+_MOST_HEAPS = 96
 _FEW_VALUES = 30
 _ROWS_AT_AN_END = 40
 #: An end is abrupt if this many rows would be expected beyond it.
@@ -19,7 +19,7 @@ ABRUPT = 7
 
 def find_heaps(distinct: Floats, counts: Indices, step: float) -> Mask:
     """Mark the values that far more rows share than their neighbours."""
-    is_heap = counts >= max(8, counts.sum() / 500)
+    is_heap = counts >= max(8, counts.sum() / 1500)
     if step or len(distinct) > _FEW_VALUES:
         offsets = np.array([-3, -2, -1, 1, 2, 3])
         own = np.flatnonzero(is_heap)[:, None]

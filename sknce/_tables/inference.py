@@ -124,7 +124,7 @@ def _infer_column(raw: RawColumn, kind: str, counted: Mask, reading: Reading) ->
     if kind == "datetime":
         raise ValueError(
             f"Column {raw.name!r} of X cannot be 'datetime': it holds neither dates "
-            "nor ISO 8601 text like '2024-01-31'. Convert it, as pandas.to_datetime can."
+            "nor ISO 8601 text like '2024-01-31'. Convert it to dates first."
         )
     if kind == "identifier" or (
         kind == "auto" and names_rows(raw._replace(numbers=raw.numbers[counted]))
