@@ -67,7 +67,7 @@ class OutlierScale:
 
 
 def _densities(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
-    """Return log-likelihoods in which each point mass beside a body has a width.
+    """Return log-likelihoods in which each heap of a continuous column has a width.
 
     That width is one standard deviation on the warped scale, at the body's middle.
     """
@@ -76,8 +76,8 @@ def _densities(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
         is_free = (
             margin.column.type == "continuous" and j not in parts.space.derivations
         )
-        if is_free and margin.is_apart.any():
+        if is_free and len(margin.specials):
             low, high = margin.warp.inverse(np.array([-0.5, 0.5]))
-            is_mass = np.isin(margin.column.snap(x), margin.specials[margin.is_apart])
+            is_mass = np.isin(margin.column.snap(x), margin.specials)
             scores -= is_mass * (np.log(high - low) - margin.log_step)
     return scores
