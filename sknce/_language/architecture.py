@@ -1,7 +1,8 @@
 """The shape of the network, with the sizes that "auto" chooses."""
 
+from collections.abc import Callable, Mapping
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from sknce._language.ngrams import NGrams, choose_size
 from sknce._language.recurrent import Recurrent
 from sknce._language.text import Text
 from sknce._language.window import Window
-from sknce._nn import MLP, OutputLoss
+from sknce._nn import MLP, SHORT_MEMORY, Memory, OutputLoss
 from sknce._training import Rule
 from sknce._utils.typing import Rng
 from sknce._utils.validation import check_layer_sizes, is_auto
@@ -23,6 +24,13 @@ _WIDTH = {
     "feedforward": Rule({64: 32, 1000: 128}),
     "lstm": Rule({64: 64, 1000: 192}),
 }
+# By the number of tokens. On a small text, the counts do as well what more units would.
+FULL_UNITS = 384
+_UNITS = Rule({5e4: 96, 1.5e5: FULL_UNITS})
+# By the number of tokens. A small text needs so much weight decay that an LSTM would
+# lose a faint memory before it found a use for it.
+_MEMORY_SPAN = Rule({2e5: 256, 8e5: SHORT_MEMORY.span})
+_GATE_DECAY = Rule({2e5: 0.1, 8e5: SHORT_MEMORY.decay})
 
 
 class Architecture(NamedTuple):
@@ -35,31 +43,47 @@ class Architecture(NamedTuple):
     history_size: int
     history_decay: float
     hidden_layer_sizes: tuple[int, ...]
+    memory: Memory = SHORT_MEMORY
 
     @classmethod
     def resolve(
-        cls, model: "NCELanguageModel", text: Text, kept: tuple[int, int] | None
+        cls,
+        model: "NCELanguageModel",
+        text: Text,
+        kept: Mapping[str, object],
+        is_partial: bool,
     ) -> Self:
-        """Choose each "auto" by rule, or as the `kept` width and n-gram size."""
-        name, n_tokens, size = model.architecture, len(model.tokens_), model.ngram_size
-        if is_auto(size):
-            size = kept[1] if kept else choose_size(text, n_tokens)
-        width = kept[0] if kept and is_auto(model.n_components) else model.n_components
+        """Choose each "auto" by rule, or as the `kept` settings of an earlier fit."""
+        name, n_tokens, n = model.architecture, len(model.tokens_), text.n_positions
+
+        def choose(parameter: str, rule: Callable[[], object]) -> Any:
+            value = getattr(model, parameter)
+            if is_auto(value):
+                return kept[parameter] if kept else rule()
+            return value
+
+        # The first chunk of a stream does not tell how much text will follow.
+        is_narrow = name == "feedforward" and model.mixture and not is_partial
+        units = round(_UNITS.at(n)) if is_narrow else FULL_UNITS
+        sizes = choose("hidden_layer_sizes", lambda: units)
         return cls(
             name,
-            _WIDTH[name].count(width, n_tokens),
+            int(choose("n_components", lambda: round(_WIDTH[name].at(n_tokens)))),
             int(model.context_size),
-            int(size),
+            int(choose("ngram_size", lambda: choose_size(text, n_tokens))),
             int(model.history_size),
             float(model.history_decay),
-            check_layer_sizes("hidden_layer_sizes", model.hidden_layer_sizes),
+            check_layer_sizes("hidden_layer_sizes", sizes),
+            Memory(_MEMORY_SPAN.at(n), _GATE_DECAY.at(n)),
         )
 
     def context(self, rng: Rng) -> Context:
         """Return a new context of this shape."""
         if self.name == "lstm":
             sizes = self.hidden_layer_sizes
-            return Recurrent(self.n_components, sizes, self.context_size, rng)
+            return Recurrent(
+                self.n_components, sizes, self.context_size, self.memory, rng
+            )
         size = self.history_size if self.history_decay else 0
         weights = self.history_decay ** np.arange(size)
         history = (weights / np.linalg.norm(weights)).astype(np.float32)

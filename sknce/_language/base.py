@@ -8,11 +8,13 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseTextNCE
+from sknce._language.mixture import Mixture
 from sknce._language.network import Network
 from sknce._language.text import Batch, Text
 from sknce._language.vocabulary import END, UNKNOWN
 from sknce._training import Workers
 from sknce._utils.typing import Floats, Mask
+from sknce._utils.validation import check_flag
 from sknce.text.encoding import Corpus, TokenizerParam, encode
 
 
@@ -21,7 +23,15 @@ class BaseLanguageModel(DensityMixin, BaseTextNCE):
 
     tokenizer: TokenizerParam
     n_jobs: int | None
+    mixture: bool
     _network: Network
+    #: None if the model was fitted without counts.
+    _average: Mixture | None
+
+    @property
+    def _mixture(self) -> Mixture | None:
+        """The average to score with, or None for the network alone."""
+        return self._average if check_flag("mixture", self.mixture) else None
 
     def _read(self, X: Any) -> tuple[Corpus, Text]:
         if not hasattr(self, "_network"):  # The full check is slow for one sentence.

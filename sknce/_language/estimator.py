@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import atomic_fit
 from sknce._language.architecture import Architecture
+from sknce._language.mixture import Mixture
 from sknce._language.network import Network
 from sknce._language.ngrams import MAX_SIZE
 from sknce._language.normalizer import Normalizer
@@ -18,8 +20,9 @@ from sknce._language.plan import Plan, make_plan
 from sknce._language.predicting import PredictingMixin
 from sknce._language.scoring import ScoringMixin
 from sknce._language.text import Text
-from sknce._language.training import LanguageTask
-from sknce._language.vocabulary import END, UNKNOWN, UnknownWords, choose_tokens
+from sknce._language.training import LanguageTask, fit_mixture
+from sknce._language.unknown import Masking, UnknownWords
+from sknce._language.vocabulary import END, UNKNOWN, choose_tokens, is_word
 from sknce._nn import OutputLoss
 from sknce._training import (
     EarlyStopping,
@@ -37,6 +40,7 @@ from sknce._utils.stored import Schema
 from sknce._utils.typing import Auto, Floats, Rng, Seed
 from sknce._utils.validation import (
     ParameterError,
+    check_flag,
     check_int,
     check_layer_sizes,
     check_option,
@@ -53,6 +57,7 @@ from sknce.text.vocabulary import Counts, Tokens
 
 _AUTOMATIC = (
     "n_components",
+    "hidden_layer_sizes",
     "k",
     "max_iter",
     "batch_size",
@@ -78,7 +83,9 @@ class NCELanguageModel(
 
     Each token is predicted from the words before it, by a feed-forward network or an
     LSTM. Context restarts with each document, which ends in one predicted ``"</s>"``.
-    Scores are exactly normalized unless you ask for the fast path.
+    The network's probabilities are averaged with those of Kneser-Ney counts and of a
+    cache of the document's earlier tokens. Scores are exactly normalized unless
+    you ask for the fast path.
 
     Read more in the :doc:`guide </language>`.
 
@@ -91,6 +98,13 @@ class NCELanguageModel(
         The network. The first reads the last few words and a decayed sum of earlier
         ones. The LSTM reads the whole document; it predicts clearly better, and takes
         several times as long.
+    mixture : bool, default=True
+        Whether to average the network with counts and a cache. The counts store every
+        pair of neighbouring tokens, and the runs of up to eight that recur. Setting
+        this to False on a fitted model shows its network alone.
+    max_runs : int, default=1_000_000
+        The most runs of each length, from two to eight, that the counts keep. The
+        rarest go first. A run takes about 40 bytes.
     context_size : int, default=3
         How many of the last words the feed-forward network reads one by one.
     ngram_size : int or "auto", default="auto"
@@ -103,9 +117,10 @@ class NCELanguageModel(
         word after it; from 0 to 1. With 0 there is no history.
     history_size : int, default=16
         How many words that history reaches back.
-    hidden_layer_sizes : tuple of int, default=(384,)
-        The widths of the ReLU or LSTM layers. ``()`` with ``history_decay=0`` is the
-        log-bilinear model of Mnih and Teh (2012).
+    hidden_layer_sizes : tuple of int or "auto", default="auto"
+        The widths of the ReLU or LSTM layers. ``"auto"`` is one layer of 384, or of as
+        few as 96 for the feed-forward network on a small text. ``()`` with
+        ``history_decay=0`` is the log-bilinear model of Mnih and Teh (2012).
     k : int or "auto", default="auto"
         Noise words for each token. More come closer to maximum likelihood, and cost
         little until `k` nears a thousand. ``"auto"`` is 256, or 1,024 for the LSTM.
@@ -121,7 +136,8 @@ class NCELanguageModel(
         The log Z of binary NCE: one learned value, 0, or one learned value plus a
         weight-decayed offset for each run of `context_size` tokens seen in training.
     min_count : int, default=1
-        Rarer words are folded into ``"<unk>"``.
+        Rarer words are folded into ``"<unk>"``. Whatever the value, that token gets
+        about the probability that a word of new text is unknown.
     max_vocab_size : int, default=None
         Keep only this many of the commonest words, besides ``"<unk>"`` and ``"</s>"``.
     vocabulary : collection of tokens, default=None
@@ -156,8 +172,8 @@ class NCELanguageModel(
         holds out up to about 10,000, and does not warn if the likelihood rises to the
         end.
     validation_fraction : float, default=0.05
-        The share of tokens held out for early stopping: whole documents with their
-        copies, or parts of long ones.
+        The share of tokens held out, for early stopping and to choose
+        `mixture_weights_`: a few blocks of neighbouring text, with any copies.
     n_iter_no_change : int, default=3
         Stop after this many epochs without a gain of `tol`.
     tol : float, default=1e-4
@@ -182,18 +198,21 @@ class NCELanguageModel(
         The index of each token.
     embeddings_ : ndarray of shape (n_tokens, n_components)
         The word vectors.
+    mixture_weights_ : ndarray of shape (3,)
+        The weights of the network, the counts and the cache, which sum to 1. The
+        cache gets less than its weight early in a document.
     log_partition_ : float
-        The learned log Z, which trades off against the output bias. Under an objective
-        that does not learn it, the mean exact value over at most 2,000 training
-        contexts. Always 0 with ``normalizer="fixed"``.
+        The network's learned log Z, which trades off against the output bias. Under an
+        objective that does not learn it, the mean exact value over at most 2,000
+        training contexts. Always 0 with ``normalizer="fixed"``.
     noise_ : object
         The fitted noise, whose `probabilities_` follow `tokens_`.
     loss_curve_ : list of float
         The mean training loss of each epoch. It does not compare across `k`, `noise`
         or `objective`; `score` does.
     validation_scores_ : list of float or None
-        The held-out log-likelihood after each epoch that watched it, with all unknown
-        words as ``"<unk>"``. None if nothing was held out.
+        The network's held-out log-likelihood after each epoch that watched it, with
+        all unknown words as ``"<unk>"``. None if nothing was held out.
     n_iter_ : int
         The number of epochs of the last `fit`, and of `partial_fit` since.
 
@@ -215,6 +234,7 @@ class NCELanguageModel(
         noise_=NOISE_FIELD,
         log_partition_=fields.NUMBER,
         network=fields.part(Network, n_outcomes="n_outcomes").at("_network"),
+        average=fields.part(Mixture, n_outcomes="n_outcomes").at("_average").or_none(),
         unknown_words=fields.part(UnknownWords).at("_unknown_words"),
         rng=fields.GENERATOR.at("_rng"),
         hold_out_seed=fields.count().at("_hold_out_seed"),
@@ -229,11 +249,13 @@ class NCELanguageModel(
         n_components: int | Auto = "auto",
         *,
         architecture: str = "feedforward",
+        mixture: bool = True,
+        max_runs: int = 1_000_000,
         context_size: int = 3,
         ngram_size: int | Auto = "auto",
         history_decay: float = 0.85,
         history_size: int = 16,
-        hidden_layer_sizes: Sequence[int] = (384,),
+        hidden_layer_sizes: Sequence[int] | Auto = "auto",
         k: int | Auto = "auto",
         noise: str | OutcomeNoise = "unigram",
         objective: str = "binary",
@@ -260,6 +282,8 @@ class NCELanguageModel(
     ) -> None:
         self.n_components = n_components
         self.architecture = architecture
+        self.mixture = mixture
+        self.max_runs = max_runs
         self.context_size = context_size
         self.ngram_size = ngram_size
         self.history_decay = history_decay
@@ -294,6 +318,15 @@ class NCELanguageModel(
         """The word vectors, whose rows follow `tokens_`."""
         check_is_fitted(self)
         return self._network.output.weights.value
+
+    @property
+    def mixture_weights_(self) -> Floats:
+        """The weights of the network, the counts and the cache."""
+        check_is_fitted(self)
+        if (mixture := self._mixture) is None:
+            return np.array([1.0, 0.0, 0.0])
+        network, runs, pairs, cache = mixture.weights
+        return np.array([network, runs + pairs, cache])
 
     @atomic_fit
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -390,6 +423,8 @@ class NCELanguageModel(
         check_option("normalizer", self.normalizer, ("global", "fixed", "per_context"))
         self._shares_unknown()
         check_option("architecture", self.architecture, ("feedforward", "lstm"))
+        check_flag("mixture", self.mixture)
+        check_int("max_runs", self.max_runs)
         check_int("context_size", self.context_size)
         check_int("history_size", self.history_size)
         check_real("history_decay", self.history_decay, 0, 1)
@@ -399,8 +434,9 @@ class NCELanguageModel(
                 f"ngram_size must be at most {MAX_SIZE}, got {size}. Longer runs "
                 "seldom recur; try ngram_size=8."
             )
-        sizes = check_layer_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
-        if self.architecture == "lstm" and not sizes:
+        sizes = self.hidden_layer_sizes
+        has_layers = is_auto(sizes) or check_layer_sizes("hidden_layer_sizes", sizes)
+        if self.architecture == "lstm" and not has_layers:
             raise ParameterError(
                 "hidden_layer_sizes must hold at least one width with "
                 "architecture='lstm', got (). Use hidden_layer_sizes=(384,)."
@@ -413,6 +449,9 @@ class NCELanguageModel(
         seed = describe_params(self, ["random_state"])
         if resumes:
             require_same_params(self, self._started_with | seed)
+        if resumes and is_partial:
+            has_counts = self._average is not None
+            require_unchanged({"mixture": has_counts}, {"mixture": self.mixture})
         # A continued fit goes on with its generator, unless it is given a new seed.
         is_same_seed = resumes and seed.items() <= self._started_with.items()
         self._rng: Rng = (
@@ -421,10 +460,11 @@ class NCELanguageModel(
         self._started_with: dict[str, str] = describe_params(self, _USED_AT_START)
         corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
         text = self._fit_vocabulary(corpus, resumes, adds_counts=is_partial)
-        self.noise_ = fit_discrete_noise(self.noise, self.token_counts_, self.tokens_)
+        expected = self.token_counts_ + text.shift(self.token_counts_)
+        self.noise_ = fit_discrete_noise(self.noise, expected, self.tokens_)
 
-        kept = (self._n_features_out, self._network.ngrams.size) if resumes else None
-        architecture = Architecture.resolve(self, text, kept)
+        kept = self._network.settings if resumes else {}
+        architecture = Architecture.resolve(self, text, kept, is_partial)
         plan = make_plan(self, architecture, text.n_positions, is_partial)
         check_memory(
             architecture.n_bytes(len(self.tokens_), plan.k, plan.batch_size),
@@ -432,29 +472,42 @@ class NCELanguageModel(
             f"{len(self.tokens_):,} tokens",
             "Lower n_components, k, hidden_layer_sizes, batch_size or max_vocab_size.",
         )
-        streams = self._start(architecture, resumes)
+        streams = self._start(architecture, expected, resumes)
         if not (resumes and is_partial):
+            self._average = (
+                Mixture.empty(self.vocabulary_[END]) if self.mixture else None
+            )
             self.loss_curve_: list[float] = []
             self.validation_scores_: list[float] | None = None
         self._train(text, objective, plan, streams)
         return text
 
     def _fit_vocabulary(self, corpus: Corpus, resumes: bool, adds_counts: bool) -> Text:
-        old = (self.tokens_, self.token_counts_ * adds_counts) if resumes else None
+        earlier = self.token_counts_ if resumes else np.zeros(0, np.int64)
+        old = (self.tokens_, earlier * adds_counts) if resumes else None
         self.tokens_, self.token_counts_ = choose_tokens(
             corpus, old, self.min_count, self.max_vocab_size, self.vocabulary
         )
         self.vocabulary_ = {token: index for index, token in enumerate(self.tokens_)}
         text = self._as_text(corpus)
+
+        # A warm start counts anew, but a word that was common has not turned rare.
+        earlier = np.pad(earlier, (0, len(self.tokens_) - len(earlier)))
+        seen = np.maximum(self.token_counts_, earlier) * is_word(self.tokens_)
+        unknown = self.vocabulary_[UNKNOWN]
+        if self.vocabulary is None:
+            text = replace(text, masking=Masking.of(seen, self.min_count, unknown))
+        goes_on = resumes and adds_counts
         self._unknown_words = (
-            copy.copy(self._unknown_words)
-            if resumes and adds_counts
-            else UnknownWords()
+            copy.copy(self._unknown_words) if goes_on else UnknownWords()
         )
-        self._unknown_words.add(corpus, self._is_unknown(text))
+        n_masked = text.shift(self.token_counts_)[unknown]
+        self._unknown_words.add(corpus, self._is_unknown(text), seen, n_masked)
         return text
 
-    def _start(self, architecture: Architecture, resumes: bool) -> Streams:
+    def _start(
+        self, architecture: Architecture, counts: Floats, resumes: bool
+    ) -> Streams:
         """Make a new network or a copy of the fitted one; return this fit's streams."""
         streams = Streams.from_seed(self._rng)
         if resumes:
@@ -462,9 +515,9 @@ class NCELanguageModel(
             wanted["ngram_size"] = architecture.ngram_size
             require_unchanged(self._network.settings, wanted)
             self._network = copy.deepcopy(self._network)
-            self._network.grow(self.token_counts_, streams.weights)
+            self._network.grow(counts, streams.weights)
         else:
-            self._network = Network(architecture, self.token_counts_, streams.weights)
+            self._network = Network(architecture, counts, streams.weights)
             self._hold_out_seed = int(streams.hold_out.integers(2**62))
         # A warm start on the same text must not hold out what it has trained on.
         return streams._replace(hold_out=np.random.default_rng(self._hold_out_seed))
@@ -504,6 +557,8 @@ class NCELanguageModel(
             )
             if self.normalizer != "fixed" and not objective.learns_log_partition:
                 network.normalizer.shared.value[0] = task.mean_log_partition()
+            if self._average is not None:
+                self._average = fit_mixture(self._average, task, int(self.max_runs))
         self.log_partition_ = float(network.normalizer.shared.value[0])
         self.loss_curve_ = self.loss_curve_ + history.loss_curve
         self.validation_scores_ = history.validation_scores or self.validation_scores_

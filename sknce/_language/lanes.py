@@ -73,7 +73,7 @@ class Lanes:
         order = np.argsort(-lengths, kind="stable")
         packing = Packing(lengths[order])
         packed = starts[order][packing.sequence] + packing.step
-        batch = self.text.batch(packed, self.context_size)
+        batch = self.text.batch(packed, self.context_size, rng=rng)
         hidden, state[order], backward = self.run(
             batch.recent[:, 0], packing, state[order], rng
         )

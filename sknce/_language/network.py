@@ -17,7 +17,6 @@ from sknce._training import Workers
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Rng
-from sknce.text.vocabulary import Counts
 
 _STARTING_LENGTH = 0.6
 
@@ -35,7 +34,7 @@ class Network(Stored):
         normalizer=fields.part(Normalizer),
     )
 
-    def __init__(self, architecture: Architecture, counts: Counts, rng: Rng) -> None:
+    def __init__(self, architecture: Architecture, counts: Floats, rng: Rng) -> None:
         self.context = architecture.context(rng)
         width = architecture.n_components
         self.output = SampledOutput(counts, width, rng, _STARTING_LENGTH / width**0.5)
@@ -47,7 +46,7 @@ class Network(Stored):
         """The estimator's parameters that a continued fit cannot change, by name."""
         return self.context.settings | {"ngram_size": self.ngrams.size}
 
-    def grow(self, counts: Counts, rng: Rng) -> None:
+    def grow(self, counts: Floats, rng: Rng) -> None:
         """Add vectors for the tokens at the new end of `counts`."""
         width = self.output.weights.value.shape[1]
         self.output.grow(counts, rng, _STARTING_LENGTH / width**0.5)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from sknce._language.architecture import Architecture
+from sknce._language.architecture import FULL_UNITS, Architecture
 from sknce._training import Rule, or_auto
 from sknce._utils.validation import is_auto
 
@@ -85,6 +85,9 @@ def make_plan(
     n_seen = int(counts.sum())
     per_weight = n_seen / shape.n_weights(min(len(counts), _WORDS_THAT_COUNT))
     alpha = recipe.alpha_times_steps.at(per_weight) * batch_size / n_seen
+    dropout = recipe.dropout.at(per_weight)
+    if is_auto(model.hidden_layer_sizes):  # A narrower layer has fewer units to spare.
+        dropout *= min(1, sum(shape.hidden_layer_sizes) / FULL_UNITS) ** 0.5
 
     n_held_out = max(1, round(model.validation_fraction * n_positions))
     n_held_out = min(n_held_out, n_positions - 1)
@@ -98,7 +101,7 @@ def make_plan(
         batch_size,
         1 if is_partial else recipe.max_iter.count(model.max_iter, n_positions),
         or_auto(model.alpha, min(alpha, recipe.highest_alpha)),
-        or_auto(model.dropout, recipe.dropout.at(per_weight)),
+        or_auto(model.dropout, dropout),
         n_held_out if watches and not is_partial else 0,
         k,
         repeats and k >= _FEWEST_POOLED_DRAWS,

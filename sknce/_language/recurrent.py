@@ -12,6 +12,7 @@ from sknce._language.text import Positions, Text, Words
 from sknce._nn import (
     Gradients,
     LSTMLayer,
+    Memory,
     Packing,
     Parameter,
     RowGradient,
@@ -47,11 +48,16 @@ class Recurrent(Stored):
     )
 
     def __init__(
-        self, width: int, layer_sizes: Sequence[int], context_size: int, rng: Rng
+        self,
+        width: int,
+        layer_sizes: Sequence[int],
+        context_size: int,
+        memory: Memory,
+        rng: Rng,
     ) -> None:
         self.context_size = context_size
         self.layers = [
-            LSTMLayer(*pair, rng) for pair in pairwise([width, *layer_sizes])
+            LSTMLayer(*pair, rng, memory) for pair in pairwise([width, *layer_sizes])
         ]
         n_cells = layer_sizes[-1]
         self.projection = Parameter.uniform((n_cells, width), n_cells, rng)

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from sknce._language.base import BaseLanguageModel
 from sknce._language.spans import Spans
-from sknce._language.text import Batch, Positions, Text
-from sknce._language.vocabulary import END, UNKNOWN, UnknownWords
+from sknce._language.text import Batch, Positions, Text, sentence_places
+from sknce._language.unknown import UnknownWords
+from sknce._language.vocabulary import END, UNKNOWN
 from sknce._language.window import Window
 from sknce._training import Workers
 from sknce._utils.typing import Floats
@@ -48,7 +49,7 @@ class ScoringMixin(BaseLanguageModel):
             Documents: strings, or sequences of tokens.
         self_normalized : bool, default=False
             Trust the learned log Z and skip the sum over the vocabulary. That is far
-            faster, and too high by `log_partition_error`.
+            faster, and off by at most `log_partition_error`.
         prefix : document or list of documents, default=None
             Text that is read before each document but not scored: one document for
             all of `X`, or one for each. A list of strings is read as `X` is: as
@@ -184,13 +185,16 @@ class ScoringMixin(BaseLanguageModel):
         positions: Positions | range = range(text.n_positions)
         if prefix is not None or not end:
             positions = Spans(text.starts + n_unscored, lengths).positions()
-        network = self._network
+        network, mixture = self._network, self._mixture
         is_shared = self._is_unknown(text) & self._shares_unknown()
         log_shares = self._unknown_words.log_shares(corpus.tokens, is_shared)
         rate = network.trusted_score if self_normalized else network.log_likelihood
 
         def score(batch: Batch, hidden: Floats) -> Floats:
-            return log_shares[batch.ids] + rate(batch, hidden)
+            scores = rate(batch, hidden)
+            if mixture is not None:
+                scores = mixture.score(text.places(batch.positions), scores)
+            return log_shares[batch.ids] + scores
 
         with Workers(self.n_jobs) as workers:
             return network.evaluate(score, text, positions, workers), lengths
@@ -223,6 +227,8 @@ class ScoringMixin(BaseLanguageModel):
         words = list(map(self.vocabulary_.get, [*tokens, END], repeat(unknown)))
         log_z = network.normalizer.shared.value.item()
         scores = network.context.score_sentence(network.output, words, log_z)
+        if (mixture := self._mixture) is not None:
+            scores = mixture.score(sentence_places(words), scores)
         if unknown in words:
             check_same_kind(self.vocabulary_, tokens)
             is_unknown = np.array(

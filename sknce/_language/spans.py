@@ -3,11 +3,12 @@
 import numpy as np
 
 from sknce._language.text import Positions, Text
-from sknce._training import group_copies, hold_out
+from sknce._training import group_copies
+from sknce._utils.hashing import hash_rows
 from sknce._utils.typing import Indices, Rng
 
 _MOST_RUNS = 2**16  # Bounds the memory that splitting a long corpus takes.
-_FEWEST_HELD_OUT_RUNS = 10
+_HELD_OUT_BLOCKS = 4
 _TOKENS_COMPARED = 12
 
 
@@ -46,25 +47,26 @@ def covering(text: Text, positions: Positions | range, reach: int | None) -> Spa
 def split(text: Text, n_held_out: int, rng: Rng) -> tuple[Spans, Spans]:
     """Return the spans to train on, and others of about `n_held_out` positions.
 
-    Whole documents are held out where they are short enough, and otherwise parts of
-    them. Copies of a document stay on one side.
+    Text is held out in a few long blocks, since neighbouring documents share their
+    topic, or even overlap, and would give each other away. A block is made of whole
+    documents where they are short enough. Copies of a document stay on one side.
     """
     n = text.n_positions
     starts = text.starts[:: 1 + len(text.offsets) // _MOST_RUNS]
     lengths = np.diff(starts, append=n)
     if not n_held_out:
         return Spans(starts, lengths), Spans(starts[:0], lengths[:0])
-    longest = max(1, n_held_out // _FEWEST_HELD_OUT_RUNS, n // _MOST_RUNS)
+    longest = max(1, n_held_out // _HELD_OUT_BLOCKS, n // _MOST_RUNS)
     n_parts = -(-lengths // longest)
     parts = Spans(np.zeros_like(starts), n_parts).positions()
     starts = np.repeat(starts, n_parts) + longest * parts
     lengths = np.diff(starts, append=n)
 
-    # Runs count as copies if they agree in length and in evenly spaced tokens.
-    probes = np.linspace(starts, starts + lengths - 1, _TOKENS_COMPARED, axis=1)
-    batch = text.batch(probes.astype(np.int64).ravel(), 1)
-    groups = group_copies(np.column_stack([lengths, batch.ids.reshape(probes.shape)]))
-    is_held = hold_out(groups, round(len(groups) * n_held_out / n), rng)
+    # Take groups in a random order, as far as comes nearest to the wanted size.
+    turns = rng.permutation(len(starts))[_group(text, starts, lengths, longest)]
+    turns = np.unique(turns, return_inverse=True)[1]
+    sizes = np.bincount(turns, lengths).cumsum()[:-1]
+    is_held = turns <= np.abs(sizes - n_held_out).argmin()
 
     # Neighbouring parts of a document that fell on the same side are joined again.
     begins = (parts == 0) | (is_held != np.roll(is_held, 1))
@@ -72,3 +74,19 @@ def split(text: Text, n_held_out: int, rng: Rng) -> tuple[Spans, Spans]:
     lengths = np.diff(starts, append=n)
     training, held_out = (Spans(starts[m], lengths[m]) for m in (~is_held, is_held))
     return training, held_out
+
+
+def _group(text: Text, starts: Positions, lengths: Positions, size: int) -> Indices:
+    """Give runs one number if they are copies, or else lie in one block of `size`."""
+    # Runs count as copies if they agree in length and in evenly spaced tokens.
+    probes = np.linspace(starts, starts + lengths - 1, _TOKENS_COMPARED, axis=1)
+    ids = text.batch(probes.astype(np.int64).ravel(), 1).ids
+    marks = np.column_stack([lengths, ids.reshape(probes.shape)])
+    _, kinds, counts = np.unique(
+        hash_rows(marks), return_inverse=True, return_counts=True
+    )
+    groups = group_copies(marks)
+    (single,) = np.nonzero(counts[kinds] == 1)
+    blocks = starts[single] // size
+    groups[single] = single[np.searchsorted(blocks, blocks)]
+    return groups

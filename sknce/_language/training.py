@@ -1,9 +1,11 @@
-"""Training the network on a text."""
+"""Training the network, and then the average, on a text."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from sknce._language.mixture import Mixture
 from sknce._language.network import Network
 from sknce._language.plan import Plan
 from sknce._language.spans import split
@@ -35,6 +37,8 @@ class LanguageTask(GradientTask):
     ) -> None:
         self.network, self.text, self.output_loss = network, text, output_loss
         self.training, self.held_out = split(text, plan.n_held_out, streams.hold_out)
+        #: The text as a model would read it that had never seen the held-out part.
+        self.new_text = text.as_new(self.held_out.positions())
         self.feed = network.context.feed(
             network.output.weights, text, self.training, plan.batch_size, plan.dropout
         )
@@ -86,22 +90,31 @@ class LanguageTask(GradientTask):
             gradients += normalizer.backward(used, result.d_log_partition)
         return result.loss, len(hidden), gradients
 
+    def held_out_scores(self) -> Floats:
+        """Return the exact log-likelihood at each held-out position."""
+        positions = self.held_out.positions()
+        return self._evaluate(self.network.log_likelihood, self.new_text, positions)
+
     def held_out_score(self) -> float:
-        """Return the exact mean log-likelihood of the held-out positions."""
-        return self._mean(self.network.log_likelihood, self.held_out.positions())
+        """Return the mean of `held_out_scores`."""
+        return float(self.held_out_scores().mean())
 
     def mean_log_partition(self) -> float:
         """Return the mean exact log Z of a sample of the training contexts."""
         rows = some_rows(self.n_samples, _CALIBRATION_CONTEXTS, self.streams.partition)
-        return self._mean(self.network.log_partition, self.training.positions(rows))
+        positions = self.training.positions(rows)
+        log_z = self._evaluate(self.network.log_partition, self.text, positions)
+        return float(log_z.mean())
 
-    def _mean(
-        self, function: Callable[[Batch, Floats], Floats], positions: Positions
-    ) -> float:
-        values = self.network.evaluate(
-            function, self.text, positions, self.workers, reach=_REACH
+    def _evaluate(
+        self,
+        function: Callable[[Batch, Floats], Floats],
+        text: Text,
+        positions: Positions,
+    ) -> Floats:
+        return self.network.evaluate(
+            function, text, positions, self.workers, reach=_REACH
         )
-        return float(values.mean())
 
     def _add_contexts(self) -> None:
         size, keys = self.network.context.context_size, []
@@ -109,3 +122,19 @@ class LanguageTask(GradientTask):
             batch = self.text.batch(self.training.positions(rows), size)
             keys.append(np.unique(hash_rows(batch.recent)))
         self.network.normalizer.add_contexts(np.concatenate(keys))
+
+
+def fit_mixture(mixture: Mixture, task: LanguageTask, max_runs: int) -> Mixture:
+    """Add the text of a finished `task` to the counts, and choose the weights.
+
+    Held-out text chooses the weights first, and is counted afterwards.
+    """
+    text, n_words = task.text, task.network.output.n_outcomes
+    counts = mixture.counts.add(text, task.training, n_words, max_runs)
+    if task.held_out.n_rows:
+        places = task.new_text.places(task.held_out.positions())
+        mixture = replace(mixture, counts=counts).weighed(
+            places, task.held_out_scores()
+        )
+        counts = counts.add(text, task.held_out, n_words, max_runs)
+    return replace(mixture, counts=counts)

@@ -92,10 +92,14 @@ class Window(Stored):
         return self.layers.predict(features), np.empty((len(positions), 0))
 
     def features(
-        self, vectors: Parameter, text: Text, positions: Positions
+        self,
+        vectors: Parameter,
+        text: Text,
+        positions: Positions,
+        rng: Rng | None = None,
     ) -> tuple[Batch, Floats]:
         """Return the predictions at `positions`, and the dense layers' inputs."""
-        batch = text.batch(positions, self.context_size, self.history)
+        batch = text.batch(positions, self.context_size, self.history, rng)
         return batch, batch.inputs.times(vectors.value).reshape(len(positions), -1)
 
     def score_sentence(
@@ -148,7 +152,7 @@ class _Feed:
 
     def forward(self, rows: Positions, rng: Rng) -> tuple[Batch, Floats, Backward]:
         layers, positions = self.window.layers, self.spans.positions(rows)
-        batch, features = self.window.features(self.vectors, self.text, positions)
+        batch, features = self.window.features(self.vectors, self.text, positions, rng)
         hidden, tape = layers.forward(
             features, rng, dropout=self.dropout, input_dropout=self.dropout
         )

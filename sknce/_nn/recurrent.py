@@ -34,6 +34,19 @@ class Packing:
         self.last = first_rows[lengths - 1] + np.arange(len(lengths))
 
 
+class Memory(NamedTuple):
+    """How much a new layer is inclined to remember."""
+
+    #: The slowest cell starts out keeping its content for about this many steps. The
+    #: slower a cell is, the less it lets in (Tallec and Ollivier 2018).
+    span: float
+    #: Multiplies the weight decay of the gates.
+    decay: float
+
+
+SHORT_MEMORY = Memory(np.e, 1.0)
+
+
 class LSTMTape(NamedTuple):
     """A forward pass. `outputs` and `cells` begin with the starting states."""
 
@@ -57,11 +70,15 @@ class LSTMLayer(Stored):
         bias=Parameter.field("n_gates"),
     )
 
-    def __init__(self, n_inputs: int, width: int, rng: Rng) -> None:
+    def __init__(
+        self, n_inputs: int, width: int, rng: Rng, memory: Memory = SHORT_MEMORY
+    ) -> None:
         self.input_weights = Parameter.uniform((n_inputs, _N_GATES * width), width, rng)
         self.state_weights = Parameter.uniform((width, _N_GATES * width), width, rng)
+        self.input_weights.decay = self.state_weights.decay = memory.decay
         self.bias = Parameter(np.zeros(_N_GATES * width), decay=0)
-        self.bias.value[width : 2 * width] = 1  # A new cell mostly keeps its content.
+        keeping = np.log(np.linspace(np.e, memory.span, width))
+        self.bias.value[: 2 * width] = np.append(1 - keeping, keeping)
 
     @property
     def width(self) -> int:

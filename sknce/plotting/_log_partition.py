@@ -1,6 +1,7 @@
 """The picture of the learned log Z against its reference."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -186,6 +187,7 @@ def _compare(model: BaseEstimator, X: Any) -> tuple[float, ...]:
             "X is None, but a language model's exact log Z depends on the context. "
             "Pass held-out documents as X."
         )
-    trusted = np.concatenate(model.score_tokens(X, self_normalized=True))
-    exact = model.log_partition_ + trusted - np.concatenate(model.score_tokens(X))
+    network = copy(model).set_params(mixture=False)
+    trusted = np.concatenate(network.score_tokens(X, self_normalized=True))
+    exact = model.log_partition_ + trusted - np.concatenate(network.score_tokens(X))
     return model.log_partition_, exact.mean(), *np.quantile(exact, [0.025, 0.975])
