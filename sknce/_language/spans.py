@@ -10,6 +10,7 @@ from sknce._utils.typing import Indices, Rng
 _MOST_RUNS = 2**16  # Bounds the memory that splitting a long corpus takes.
 _HELD_OUT_BLOCKS = 4
 _TOKENS_COMPARED = 12
+_SHORTEST_OVERLAP, _LONGEST_WINDOW = 4, 10_000
 
 
 class Spans:
@@ -74,6 +75,39 @@ def split(text: Text, n_held_out: int, rng: Rng) -> tuple[Spans, Spans]:
     lengths = np.diff(starts, append=n)
     training, held_out = (Spans(starts[m], lengths[m]) for m in (~is_held, is_held))
     return training, held_out
+
+
+def without_overlaps(text: Text, held_out: Spans) -> Positions:
+    """Return the held-out positions, less the documents that overlap training text.
+
+    Windows that slide over one text are such documents. From each end of a span, they
+    go for as long as they share some words in a row with the document beyond that end.
+    """
+    starts, ends = text.starts, text.ends
+
+    def phrases(document: int) -> set[tuple[int, ...]]:
+        ids = text.ids[text.offsets[document] : text.offsets[document + 1]].tolist()
+        return set(zip(*(ids[i:] for i in range(_SHORTEST_OVERLAP)), strict=False))
+
+    dropped = []
+    firsts = np.searchsorted(starts, held_out.starts)
+    stops = np.searchsorted(ends, held_out.starts + held_out.lengths)
+    for first, stop in zip(firsts, stops, strict=True):
+        whole = range(first, stop)
+        for beyond, inward in [(first - 1, whole), (stop, whole[::-1])]:
+            is_short = (
+                0 <= beyond < len(ends)
+                and ends[beyond] - starts[beyond] < _LONGEST_WINDOW
+            )
+            known = phrases(beyond) if whole and is_short else set()
+            for document in inward:
+                own = phrases(document)
+                # A copy is here only if it is so common that new text will repeat it.
+                if own == known or not own & known:
+                    break
+                dropped.append(document)
+    positions = held_out.positions()
+    return positions[~np.isin(np.searchsorted(ends, positions), dropped)]
 
 
 def _group(text: Text, starts: Positions, lengths: Positions, size: int) -> Indices:

@@ -8,7 +8,7 @@ import numpy as np
 from sknce._language.mixture import Mixture
 from sknce._language.network import Network
 from sknce._language.plan import Plan
-from sknce._language.spans import split
+from sknce._language.spans import split, without_overlaps
 from sknce._language.text import Batch, Positions, Text
 from sknce._nn import Gradients, GradientTask, OutputLoss
 from sknce._training import Streams, Workers, blocks, some_rows
@@ -37,6 +37,8 @@ class LanguageTask(GradientTask):
     ) -> None:
         self.network, self.text, self.output_loss = network, text, output_loss
         self.training, self.held_out = split(text, plan.n_held_out, streams.hold_out)
+        #: The held-out positions that are as good as new text.
+        self.fresh = without_overlaps(text, self.held_out)
         #: The text as a model would read it that had never seen the held-out part.
         self.new_text = text.as_new(self.held_out.positions())
         self.feed = network.context.feed(
@@ -91,8 +93,8 @@ class LanguageTask(GradientTask):
         return result.loss, len(hidden), gradients
 
     def held_out_scores(self) -> Floats:
-        """Return the exact log-likelihood at each held-out position."""
-        positions = self.held_out.positions()
+        """Return the exact log-likelihood of the fresh positions, if there are any."""
+        positions = self.fresh if len(self.fresh) else self.held_out.positions()
         return self._evaluate(self.network.log_likelihood, self.new_text, positions)
 
     def held_out_score(self) -> float:
@@ -131,10 +133,11 @@ def fit_mixture(mixture: Mixture, task: LanguageTask, max_runs: int) -> Mixture:
     """
     text, n_words = task.text, task.network.output.n_outcomes
     counts = mixture.counts.add(text, task.training, n_words, max_runs)
-    if task.held_out.n_rows:
-        places = task.new_text.places(task.held_out.positions())
+    if len(task.fresh):
+        places = task.new_text.places(task.fresh)
         mixture = replace(mixture, counts=counts).weighed(
             places, task.held_out_scores()
         )
+    if task.held_out.n_rows:
         counts = counts.add(text, task.held_out, n_words, max_runs)
     return replace(mixture, counts=counts)

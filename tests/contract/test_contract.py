@@ -130,6 +130,8 @@ def test_cross_validated_scores_match_the_known_answer(case, n_jobs):
 @every_case
 def test_the_known_answer_takes_training(case):
     untrained = case.make(learning_rate=1e-9, max_iter=1)
+    if case.name == "language":  # Its counts need no training.
+        untrained.set_params(mixture=False)
     assert cross_val_score(untrained, case.X, case.y, cv=2).mean() < case.score_range[0]
 
 

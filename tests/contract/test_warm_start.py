@@ -104,6 +104,8 @@ OWN = {
         "context_size": reported(2),
         "history_decay": reported(0.5),
         "history_size": reported(5),
+        "max_runs": to(5),
+        "mixture": to(False),
         "ngram_size": reported(3),
         "normalizer": to("per_context"),
         "unknown": to("token", vocabulary=("w0", "w1", "w2")),

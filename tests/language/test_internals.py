@@ -117,7 +117,7 @@ def test_the_documented_defaults_for_words_and_characters(name, n_tokens, expect
     model = NCELanguageModel(architecture=name, ngram_size=1)
     model.tokens_ = np.arange(n_tokens)
     model.token_counts_ = np.full(n_tokens, 10**6 // n_tokens)
-    shape = Architecture.resolve(model, as_text([[0]]), None)
+    shape = Architecture.resolve(model, as_text([[0]]), {}, is_partial=True)
     plan = make_plan(model, shape, 10**6, is_partial=False)
     found = shape.n_components, plan.batch_size, plan.max_iter
     assert found == expected

@@ -17,7 +17,9 @@ TRAIN, TEST = LINES[:600], LINES[600:]
 
 def characters(**params):
     defaults = {"hidden_layer_sizes": (16,), "k": 16, "max_iter": 4, "random_state": 0}
-    return NCELanguageModel(16, tokenizer="characters", **defaults | params)
+    return NCELanguageModel(
+        16, tokenizer="characters", mixture=False, **defaults | params
+    )
 
 
 def test_the_default_learns_how_words_are_spelled():

@@ -20,9 +20,9 @@ DOCUMENTS = [["w1", "w2"], [], ["w3", "w0"] * 25, ["new", "</s>", "w1"], *TEST[:
 )
 def model(request):
     shape = dict(zip(["architecture", "ngram_size"], request.param, strict=True))
-    return quick(**shape, hidden_layer_sizes=(70, 9), max_vocab_size=11).fit(
-        TRAIN[:200]
-    )
+    return quick(
+        **shape, mixture=True, hidden_layer_sizes=(70, 9), max_vocab_size=11
+    ).fit(TRAIN[:200])
 
 
 def assert_same(found, expected):
@@ -114,6 +114,7 @@ def test_scoring_one_sentence_leaves_nothing_stale(model):
 
 def test_transform_is_the_mean_context_vector(model):
     """Log-probabilities are linear in the context vector, up to a constant."""
+    model = copy.copy(model).set_params(mixture=False)
     vectors = model.transform(DOCUMENTS[:5])
     assert vectors.dtype == np.float32
     assert len(model.get_feature_names_out()) == 12
@@ -130,4 +131,4 @@ def test_sampling_carries_its_state(model):
     prompt = ["w2", "w5"] * 600
     (words,) = model.sample(prompt=prompt, temperature=0, max_tokens=5)
     contexts = [[*prompt, *words[:i]] for i in range(5)]
-    assert model.tokens_[model.predict_proba(contexts).argmax(1)].tolist() == words
+    assert model.predict(contexts).tolist() == words

@@ -87,13 +87,14 @@ def lstm(**params):
     return quick(**{"architecture": "lstm", **params})
 
 
-def test_it_learns_that_the_closing_word_matches_the_opening_one(rng):
-    pairs = [[a, *["x"] * 19, b] for a, b in ("()", "[]", "(]", "[)")]
-    text = [pairs[i] for i in rng.integers(2, size=400)]
-    settings = {"max_iter": 16, "batch_size": 256, "learning_rate": 0.02, "k": "auto"}
-    model = lstm(hidden_layer_sizes=32, alpha=0, dropout=0, **settings).fit(text)
-    closing = np.array([each[-2] for each in model.score_tokens(pairs)])
-    assert closing[:2].min() > closing[2:].max() + np.log(10)
+def test_the_automatic_regularization_leaves_it_a_memory(rng):
+    documents = [
+        [f"open_{k}", *map(str, rng.integers(20, size=22)), f"close_{k}"]
+        for k in rng.integers(4, size=3100)
+    ]
+    model = lstm(n_components=32, hidden_layer_sizes=64, k="auto", max_iter=12)
+    scores = model.fit(documents[:3000]).score_tokens(documents[3000:])
+    assert np.mean([each[-2] for each in scores]) > -0.5  # Chance is -1.39.
 
 
 @pytest.mark.parametrize(

@@ -60,9 +60,9 @@ def test_results_are_kept_and_survive_another_save(tmp_path, name):
     found = results(model, record["data"])
     for method, expected in uncorrected(model, record["results"]).items():
         if method == "predict":
-            # Predicting "<unk>" was a mistake, which later versions do not repeat.
+            # Predicting "<unk>" or "</s>" was a mistake, which is not repeated.
             expected = np.array(expected, dtype=object)
-            known = expected != "<unk>"
+            known = (expected != "<unk>") & (expected != "</s>")
             assert_array_equal(found[method][known], expected[known])
         else:
             assert_allclose(found[method], expected, 1e-5, 1e-6, err_msg=method)

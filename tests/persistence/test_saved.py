@@ -31,9 +31,9 @@ def test_saved_model_keeps_its_scores(path):
     results = outputs(model, record["data"])
     for method, expected in uncorrected(model, record["expected"]).items():
         if method == "predict":
-            # Predicting "<unk>" was a mistake, which later versions do not repeat.
+            # Predicting "<unk>" or "</s>" was a mistake, which is not repeated.
             expected = np.array(expected, dtype=object)
-            known = expected != "<unk>"
+            known = (expected != "<unk>") & (expected != "</s>")
             assert_array_equal(results[method][known], expected[known])
         else:
             assert_allclose(results[method], expected, rtol=1e-5, atol=1e-6)
