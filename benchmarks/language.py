@@ -1,9 +1,12 @@
 """NCELanguageModel: perplexity, self-normalization, speed and memory.
 
-The parts named `pytorch` need PyTorch. All parts take about three hours on two cores.
+The part `lstm-pytorch` needs PyTorch. All parts take about an hour and a half.
 """
 
+import cProfile
 import lzma
+import pstats
+import re
 import tempfile
 import time
 from collections import Counter
@@ -15,22 +18,17 @@ from typing import Any
 import numpy as np
 from _common import cpu_timed, in_new_process, peak_megabytes, report, run, timed
 from _kneser_ney import Documents, kneser_ney_perplexity
-from threadpoolctl import threadpool_limits
 
 from sknce import NCELanguageModel
+from sknce.metrics import hit_rate_scorer
 from sknce.text import LineCorpus
 
 LSTM = {"architecture": "lstm", "n_jobs": 1}
 ONE_EPOCH = {"max_iter": 1, "early_stopping": False}
-# Chosen on the validation file of Penn Treebank.
-TUNED = {
-    "objective": "ranking",
-    "history_decay": 0.9,
-    "history_size": 32,
-    "dropout": 0.2,
-    "max_iter": 8,
-    "early_stopping": False,
-}
+#: For comparisons of speed between networks.
+NETWORK_EPOCH = {**ONE_EPOCH, "mixture": False}
+#: One search over k, q and history_decay, for purchases. The defaults come first.
+SEARCH = [{}, {"k": 512, "noise": "flattened", "history_decay": 0.6}]
 
 
 def read(data: Path, name: str) -> Documents:
@@ -53,82 +51,134 @@ def fit(X: Any, **params: Any) -> tuple[NCELanguageModel, float]:
 
 
 def quality(data: Path, name: str, **params: Any) -> None:
-    model, _ = fit(read(data, f"{name}.train"), **params)
-    test = read(data, f"{name}.test")
-    report("validation perplexity", model.perplexity(read(data, f"{name}.valid")))
-    exact = np.concatenate(model.score_tokens(test))
+    judge(
+        *fit_and_count(read(data, f"{name}.train"), **params),
+        read(data, f"{name}.test"),
+    )
+
+
+def fit_and_count(train: Documents, **params: Any) -> tuple[NCELanguageModel, float]:
+    """Return a model, and the share of its fit that went to the counts and weights."""
+    profile = cProfile.Profile(time.process_time, builtins=False)
+    model, _ = profile.runcall(fit, train, **{"n_jobs": 1, **params})
+    times = pstats.Stats(profile).get_stats_profile().func_profiles
+    return model, times["fit_mixture"].cumtime / times["_fit"].cumtime
+
+
+def judge(model: NCELanguageModel, counting: float, test: Documents) -> None:
+    def score(mixture: bool, is_fast: bool) -> tuple[Any, float]:
+        model.set_params(mixture=mixture).score(test[:2])  # Builds the counts' tables.
+        scores, seconds = cpu_timed(model.score_tokens, test, self_normalized=is_fast)
+        return np.concatenate(scores), 1e6 * seconds / n_predictions(test)
+
+    (network, _), (fast_network, bare) = score(False, False), score(False, True)
+    (exact, slow), (_, fast) = score(True, False), score(True, True)
     report("test perplexity", np.exp(-exact.mean()), f"{len(exact):,} predictions")
-    error = np.concatenate(model.score_tokens(test, self_normalized=True)) - exact
-    report("log_partition_error, mean", error.mean())
-    report("log_partition_error, standard deviation", error.std())
+    weights = f"weights {model.mixture_weights_.round(2)}"
+    report("the network alone", np.exp(-network.mean()), weights)
+    error = fast_network - network
+    report("log_partition_error, mean", error.mean(), f"deviation {error.std():.2f}")
+    report("the counts' % of the fit", 100 * counting)
+    report("exact, microseconds a token", slow)
+    report("fast path, microseconds a token", fast, f"the network alone: {bare:.2f}")
+    report("the counts' % of exact scoring", 100 * (fast - bare) / slow)
 
 
-def small(data: Path) -> None:
-    train = first_words(read(data, "ptb.train"), 50_000)
+def read_messages(data: Path) -> tuple[Documents, Documents]:
+    """Return the distinct messages to train on, and those to test on."""
+    lines = (data / "labelled/sms.tsv").read_text(encoding="utf-8").split("\n")
+    texts = dict.fromkeys(line.split("\t", 1)[1] for line in lines if line)
+    documents = [re.findall("[a-z0-9]+", text.lower()) for text in texts]
+    return documents[:2500], documents[4000:]
+
+
+def messages(data: Path, **params: Any) -> None:
+    train, test = read_messages(data)
     counts = Counter(word for words in train for word in words)
     train, test = (
         [[word if counts[word] > 1 else "<unk>" for word in words] for words in part]
-        for part in (train, read(data, "ptb.test"))
+        for part in (train, test)
     )
-    report("test perplexity", fit(train)[0].perplexity(test))
-    report("interpolated Kneser-Ney trigram", kneser_ney_perplexity(train, test, 3))
+    judge(*fit_and_count(train, **params), test)
+    report("interpolated Kneser-Ney 5-gram", kneser_ney_perplexity(train, test, 5))
+
+
+def new_words(data: Path) -> None:
+    """Compare the probability of "<unk>" with the share of new words in new text."""
+    with lzma.open(data / "text/enwiki.train.txt.xz", "rt", encoding="utf-8") as lines:
+        articles = first_words([line.split() for line in islice(lines, 5000)], 50_000)
+    wikipedia = articles, read(data, "enwiki.valid")[::20]
+    for name, (train, test) in [
+        ("messages", read_messages(data)),
+        ("enwiki", wikipedia),
+    ]:
+        model, _ = fit(train, n_jobs=1)
+        contexts = [words[:i] for words in test for i in range(len(words) + 1)][::10]
+        mass = model.predict_proba(contexts)[:, model.vocabulary_["<unk>"]].mean()
+        n_new = model.unknown_rate(test) * sum(map(len, test))
+        report(f"{name}: % predicted", 100 * mass)
+        report(f"{name}: % of new text", 100 * n_new / n_predictions(test))
+
+
+def short_lines(data: Path) -> None:
+    """Time a default fit on 2,000 messages."""
+    train = read_messages(data)[0][:2000]
+    report("CPU seconds", min(cpu_timed(fit, train, n_jobs=1)[1] for _ in range(2)))
+
+
+def hit_rate(name: str, lines: Documents, **params: Any) -> float:
+    """Train on all but each line's last item; return how often that is among ten."""
+    model, _ = fit([line[:-1] for line in lines], n_jobs=1, **params)
+    return hit_rate_scorer(10, exclude_seen=name == "beauty")(model, lines)
+
+
+def purchases(data: Path, name: str) -> None:
+    lines = [line.split() for line in LineCorpus(data / f"purchases/{name}.txt")]
+    lines = [line for line in lines if len(line) >= 3]
+    report("defaults: hit rate", hit_rate(name, lines))
+    earlier = [line[:-1] for line in lines]
+    rates = [hit_rate(name, earlier, **params) for params in SEARCH]
+    best = SEARCH[np.argmax(rates)]
+    report("best of the search: hit rate", hit_rate(name, lines, **best), str(best))
+
+
+def measure_top_ten() -> None:
+    rng = np.random.default_rng(0)
+    items = np.append(np.arange(100_000), rng.zipf(1.2, 100_000) % 100_000)
+    users = rng.permutation(items).reshape(10_000, 20)
+    model, _ = fit(users, n_jobs=1, **ONE_EPOCH)
+    Path("/proc/self/clear_refs").write_text("5")  # Linux then forgets the fit's peak.
+    before = peak_megabytes()
+    report("CPU seconds", cpu_timed(model.predict_top, users, exclude_seen=True)[1])
+    report("added peak MB", peak_megabytes() - before)
+
+
+def top_ten(data: Path) -> None:
+    """Recommend ten of 100,000 items to each of 10,000 synthetic users."""
+    in_new_process(measure_top_ten)
 
 
 def characters(data: Path) -> None:
     lines = [list(" ".join(words)) for words in read(data, "ptb.valid")]
     train, test = lines[:3000], lines[3000:]
-    for order in range(3, 8):
-        report(f"Kneser-Ney, order {order}", kneser_ney_perplexity(train, test, order))
-    for params in ({}, {"ngram_size": 1}, {"architecture": "lstm"}):
+    report("Kneser-Ney, order 7", kneser_ney_perplexity(train, test, 7))
+    for params in ({}, {"ngram_size": 1}):
         (model, _), seconds = cpu_timed(fit, train, n_jobs=1, **params)
         report(f"sknce, {params}", model.perplexity(test), f"{seconds:.0f} CPU-seconds")
+        report("its network alone", model.set_params(mixture=False).perplexity(test))
 
 
-def product_rate() -> float:
-    """Return the GFLOP/s of a large single-precision product on two threads."""
-    square = np.ones((2048, 2048), dtype=np.float32)
-    with threadpool_limits(2):
-        seconds = min(timed(np.matmul, square, square)[1] for _ in range(5))
-    return 2 * len(square) ** 3 / seconds / 1e9
-
-
-def against_softmax(data: Path, name: str) -> None:
-    train, valid = read(data, f"{name}.train"), read(data, f"{name}.valid")
-    seconds = {}
+def softmax(data: Path) -> None:
+    """Time an epoch on a short text, with the vocabulary and batches of a long one."""
+    train, valid, words = read_with_words(data, "wikitext2")
+    train, valid, seconds = first_words(train, 50_000), first_words(valid, 5000), []
+    params = {"vocabulary": words, "batch_size": 2048, "n_jobs": 1, **NETWORK_EPOCH}
     for objective in ("binary", "softmax"):
-        model, seconds[objective] = fit(train, objective=objective, **ONE_EPOCH)
+        (model, _), taken = cpu_timed(fit, train, objective=objective, **params)
         note = f"perplexity {model.perplexity(valid):.1f}"
-        report(f"{objective}, seconds", seconds[objective], note)
-    report("times as fast", seconds["softmax"] / seconds["binary"])
-    n_weights = 512 * 384 + 384 * 128 + model.embeddings_.size
-    rate = 6 * n_weights * n_predictions(train) / seconds["softmax"] / 1e9
-    report("softmax, GFLOP/s", rate, f"a large product: {product_rate():.1f}")
-
-
-def scoring(data: Path) -> None:
-    train, test = read(data, "wikitext2.train"), read(data, "wikitext2.test")
-    vocabulary = sorted({word for words in train + test for word in words})
-    model, _ = fit(first_words(train, 20_000), vocabulary=vocabulary, **ONE_EPOCH)
-    fast = timed(model.score_samples, test, self_normalized=True)[1]
-    exact = timed(model.score_samples, test)[1]
-    report("self-normalized, seconds", fast)
-    report("exact, seconds", exact)
-    report("times as fast", exact / fast)
-
-
-def pytorch(data: Path) -> None:
-    import _language_torch
-    import torch
-
-    torch.set_num_threads(2)
-    train, valid, vocabulary = read_with_words(data, "ptb")
-    model, ours = fit(train, vocabulary=vocabulary, batch_size=2048, **ONE_EPOCH)
-    report("sknce, seconds", ours, f"perplexity {model.perplexity(valid):.1f}")
-    _language_torch.train_one_epoch(train[:300], vocabulary)  # Lazy imports.
-    peer, theirs = timed(_language_torch.train_one_epoch, train, vocabulary)
-    note = f"perplexity {_language_torch.perplexity(*peer, valid):.1f}"
-    report("PyTorch, seconds", theirs, note)
-    report("times as fast", theirs / ours)
+        report(f"{objective}, CPU seconds", taken, note)
+        seconds.append(taken)
+    report("times as fast", seconds[1] / seconds[0])
 
 
 def epoch_time(
@@ -149,7 +199,7 @@ def lstm_epoch(
     train: Documents, valid: Documents, words: list[str], **params: Any
 ) -> float:
     """Report an epoch with the settings that a corpus of a million words would get."""
-    params |= LSTM | ONE_EPOCH | {"vocabulary": words, "n_jobs": 2}
+    params |= LSTM | NETWORK_EPOCH | {"vocabulary": words, "n_jobs": 2}
     params |= {"batch_size": 1408, "dropout": 0.25, "alpha": 0.15}
     model, micros = epoch_time(lambda X: fit(X, **params)[0], train)
     note = f"perplexity {model.perplexity(valid):.1f}"
@@ -205,8 +255,7 @@ def long_document(data: Path) -> None:
 def sentence(data: Path) -> None:
     """Time one sentence, alone and in a batch."""
     lines = read(data, "ptb.valid")
-    words = sorted({word for line in lines for word in line})
-    model, _ = fit(lines[:60], vocabulary=words, n_jobs=1, **ONE_EPOCH)
+    model, _ = fit(lines, hidden_layer_sizes=384, n_jobs=1, **ONE_EPOCH)
     sentences = [" ".join(line[:20]) for line in lines if len(line) >= 20][:1000]
     for label, calls in [("alone", [[x] for x in sentences]), ("batched", [sentences])]:
         start = time.thread_time()
@@ -215,21 +264,9 @@ def sentence(data: Path) -> None:
         report(f"{label}, microseconds", 1e3 * (time.thread_time() - start))
 
 
-def vocabulary(data: Path) -> None:
-    """Time half a million tokens: each word once, and the rest by Zipf's law."""
-    rng, seconds = np.random.default_rng(0), []
-    for size in (30_000, 300_000):
-        weights = 1 / np.arange(1, size + 1)
-        draws = rng.choice(size, 500_000 - size, p=weights / weights.sum())
-        tokens = rng.permutation(np.append(draws, np.arange(size)))
-        seconds.append(fit(tokens.reshape(-1, 25).tolist(), **ONE_EPOCH)[1])
-        report(f"{size:,} words, microseconds a token", seconds[-1] / 0.52)
-    report("ratio", seconds[1] / seconds[0])
-
-
 def measure_memory(path: Path) -> None:
     before = peak_megabytes()
-    model, _ = fit(LineCorpus(path), max_iter=1)
+    model, _ = fit(LineCorpus(path), max_iter=1, n_jobs=1)
     used = peak_megabytes() - before
     n_dense = 512 * 384 + 384 * 128
     state = 4 * (2 * len(model.tokens_) * 129 + 3 * n_dense) / 1e6
@@ -251,23 +288,23 @@ if __name__ == "__main__":
     run(
         __doc__,
         {
+            "messages": messages,
             "ptb": lambda data: quality(data, "ptb"),
-            "ptb-tuned": lambda data: quality(data, "ptb", **TUNED),
-            "ptb-exact": lambda data: quality(data, "ptb", objective="softmax"),
             "wikitext": lambda data: quality(data, "wikitext2"),
+            "messages-lstm": lambda data: messages(data, **LSTM),
             "ptb-lstm": lambda data: quality(data, "ptb", **LSTM),
             "wikitext-lstm": lambda data: quality(data, "wikitext2", **LSTM),
-            "small": small,
+            "new-words": new_words,
             "characters": characters,
+            "ecommerce": lambda data: purchases(data, "ecommerce"),
+            "beauty": lambda data: purchases(data, "beauty"),
+            "top-ten": top_ten,
+            "short-lines": short_lines,
+            "sentence": sentence,
+            "softmax": softmax,
             "lstm-pytorch": lstm_pytorch,
             "lstm-softmax": lstm_softmax,
             "long-document": long_document,
-            "sentence": sentence,
-            "ptb-softmax": lambda data: against_softmax(data, "ptb"),
-            "wikitext-softmax": lambda data: against_softmax(data, "wikitext2"),
-            "scoring": scoring,
-            "pytorch": pytorch,
-            "vocabulary": vocabulary,
             "memory": memory,
         },
     )

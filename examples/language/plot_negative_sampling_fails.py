@@ -5,6 +5,7 @@ Negative sampling is no language model
 Negative sampling is binary NCE without the term ``log kq``. Its scores learn how much
 likelier a word is here than under the noise, which serves word vectors well. Read as
 probabilities, they give common words far too little and rare words far too much.
+``mixture=False`` leaves the network alone, without the counts that would cover for it.
 """
 
 import matplotlib.pyplot as plt
@@ -21,7 +22,7 @@ for objective in ("binary", "negative_sampling"):
     model = NCELanguageModel(
         32, hidden_layer_sizes=(), k=25, objective=objective, random_state=0
     )
-    model.set_params(min_count=5, early_stopping=False).fit(train)
+    model.set_params(mixture=False, min_count=5, early_stopping=False).fit(train)
     frequency = model.token_counts_ / model.token_counts_.sum()
     predicted = model.predict_proba(contexts).mean(axis=0)
     label = f"{objective}: perplexity {model.perplexity(test):.0f}"

@@ -17,6 +17,7 @@ train, test = train_test_split(load_python_reference(), train_size=1200, random_
 model = NCELanguageModel(
     24, hidden_layer_sizes=(), objective="ranking", min_count=2, random_state=0
 ).set_params(max_iter=4, batch_size=256, learning_rate=0.01, early_stopping=False)
+model.set_params(mixture=False)  # The counts would hide most of the differences.
 ks = [1, 4, 16, 128]
 
 _, ax = plt.subplots(layout="constrained")

@@ -23,7 +23,7 @@ for objective in ("binary", "ranking"):
     model = NCELanguageModel(
         32, hidden_layer_sizes=(96,), k=64, objective=objective, random_state=0
     )
-    error = model.fit(train).log_partition_error(contexts)
+    error = model.set_params(mixture=False).fit(train).log_partition_error(contexts)
     label = (
         f"{objective}: standard deviation {error.std():.2f}, "
         f"perplexity {model.perplexity(test):.0f}"

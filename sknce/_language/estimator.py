@@ -104,7 +104,7 @@ class NCELanguageModel(
         this to False on a fitted model shows its network alone.
     max_runs : int, default=1_000_000
         The most runs of each length, from two to eight, that the counts keep. The
-        rarest go first. A run takes about 40 bytes.
+        rarest go first. A run takes about 45 bytes.
     context_size : int, default=3
         How many of the last words the feed-forward network reads one by one.
     ngram_size : int or "auto", default="auto"

@@ -42,14 +42,18 @@ class Network(Stored):
         self.normalizer = Normalizer()
 
     @property
+    def width(self) -> int:
+        """The length of word vectors and context vectors."""
+        return self.output.weights.value.shape[1]
+
+    @property
     def settings(self) -> dict[str, object]:
         """The estimator's parameters that a continued fit cannot change, by name."""
         return self.context.settings | {"ngram_size": self.ngrams.size}
 
     def grow(self, counts: Floats, rng: Rng) -> None:
         """Add vectors for the tokens at the new end of `counts`."""
-        width = self.output.weights.value.shape[1]
-        self.output.grow(counts, rng, _STARTING_LENGTH / width**0.5)
+        self.output.grow(counts, rng, _STARTING_LENGTH / self.width**0.5)
 
     def learned_log_partition(self, batch: Batch) -> Floats:
         """Return the learned log Z of each context."""
@@ -62,6 +66,14 @@ class Network(Stored):
     def log_likelihood(self, batch: Batch, hidden: Floats) -> Floats:
         """Return the exact log-probability of each target."""
         return self.output.log_likelihood(hidden, batch.targets)
+
+    def probabilities(self, hidden: Floats) -> Floats:
+        """Return the probability of every token. Each row sums to 1 as a double."""
+        scores = hidden @ self.output.weights.value.T
+        scores += self.output.bias.value[:, 0]
+        scores -= scores.max(axis=1, keepdims=True)
+        np.exp(scores, out=scores)  # Several times as fast in single precision.
+        return scores * (1 / scores.sum(axis=1, keepdims=True, dtype=np.float64))
 
     def trusted_score(self, batch: Batch, hidden: Floats) -> Floats:
         """Return the log-probability of each target if the learned log Z is right."""
@@ -100,7 +112,7 @@ class Network(Stored):
             return parts
 
         jobs = self._read(text, everywhere, None)
-        means = np.zeros((len(ends), self.output.weights.value.shape[1]), np.float32)
+        means = np.zeros((len(ends), self.width), np.float32)
         lengths = np.diff(ends, prepend=-1)
         for documents, sums in chain.from_iterable(workers.map(run, jobs)):
             means[documents] += sums / lengths[documents, None]

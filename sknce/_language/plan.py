@@ -30,7 +30,7 @@ _RECIPES = {
     "feedforward": _Recipe(
         k=256,
         batch_size=Rule({2e3: 32, 5e4: 256, 5e5: 2048}),
-        max_iter=Rule({1e2: 100, 2e3: 20, 5e4: 6, 1e6: 5, 3e6: 5, 2e7: 1}),
+        max_iter=Rule({1e2: 100, 2e3: 20, 2e4: 6, 5e4: 6, 1e6: 5, 3e6: 5, 2e7: 1}),
         alpha_times_steps=Rule({0.08: 100, 0.6: 68, 10: 20}),
         dropout=Rule({0.08: 0.25, 0.6: 0.15, 2: 0.08, 10: 0.005}),
         highest_alpha=0.55,

@@ -228,13 +228,12 @@ class PredictingMixin(BaseLanguageModel):
 
     def _next_probabilities(self, text: Text) -> Callable[[slice], Floats]:
         """Return a function that gives some rows of `predict_proba`."""
-        output, mixture, ends = self._network.output, self._mixture, text.ends
-        hidden = np.empty((len(ends), output.weights.value.shape[1]), np.float32)
+        network, mixture, ends = self._network, self._mixture, text.ends
+        hidden = np.empty((len(ends), network.width), np.float32)
         self._after(text, lambda _, vectors: vectors, hidden)
 
         def probabilities(documents: slice) -> Floats:
-            result = output.log_proba(hidden[documents])
-            np.exp(result, out=result)
+            result = network.probabilities(hidden[documents])
             if mixture is not None:
                 mixture.blend(text.places(ends[documents]), result)
             return result
