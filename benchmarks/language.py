@@ -7,7 +7,6 @@ import cProfile
 import lzma
 import pstats
 import re
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -25,8 +24,6 @@ from sknce.text import LineCorpus
 
 LSTM = {"architecture": "lstm", "n_jobs": 1}
 ONE_EPOCH = {"max_iter": 1, "early_stopping": False}
-#: For comparisons of speed between networks.
-NETWORK_EPOCH = {**ONE_EPOCH, "mixture": False}
 #: One search over k, q and history_decay, for purchases. The defaults come first.
 SEARCH = [{}, {"k": 512, "noise": "flattened", "history_decay": 0.6}]
 
@@ -168,19 +165,6 @@ def characters(data: Path) -> None:
         report("its network alone", model.set_params(mixture=False).perplexity(test))
 
 
-def softmax(data: Path) -> None:
-    """Time an epoch on a short text, with the vocabulary and batches of a long one."""
-    train, valid, words = read_with_words(data, "wikitext2")
-    train, valid, seconds = first_words(train, 50_000), first_words(valid, 5000), []
-    params = {"vocabulary": words, "batch_size": 2048, "n_jobs": 1, **NETWORK_EPOCH}
-    for objective in ("binary", "softmax"):
-        (model, _), taken = cpu_timed(fit, train, objective=objective, **params)
-        note = f"perplexity {model.perplexity(valid):.1f}"
-        report(f"{objective}, CPU seconds", taken, note)
-        seconds.append(taken)
-    report("times as fast", seconds[1] / seconds[0])
-
-
 def epoch_time(
     train_one_epoch: Callable[[Documents], Any], train: Documents
 ) -> tuple[Any, float]:
@@ -199,7 +183,7 @@ def lstm_epoch(
     train: Documents, valid: Documents, words: list[str], **params: Any
 ) -> float:
     """Report an epoch with the settings that a corpus of a million words would get."""
-    params |= LSTM | NETWORK_EPOCH | {"vocabulary": words, "n_jobs": 2}
+    params |= LSTM | ONE_EPOCH | {"mixture": False, "vocabulary": words, "n_jobs": 2}
     params |= {"batch_size": 1408, "dropout": 0.25, "alpha": 0.15}
     model, micros = epoch_time(lambda X: fit(X, **params)[0], train)
     note = f"perplexity {model.perplexity(valid):.1f}"
@@ -241,7 +225,7 @@ def lstm_softmax(data: Path) -> None:
 def measure_long_document(n_tokens: int) -> None:
     document = np.random.default_rng(0).zipf(1.3, (1, n_tokens)) % 2000
     before = peak_megabytes()
-    small = {"n_components": 32, "hidden_layer_sizes": (64,), "k": 64}
+    small = {"n_components": 32, "hidden_layer_sizes": (64,), "k": 64, "mixture": False}
     fit(document, max_iter=1, **LSTM, **small)[0].score(document)
     report(f"{n_tokens:,} tokens, added peak MB", peak_megabytes() - before)
 
@@ -264,26 +248,6 @@ def sentence(data: Path) -> None:
         report(f"{label}, microseconds", 1e3 * (time.thread_time() - start))
 
 
-def measure_memory(path: Path) -> None:
-    before = peak_megabytes()
-    model, _ = fit(LineCorpus(path), max_iter=1, n_jobs=1)
-    used = peak_megabytes() - before
-    n_dense = 512 * 384 + 384 * 128
-    state = 4 * (2 * len(model.tokens_) * 129 + 3 * n_dense) / 1e6
-    text = 4 * model.token_counts_.sum() / 1e6
-    report("parameters and optimizer state, MB", state, f"{len(model.tokens_):,} words")
-    report("4 bytes a token, MB", text)
-    report("peak beyond those and the imports, MB", used - state - text)
-
-
-def memory(data: Path) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "text.txt"
-        with lzma.open(data / "text/enwiki.train.txt.xz") as lines:
-            path.write_bytes(b"".join(islice(lines, 12_000)))
-        in_new_process(measure_memory, path)
-
-
 if __name__ == "__main__":
     run(
         __doc__,
@@ -301,10 +265,8 @@ if __name__ == "__main__":
             "top-ten": top_ten,
             "short-lines": short_lines,
             "sentence": sentence,
-            "softmax": softmax,
             "lstm-pytorch": lstm_pytorch,
             "lstm-softmax": lstm_softmax,
             "long-document": long_document,
-            "memory": memory,
         },
     )

@@ -51,6 +51,7 @@ def language_model(documents: list[list[str]]) -> None:
     print("\n== Language model: held-out log-likelihood, in nats a token")
     model = NCELanguageModel(
         48,
+        mixture=False,  # The counts would hide what k and q do to the network.
         hidden_layer_sizes=(96,),
         max_iter=4,
         learning_rate=0.012,

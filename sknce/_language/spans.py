@@ -10,7 +10,9 @@ from sknce._utils.typing import Indices, Rng
 _MOST_RUNS = 2**16  # Bounds the memory that splitting a long corpus takes.
 _HELD_OUT_BLOCKS = 4
 _TOKENS_COMPARED = 12
-_SHORTEST_OVERLAP, _LONGEST_WINDOW = 4, 10_000
+# Documents overlap if they have more than this share of their phrases in common.
+_PHRASE_LENGTH, _CHANCE_OVERLAP = 4, 0.25
+_LONGEST_WINDOW = 10_000
 
 
 class Spans:
@@ -81,13 +83,13 @@ def without_overlaps(text: Text, held_out: Spans) -> Positions:
     """Return the held-out positions, less the documents that overlap training text.
 
     Windows that slide over one text are such documents. From each end of a span, they
-    go for as long as they share some words in a row with the document beyond that end.
+    go for as long as they share many phrases with the document beyond that end.
     """
     starts, ends = text.starts, text.ends
 
     def phrases(document: int) -> set[tuple[int, ...]]:
         ids = text.ids[text.offsets[document] : text.offsets[document + 1]].tolist()
-        return set(zip(*(ids[i:] for i in range(_SHORTEST_OVERLAP)), strict=False))
+        return set(zip(*(ids[i:] for i in range(_PHRASE_LENGTH)), strict=False))
 
     dropped = []
     firsts = np.searchsorted(starts, held_out.starts)
@@ -103,7 +105,7 @@ def without_overlaps(text: Text, held_out: Spans) -> Positions:
             for document in inward:
                 own = phrases(document)
                 # A copy is here only if it is so common that new text will repeat it.
-                if own == known or not own & known:
+                if own == known or len(own & known) <= _CHANCE_OVERLAP * len(own):
                     break
                 dropped.append(document)
     positions = held_out.positions()

@@ -8,7 +8,7 @@ from sknce import NCELanguageModel
 from sknce._language.architecture import Architecture
 from sknce._language.network import Network
 from sknce._language.plan import Plan, make_plan
-from sknce._language.spans import split
+from sknce._language.spans import split, without_overlaps
 from sknce._language.text import Text
 from sknce._language.training import LanguageTask
 from sknce._nn import OutputLoss
@@ -68,6 +68,12 @@ def test_copies_of_a_document_stay_on_one_side(rng, length):
     is_held = np.isin(np.arange(text.n_positions), held_out).reshape(5, -1)
     assert (is_held == is_held[0]).all()
     assert len(held_out) == pytest.approx(4500, rel=0.25)
+
+
+def test_documents_that_share_phrases_by_chance_still_judge(rng):
+    text = as_text(rng.integers(4, size=(1000, 30)))
+    held_out = split(text, 3000, rng)[1]
+    assert len(without_overlaps(text, held_out)) > 0.95 * held_out.n_rows
 
 
 @pytest.mark.parametrize(
