@@ -42,7 +42,7 @@ class Masking(NamedTuple):
         """Return the masking of words that had to occur `min_count` times."""
         least = max(min_count, 1)
         counts = np.where(counts >= least, counts, 0)
-        share = np.count_nonzero(counts == least) / max(np.count_nonzero(counts), 1)
+        share = int(np.sum(counts == least)) / max(int(np.sum(counts > 0)), 1)
         discount = least * min(share, _HIGHEST_RATE)
         rates = (counts > 0) * discount / np.maximum(counts, 1)
         return cls(counts, rates, least, unknown)
