@@ -8,7 +8,7 @@ from sknce import NCELanguageModel
 from sknce._language.architecture import Architecture
 from sknce._language.network import Network
 from sknce._language.plan import Plan, make_plan
-from sknce._language.spans import split
+from sknce._language.spans import split, without_overlaps
 from sknce._language.text import Text
 from sknce._language.training import LanguageTask
 from sknce._nn import OutputLoss
@@ -70,6 +70,12 @@ def test_copies_of_a_document_stay_on_one_side(rng, length):
     assert len(held_out) == pytest.approx(4500, rel=0.25)
 
 
+def test_documents_that_share_phrases_by_chance_still_judge(rng):
+    text = as_text(rng.integers(4, size=(1000, 30)))
+    held_out = split(text, 3000, rng)[1]
+    assert len(without_overlaps(text, held_out)) > 0.95 * held_out.n_rows
+
+
 @pytest.mark.parametrize(
     ("name", "hidden", "pooled"),
     [
@@ -117,7 +123,7 @@ def test_the_documented_defaults_for_words_and_characters(name, n_tokens, expect
     model = NCELanguageModel(architecture=name, ngram_size=1)
     model.tokens_ = np.arange(n_tokens)
     model.token_counts_ = np.full(n_tokens, 10**6 // n_tokens)
-    shape = Architecture.resolve(model, as_text([[0]]), None)
+    shape = Architecture.resolve(model, as_text([[0]]), {}, is_partial=True)
     plan = make_plan(model, shape, 10**6, is_partial=False)
     found = shape.n_components, plan.batch_size, plan.max_iter
     assert found == expected
