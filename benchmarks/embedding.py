@@ -15,18 +15,12 @@ import numpy as np
 from _common import in_new_process, peak_megabytes, report, run, status_megabytes, timed
 from _word_quality import WORK, enwiki, word_quality
 from _wordnet import wordnet_quality
-from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import (
-    GridSearchCV,
-    ParameterGrid,
-    ShuffleSplit,
-    cross_val_score,
-)
-from sklearn.pipeline import make_pipeline
+from recommending import hold_out_last
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.model_selection import ParameterGrid
 
 from sknce import NegativeSamplingEmbedder
-from sknce.metrics import hit_rate_scorer
 from sknce.noise import UnigramNoise
 from sknce.text import LineCorpus
 
@@ -159,14 +153,8 @@ def copies(data: Path) -> None:
         report(f"{name}: ten copies against one", ten[name] / one[name], note)
 
 
-def hold_out_last(lines: list[list[str]]) -> tuple[list[list[str]], list[list[str]]]:
-    """Return the lines to train on, and the last two items of those with three."""
-    train = [line[:-1] if len(line) >= 3 else line for line in lines]
-    return train, [line[-2:] for line in lines if len(line) >= 3]
-
-
-def hit_rate(model: Any, known: Any, pairs: list[list[str]]) -> float:
-    hits = [a in known and b in dict(model.most_similar(a)) for a, b in pairs]
+def hit_rate(model: Any, known: Any, lines: list[list[str]]) -> float:
+    hits = [a in known and b in dict(model.most_similar(a)) for *_, a, b in lines]
     return 100 * float(np.mean(hits))
 
 
@@ -177,7 +165,7 @@ def purchases(data: Path) -> None:
 
     def ours(lines: Any, pairs: Any, **params: Any) -> float:
         model = fit_ours(lines, min_count=1, n_jobs=None, **params)
-        return hit_rate(model, model.vocabulary_, pairs)
+        return hit_rate(model, set(model.tokens_[model.has_vector_]), pairs)
 
     peers = [fit_gensim(train, min_count=1) for _ in range(3)]
     report("gensim, defaults: % hits", np.mean([hit_rate(x, x, test) for x in peers]))
@@ -197,24 +185,6 @@ def purchases(data: Path) -> None:
     report("best setting: % hits", ours(train, test, **best), "published: 26.3")
 
 
-def recommendations(data: Path) -> None:
-    """The last item among ten, given the five before it and leaving those out."""
-    lines = [line.split() for line in LineCorpus(data / "purchases/ecommerce.txt")]
-    test = [line for line in lines if len(line) >= 3]
-    train, _ = hold_out_last(lines)
-    scorer = hit_rate_scorer(10, context_size=5, exclude_seen=True)
-    default = NegativeSamplingEmbedder(random_state=0)
-    report("defaults: % hits", 100 * scorer(default.fit(train), test))
-
-    grid = {"window": [2, 5], "model": ["skipgram", "cbow"]}
-    folds = ShuffleSplit(1, test_size=0.25, random_state=0)
-    search = GridSearchCV(default, grid, scoring=scorer, cv=folds).fit(train)
-    best = search.best_estimator_
-    report(
-        "best of a search: % hits", 100 * scorer(best, test), str(search.best_params_)
-    )
-
-
 def small(data: Path) -> None:
     """The default number of epochs, and five, on half a million tokens."""
     for max_iter in ("auto", 5):
@@ -232,13 +202,41 @@ def many_threads(data: Path) -> None:
             report(f"{model}, {n_jobs} threads: score", fitted.score(held_out))
 
 
-def sms(data: Path) -> None:
-    lines = (data / "labelled/sms.tsv").read_text(encoding="utf-8").lower().split("\n")
-    y, X = zip(*(line.split("\t", 1) for line in lines if line), strict=True)
-    for library in ("gensim", "sknce"):
-        vectors = FrozenEstimator(kept_vectors(data, library, "skipgram"))
-        pipeline = make_pipeline(vectors, LogisticRegression(max_iter=1000))
-        report(f"{library}: % right", 100 * cross_val_score(pipeline, X, y).mean())
+def neighbour_accuracy(vectors: Any, labels: np.ndarray) -> float:
+    """Return how often a document has the label of the nearest other one."""
+    cosines = cosine_similarity(vectors)
+    np.fill_diagonal(cosines, -np.inf)
+    return float(np.mean(labels[cosines.argmax(axis=1)] == labels))
+
+
+def documents(data: Path) -> None:
+    """Document vectors, on messages and on the rated articles that gensim ships."""
+    from gensim.test.utils import datapath
+
+    rows = (line.split("\t", 1) for line in LineCorpus(data / "labelled/sms.tsv"))
+    labels = {text: label for label, text in rows}
+    messages, y = list(labels), np.array(list(labels.values()))
+    background, articles = (
+        list(LineCorpus(datapath(name), encoding="latin-1"))
+        for name in ("lee_background.cor", "lee.cor")
+    )
+    pairs = np.triu_indices(len(articles), 1)
+    ratings = np.loadtxt(datapath("similarities0-1.txt"))[pairs]
+
+    def show(name: str, of_messages: Any, of_articles: Any) -> None:
+        vectors = of_messages.transform(messages)
+        note = f"mean cosine {cosine_similarity(vectors).mean():.2f}"
+        report(f"{name}: messages, accuracy", neighbour_accuracy(vectors, y), note)
+        cosines = cosine_similarity(of_articles.transform(articles))[pairs]
+        report(f"{name}: articles, correlation", np.corrcoef(cosines, ratings)[0, 1])
+
+    corpora = messages, background + articles
+    show("TF-IDF", *(TfidfVectorizer().fit(X) for X in corpora))
+    models = [
+        fit_ours(X, tokenizer="words", max_iter="auto", n_jobs=1) for X in corpora
+    ]
+    for pooling in ("mean", "weighted", "centred"):
+        show(pooling, *(model.set_params(pooling=pooling) for model in models))
 
 
 if __name__ == "__main__":
@@ -246,6 +244,6 @@ if __name__ == "__main__":
         "skipgram": lambda data: compare(data, "skipgram"),
         "cbow": lambda data: compare(data, "cbow"),
     }
-    others = validation, quality, shapes, threads, memory, copies, purchases, sms
-    more = recommendations, small, many_threads
+    others = validation, quality, shapes, threads, memory, copies, purchases
+    more = documents, small, many_threads
     run(__doc__, parts | {part.__name__: part for part in others + more})

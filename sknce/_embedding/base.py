@@ -15,12 +15,13 @@ from sknce._embedding.subwords import Subwords, check_lengths
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Mask
+from sknce._utils.typing import Auto, Mask
 from sknce._utils.validation import (
     check_int,
     check_option,
     check_real,
     check_shared_params,
+    is_auto,
 )
 from sknce.noise.discrete import NOISE_FIELD, BaseOutcomeNoise
 from sknce.text.encoding import Corpus, TokenizerParam
@@ -59,7 +60,7 @@ class BaseEmbedder(BaseTextNCE):
     window: int | None
     k: int
     objective: str
-    subsample: float
+    subsample: float | Auto
     subwords: tuple[int, int] | None
     max_subwords: int
     tokenizer: TokenizerParam
@@ -83,9 +84,10 @@ class BaseEmbedder(BaseTextNCE):
         check_shared_params(self, auto=["learning_rate", "max_iter"])
         check_option("model", self.model, ("skipgram", "cbow"))
         check_option("objective", self.objective, ("negative_sampling", "binary"))
-        check_option("pooling", self.pooling, ("mean", "weighted"))
+        check_option("pooling", self.pooling, ("centred", "weighted", "mean"))
         check_real("pooling_smoothing", self.pooling_smoothing, 0, closed="neither")
-        check_real("subsample", self.subsample, 0)
+        if not is_auto(self.subsample):
+            check_real("subsample", self.subsample, 0)
         check_int("max_subwords", self.max_subwords)
         if self.subwords is not None:
             check_lengths(self.subwords)
@@ -118,17 +120,32 @@ class BaseEmbedder(BaseTextNCE):
         weights = self._subwords.weigh(words)
         return weights @ self._subwords.table, np.diff(weights.indptr) > 0
 
-    def _pool(self, corpus: Corpus, pooling: str) -> Vectors:
-        """Return the mean vector of each document."""
+    def _vectors_of(self, corpus: Corpus) -> tuple[NDArray[np.int32], Vectors]:
+        """Return a row for each id of the corpus, or -1, and the vectors in the rows.
+
+        With subwords, an unseen word has a vector too, if one of its n-grams is known.
+        """
         rows, vectors = corpus.lookup(self.vocabulary_), self.embeddings_
-        weights = np.ones(len(rows))
-        if pooling == "weighted":
-            counts = getattr(self, "token_counts_", None)
-            known = pooling_weights(counts, len(self.tokens_), self.pooling_smoothing)
-            weights[rows >= 0] = known[rows[rows >= 0]]
         if self._subwords is not None and (is_unseen := rows < 0).any():
-            vectors = vectors[rows]
-            vectors[is_unseen], is_known = self._compose(corpus.tokens[is_unseen])
-            weights[is_unseen] = is_known
-            rows = np.arange(len(rows), dtype=np.int32)
-        return pool_documents(corpus, rows, weights, vectors)
+            vectors, is_known = vectors[rows], ~is_unseen
+            composed = self._compose(corpus.tokens[is_unseen])
+            vectors[is_unseen], is_known[is_unseen] = composed
+            rows = np.where(is_known, np.arange(len(rows), dtype=np.int32), -1)
+        return rows, vectors
+
+    def _pool(self, corpus: Corpus) -> Vectors:
+        """Return the vector of each document, as `pooling` says."""
+        rows, vectors = self._vectors_of(corpus)
+        if self.pooling == "mean":
+            return pool_documents(corpus, rows, np.ones(len(rows)), vectors)
+        counts = getattr(self, "token_counts_", None)
+        known, shares = pooling_weights(
+            counts, len(self.tokens_), self.pooling_smoothing
+        )
+        # The row -1, of an unseen word, picks the full weight that is appended here.
+        weights = np.append(known, 1.0)[corpus.lookup(self.vocabulary_)]
+        pooled = pool_documents(corpus, rows, weights, vectors)
+        if self.pooling == "centred":
+            centre = shares.astype(np.float32) @ self.embeddings_
+            np.subtract(pooled, centre, out=pooled, where=pooled.any(axis=1)[:, None])
+        return pooled

@@ -40,7 +40,7 @@ from sknce._training import (
 from sknce._utils.files import PathLike
 from sknce._utils.stored import Schema, State
 from sknce._utils.typing import Auto, Mask, Rng, Seed
-from sknce._utils.validation import check_flag, make_rng
+from sknce._utils.validation import check_flag, is_auto, make_rng
 from sknce.noise import OutcomeNoise
 from sknce.noise.discrete import fit_discrete_noise
 from sknce.text.encoding import Corpus, TokenizerParam, encode
@@ -56,7 +56,8 @@ _AUTO_LEARNING_RATES = {
     "skipgram": Rule({1: 0.05, 5: 0.04, 20: 0.025}),
     "cbow": Rule({1: 0.05}),
 }
-_AUTO_EPOCHS = Rule({500_000: 20, 5_000_000: 5})  # By the number of tokens.
+# By the number of tokens.
+_AUTO_EPOCHS = Rule({500: 100, 50_000: 20, 500_000: 20, 5_000_000: 5})
 
 
 class NegativeSamplingEmbedder(
@@ -90,10 +91,10 @@ class NegativeSamplingEmbedder(
     objective : {"negative_sampling", "binary"}, default="negative_sampling"
         Negative sampling learns ``s = log p - log kq``. Binary NCE takes
         ``s + log q`` as the log-score, and learns `log_partition_`.
-    subsample : float, default=1e-3
+    subsample : float or "auto", default="auto"
         In each epoch, a token of frequency f is kept with probability
-        ``min(1, sqrt(subsample / f) + subsample / f)``. 0 keeps all, which suits
-        vocabularies of a few hundred tokens or fewer.
+        ``min(1, sqrt(subsample / f) + subsample / f)``; 0 keeps all. "auto" keeps all
+        in a vocabulary of up to 1,000 tokens, and reaches 1e-3 at 3,000.
     subwords : (int, int), default=None
         The shortest and longest character n-grams to learn vectors for, such as
         ``(3, 6)``. A word's vector is then the mean of its own and its n-grams', so
@@ -109,9 +110,11 @@ class NegativeSamplingEmbedder(
     tokenizer : {"words", "characters"} or callable, default=None
         Turns a string into a list of tokens. By default, :meth:`str.split`. "words"
         gives the case-folded runs of letters and digits.
-    pooling : {"mean", "weighted"}, default="mean"
+    pooling : {"centred", "weighted", "mean"}, default="centred"
         How :meth:`transform` averages a document's vectors. "weighted" gives a token
         of frequency f the weight ``a / (a + f)``, so common words count for less.
+        "centred" then subtracts the weighted mean of the training corpus, which all
+        documents share. "mean" is the plain mean.
     pooling_smoothing : float, default=1e-3
         The ``a`` of weighted pooling: the frequency at which a token counts half.
     init : path, or pair of tokens and vectors, default=None
@@ -119,13 +122,13 @@ class NegativeSamplingEmbedder(
         ``(tokens, vectors)``. The vocabulary is still chosen from the corpus, and its
         other tokens start at random.
     max_iter : int or "auto", default="auto"
-        The number of epochs. "auto" is 20 for up to half a million tokens, and falls to
-        5 for five million or more.
+        The number of epochs. "auto" is 20 for 50,000 to 500,000 tokens. It rises to 100
+        for a tiny corpus, and falls to 5 for five million tokens or more.
     learning_rate : float or "auto", default="auto"
         The first step size; it falls linearly to 0 over each call of :meth:`fit` or
         :meth:`partial_fit`. "auto" is 0.05 for CBOW. For skip-gram it is 0.05 for one
-        epoch, 0.04 for five, and 0.025 for 20 or more and for :meth:`partial_fit`. In
-        skip-gram, the commonest tokens take shorter steps.
+        epoch, 0.04 for five, and 0.025 for 20 or more and for a single epoch of
+        :meth:`partial_fit`. In skip-gram, the commonest tokens take shorter steps.
     early_stopping : bool, default=False
         Whether :meth:`fit` holds out some of the documents, stops when their exact
         :meth:`score` no longer rises, and keeps the best epoch. With a large
@@ -165,7 +168,7 @@ class NegativeSamplingEmbedder(
         The row of each token.
     has_vector_ : ndarray of shape (n_tokens,), dtype=bool
         False for a token that never shared a document with another, and so has only
-        its random start. It is never given as a neighbour.
+        its random start. It has no neighbours, and is never given as one.
     keep_probabilities_ : ndarray of shape (n_tokens,)
         The probability with which subsampling kept each token.
     noise_ : noise object
@@ -191,7 +194,7 @@ class NegativeSamplingEmbedder(
     --------
     >>> from sknce import NegativeSamplingEmbedder
     >>> text = ["cats chase mice", "dogs chase mice", "tea is hot", "soup is hot"] * 100
-    >>> model = NegativeSamplingEmbedder(8, subsample=0, random_state=0).fit(text)
+    >>> model = NegativeSamplingEmbedder(8, random_state=0).fit(text)
     >>> model.most_similar("tea", n=1)
     [('soup', 0.9...)]
     >>> model.transform(["hot tea", "cats"]).shape
@@ -209,14 +212,14 @@ class NegativeSamplingEmbedder(
         k: int = 5,
         noise: str | OutcomeNoise = "flattened",
         objective: str = "negative_sampling",
-        subsample: float = 1e-3,
+        subsample: float | Auto = "auto",
         subwords: tuple[int, int] | None = None,
         max_subwords: int = 2_000_000,
         min_count: int = 5,
         max_vocab_size: int | None = None,
         vocabulary: Iterable[Token] | None = None,
         tokenizer: TokenizerParam = None,
-        pooling: str = "mean",
+        pooling: str = "centred",
         pooling_smoothing: float = 1e-3,
         init: Init | None = None,
         max_iter: int | Auto = "auto",
@@ -265,7 +268,7 @@ class NegativeSamplingEmbedder(
 
         Parameters
         ----------
-        X : iterable of documents, or LineCorpus
+        X : iterable or mapping of documents, or LineCorpus
             Each document is a string, or a sequence of str or int tokens.
         y : None
             Ignored.
@@ -284,7 +287,7 @@ class NegativeSamplingEmbedder(
 
         Parameters
         ----------
-        X : iterable of documents, or LineCorpus
+        X : iterable or mapping of documents, or LineCorpus
             Each document is a string, or a sequence of str or int tokens.
         y : None
             Ignored.
@@ -294,18 +297,23 @@ class NegativeSamplingEmbedder(
         vectors : ndarray of shape (n_documents, n_components), dtype=float32
             As :meth:`transform` gives them.
         """
-        return self._pool(self._fit(X), self.pooling)
+        return self._pool(self._fit(X))
 
     @atomic_fit
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Train for one epoch on more text, and add its new tokens.
+        """Train on more text, and add its new tokens.
 
         Old tokens keep their rows. A new one is appended if it occurs `min_count`
         times in this `X`. Counts add up, and the noise and subsampling follow them.
 
+        With ``max_iter="auto"``, pass each piece of a corpus once. A call runs as many
+        epochs as :meth:`fit` would for all the text so far, and a token moves less the
+        more often earlier calls have seen it. With a number for `max_iter`, a call is
+        one plain epoch, for a loop of your own.
+
         Parameters
         ----------
-        X : iterable of documents, or LineCorpus
+        X : iterable or mapping of documents, or LineCorpus
             Each document is a string, or a sequence of str or int tokens.
         y : None
             Ignored.
@@ -322,8 +330,11 @@ class NegativeSamplingEmbedder(
         seed = int(make_rng(self.random_state).integers(2**62))
         streams = Streams.from_seed(seed + len(earlier_losses))
         model = self._start(corpus, streams.weights, old, extend=bool(old))
-        rate = self._choose_rate(n_epochs=math.inf)  # More calls may follow.
-        history = self._train(model, corpus, streams, 1, rate, early_stopping=False)
+        if is_auto(self.max_iter):
+            history = self._absorb(model, corpus, streams, old)
+        else:
+            rate = self._choose_rate(n_epochs=math.inf)  # More epochs may follow.
+            history = self._train(model, corpus, streams, 1, rate, early_stopping=False)
         self._finish(model, History(earlier_losses + history.loss_curve))
         return self
 
@@ -334,7 +345,7 @@ class NegativeSamplingEmbedder(
 
         Parameters
         ----------
-        X : iterable of documents, or LineCorpus
+        X : iterable or mapping of documents, or LineCorpus
             Each document is a string, or a sequence of str or int tokens.
 
         Returns
@@ -344,7 +355,7 @@ class NegativeSamplingEmbedder(
         """
         check_is_fitted(self)
         self._check_params()
-        return self._pool(encode(X, tokenizer=self.tokenizer), self.pooling)
+        return self._pool(encode(X, tokenizer=self.tokenizer))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -389,16 +400,17 @@ class NegativeSamplingEmbedder(
         lonely = self.tokens_[~self.has_vector_ & (self.token_counts_ > 0)]
         if not any(history.loss_curve):
             warnings.warn(
-                "Nothing was learned: no document had two tokens left after min_count "
-                f"and subsample={self.subsample}. Lower min_count, or use subsample=0.",
+                "Nothing was learned: no document had two tokens left after min_count="
+                f"{self.min_count} and subsample={self.subsample!r}. Pass longer "
+                "documents, lower min_count, or use subsample=0.",
                 stacklevel=4,
             )
         elif len(lonely):
             warnings.warn(
                 f"{len(lonely):,} of the {len(self.tokens_):,} tokens never shared a "
                 f"training document with another: {reprlib.repr(lonely.tolist())}. "
-                "Their vectors are still random, so they are never given as "
-                "neighbours. has_vector_ marks the others.",
+                "Nothing could be learned about them, so they have no neighbours. "
+                "has_vector_ marks the others.",
                 stacklevel=4,
             )
         return corpus
@@ -424,7 +436,7 @@ class NegativeSamplingEmbedder(
         self.keep_probabilities_ = keep_probabilities(counts, self.subsample)
         is_out = corpus.lookup(self.vocabulary_) < 0
         earlier = old.get("_left_out", LeftOut())
-        self._left_out = earlier.plus(corpus.tokens[is_out], corpus.counts[is_out])
+        self._left_out = earlier.plus(corpus.counts[is_out])
 
     def _start(self, corpus: Corpus, rng: Rng, old: State, *, extend: bool) -> Model:
         """Choose the vocabulary, and return the model that training starts from."""
@@ -463,8 +475,8 @@ class NegativeSamplingEmbedder(
         early_stopping: bool,
     ) -> History:
         def score() -> float:
-            conditional = self._conditional(model.word_vectors(), model.outputs.padded)
-            return self._score(conditional, corpus, workers, is_held)
+            vectors = model.word_vectors(), model.outputs.padded
+            return self._score(corpus, *vectors, workers, is_held)
 
         stopping = None
         is_trained: Mask | bool = True
@@ -497,6 +509,23 @@ class NegativeSamplingEmbedder(
             )
         if not (model.inputs.is_finite() and model.outputs.is_finite()):
             raise DivergenceError.at(rate, "the vectors are not finite")
+        return history
+
+    def _absorb(
+        self, model: Model, corpus: Corpus, streams: Streams, old: State
+    ) -> History:
+        """Learn all that a piece of text teaches, without forgetting earlier pieces."""
+        if (outputs := old.get("context_embeddings_")) is not None:
+            # A new token starts as an average one. At zero, it would outscore most old
+            # tokens in the contexts that this piece lacks.
+            model.outputs.values[len(outputs) :] = outputs.mean(axis=0)
+        n_seen = int(self.token_counts_.sum()) + self._left_out.count
+        n_epochs = _AUTO_EPOCHS.count("auto", max(n_seen, 1))
+        start, rate = model.snapshot(), self._choose_rate(n_epochs)
+        history = self._train(model, corpus, streams, n_epochs, rate, False)
+        rows, new_counts = corpus.lookup(self.vocabulary_), 0 * self.token_counts_
+        new_counts[rows[rows >= 0]] = corpus.counts[rows >= 0]
+        model.temper(start, new_counts, self.token_counts_)
         return history
 
     def _finish(self, model: Model, history: History) -> None:

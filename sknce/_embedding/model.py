@@ -9,6 +9,7 @@ from sknce._kernels.window import aligned_zeros, padded_width
 from sknce._training import blocks
 from sknce._utils.memory import check_memory
 from sknce._utils.typing import Indices, Mask, Rng
+from sknce.text.vocabulary import Counts
 
 Vectors = NDArray[np.float32]
 
@@ -37,6 +38,12 @@ class PaddedMatrix:
         for rows in self._blocks:
             found = origins[rows] >= 0
             self.values[rows][found] = source[origins[rows][found]]
+
+    def scale_change(self, start: Vectors, shares: NDArray[np.float64]) -> None:
+        """Keep only the share ``shares[i]`` of row i's change since `start`."""
+        for rows in self._blocks:
+            change = self.values[rows] - start[rows]
+            self.values[rows] = start[rows] + shares[rows, None] * change
 
     def is_finite(self) -> bool:
         """Tell whether no value is NaN or infinite."""
@@ -129,6 +136,22 @@ class Model:
     def snapshot(self) -> _Snapshot:
         """Return a copy of the parameters."""
         return self.inputs.values.copy(), self.outputs.values.copy(), self.log_partition
+
+    def temper(self, start: _Snapshot, new_counts: Counts, counts: Counts) -> None:
+        """Undo some of the change since `start`, so that earlier text is remembered.
+
+        Many epochs on a new piece of text fit the vectors to that piece alone. So each
+        row keeps a share of its change: the square root of the share of its `counts`
+        that are new. A new token keeps all, and one that the piece lacks keeps none.
+        """
+
+        def shares(new: NDArray, total: NDArray) -> NDArray[np.float64]:
+            return np.sqrt(new / np.where(total > 0, total, 1))
+
+        self.outputs.scale_change(start[1], shares(new_counts, counts))
+        if self.weights is not None:
+            new_counts, counts = self.weights.T @ new_counts, self.weights.T @ counts
+        self.inputs.scale_change(start[0], shares(new_counts, counts))
 
     def restore(self, snapshot: _Snapshot) -> None:
         """Go back to a snapshot."""

@@ -5,13 +5,12 @@ from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from sknce._embedding.base import BaseEmbedder
+from sknce._embedding.contexts import weigh_histories
 from sknce._embedding.model import Vectors
 from sknce._embedding.scoring import Conditional
-from sknce._kernels.documents import Sieve
 from sknce._training import Workers, blocks
 from sknce._utils.memory import check_memory
 from sknce._utils.typing import Mask
@@ -27,18 +26,18 @@ class Predictions(BaseEmbedder):
     """The methods of `NegativeSamplingEmbedder` that need its output vectors."""
 
     def predict(self, X: Any) -> Tokens:
-        """Return the likeliest token, given each document's mean vector as context.
+        """Return the likeliest token to go with each document.
 
         Parameters
         ----------
-        X : iterable of documents, or LineCorpus
+        X : iterable or mapping of documents, or LineCorpus
             Each document is a string, or a sequence of str or int tokens.
 
         Returns
         -------
         tokens : ndarray of shape (n_documents,), dtype=object
-            The token of highest probability, as :meth:`score` defines it. It may be
-            one of the document's own.
+            The token of highest probability in :meth:`predict_proba`. It may be one
+            of the document's own.
         """
         return cast(Tokens, self.predict_top(X, 1))[:, 0]
 
@@ -51,14 +50,14 @@ class Predictions(BaseEmbedder):
         candidates: Iterable[Token] | None = None,
         return_scores: bool = False,
     ) -> Top:
-        """Return the likeliest tokens, given each document's mean vector as context.
+        """Return the likeliest tokens to go with each document.
 
-        This recommends items for a basket. It works in blocks, and never holds the
-        probability of every token for every document.
+        This recommends items for a history or a basket. It ranks the probabilities of
+        :meth:`predict_proba`, but never holds them for all documents at once.
 
         Parameters
         ----------
-        X : iterable of documents, or LineCorpus
+        X : iterable or mapping of documents, or LineCorpus
             Each document is a string, or a sequence of str or int tokens.
         n : int, default=10
             The number of tokens for each document, if the vocabulary has that many.
@@ -80,10 +79,10 @@ class Predictions(BaseEmbedder):
             Only with `return_scores`: each token's value in :meth:`predict_proba`, or 0
             for None. Leaving other tokens out does not raise it.
         """
-        corpus, find_logits = self._read_contexts(X)
+        corpus, find_probabilities = self._read_histories(X)
         with Workers(self.n_jobs) as workers:
             return top_tokens(
-                lambda documents: softmax(find_logits(documents), axis=1),
+                find_probabilities,
                 corpus,
                 self.tokens_,
                 self.vocabulary_,
@@ -95,11 +94,16 @@ class Predictions(BaseEmbedder):
             )
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Return each token's probability, given a document's mean vector as context.
+        """Return each token's probability, given each document as its context.
+
+        The context is a document's last five known tokens, each with 0.4 times the
+        weight of the next. With ``window=None`` it is all of them, with equal weights.
+        Skip-gram gives the weighted mean of those tokens' distributions, and CBOW the
+        distribution for the weighted mean of their vectors.
 
         Parameters
         ----------
-        X : iterable of documents, or LineCorpus
+        X : iterable or mapping of documents, or LineCorpus
             Each document is a string, or a sequence of str or int tokens.
 
         Returns
@@ -108,7 +112,7 @@ class Predictions(BaseEmbedder):
             The columns follow `tokens_`, and each row sums to 1. A document with no
             known token gets the tokens' frequencies.
         """
-        corpus, find_logits = self._read_contexts(X)
+        corpus, find_probabilities = self._read_histories(X)
         shape = corpus.n_documents, len(self.tokens_)
         check_memory(
             8 * shape[0] * shape[1],
@@ -118,25 +122,26 @@ class Predictions(BaseEmbedder):
         result = np.empty(shape)
 
         def fill(part: slice) -> None:
-            result[part] = softmax(find_logits(part).astype(np.float64), axis=1)
+            result[part] = find_probabilities(part)
+            result[part] /= result[part].sum(axis=1, keepdims=True)  # In float64.
 
         with Workers(self.n_jobs) as workers:
             workers.map(fill, blocks(len(result), _DOCUMENTS_AT_ONCE))
         return result
 
     def score(self, X: Any, y: Any = None) -> float:
-        """Return the mean log-probability of a token given its context, in nats.
+        """Return the mean log-probability of a token given its neighbours, in nats.
 
-        ``p(w | c)`` is ``q(w) exp(s(w, c)) / keep(w)``, normalized exactly over the
-        vocabulary. Skip-gram averages over all pairs within `window`; CBOW over the
-        tokens, each given the mean of its context. Nothing is subsampled. A token
+        A token's neighbours are the up to five tokens on either side of it, whatever
+        `window` is, so scores compare between all models with the same `tokenizer`.
+        Skip-gram predicts by the mean of the known neighbours' distributions, and CBOW
+        from the mean of their vectors. Each distribution is normalized exactly. A token
         outside the vocabulary gets an equal share of the probability of the tokens that
-        training left out. Scores compare between models with the same `model`, `window`
-        and `tokenizer`.
+        training left out. Documents of one token are not scored.
 
         Parameters
         ----------
-        X : iterable of documents, or LineCorpus
+        X : iterable or mapping of documents, or LineCorpus
             Held-out documents.
         y : None
             Ignored.
@@ -148,9 +153,9 @@ class Predictions(BaseEmbedder):
         """
         self._check_can("score")
         corpus = encode(X, tokenizer=self.tokenizer)
-        conditional = self._conditional(self.embeddings_, self.context_embeddings_)
+        vectors = self.embeddings_, self.context_embeddings_
         with Workers(self.n_jobs) as workers:
-            return self._score(conditional, corpus, workers)
+            return self._score(corpus, *vectors, workers)
 
     def _check_can(self, verb: str) -> None:
         check_is_fitted(self)
@@ -162,48 +167,49 @@ class Predictions(BaseEmbedder):
                 "from. Use sknce.save and sknce.load to keep a whole model."
             )
 
-    def _conditional(self, inputs: Vectors, outputs: Vectors) -> Conditional:
+    def _conditional(self, outputs: Vectors) -> Conditional:
         # The bias, log q - log keep, undoes the noise and the subsampling.
         q = np.maximum(self.noise_.probabilities_, np.finfo(np.float64).tiny)
         bias = np.log(q) - np.log(self.keep_probabilities_)
         counts = at_least_once(self.token_counts_)
-        return Conditional(inputs, outputs, bias, np.log(counts / counts.sum()))
+        log_unigram = np.log(counts / counts.sum())
+        return Conditional(outputs, bias, log_unigram, self.model == "cbow")
 
-    def _read_contexts(self, X: object) -> tuple[Corpus, Callable[[slice], Vectors]]:
-        """Return the corpus, and a function from some of its documents to logits."""
+    def _read_histories(self, X: object) -> tuple[Corpus, Callable[[slice], Vectors]]:
+        """Return the corpus, and a function from some documents to probabilities."""
         self._check_can("predict")
         corpus = encode(X, tokenizer=self.tokenizer)
-        contexts = self._pool(corpus, "mean")
-        conditional = self._conditional(self.embeddings_, self.context_embeddings_)
+        rows, vectors = self._vectors_of(corpus)
+        conditional = self._conditional(self.context_embeddings_)
+        is_known, is_ordered = rows >= 0, self.window is not None
 
-        def find_logits(documents: slice) -> Vectors:
-            logits = conditional.logits(contexts[documents])
-            logits[~contexts[documents].any(axis=1)] = conditional.log_unigram
-            return logits
+        def find_probabilities(documents: slice) -> Vectors:
+            weights, ids = weigh_histories(corpus, documents, is_known, is_ordered)
+            return conditional.probabilities(weights, vectors[rows[ids]])
 
-        return corpus, find_logits
+        return corpus, find_probabilities
 
     def _score(
         self,
-        conditional: Conditional,
         corpus: Corpus,
+        inputs: Vectors,
+        outputs: Vectors,
         workers: Workers,
         documents: Mask | bool = True,
     ) -> float:
         """Return the mean log-likelihood of the marked documents."""
-        rows = corpus.lookup(self.vocabulary_, len(self.tokens_))
-        total = n_known = n_unknown = 0.0
-        if n_tokens := len(corpus.ids):
-            windows = self._windows()
-            reach = windows.reach(n_tokens)
-            sieve = Sieve(corpus.ids, corpus.offsets, rows, 1.0, documents)
-            total, n_known, n_unknown = conditional.log_likelihood_of_windows(
-                sieve.select(0, n_tokens, reach, 0), reach, windows.is_cbow, workers
-            )
-        if not n_known + n_unknown:
+        lengths = np.diff(corpus.offsets)
+        is_scored = documents & (lengths > 1)
+        if not is_scored.any():
             raise ValueError(
                 "There is nothing to score: no document has two tokens. Pass more text."
             )
-        shares = self._left_out.log_shares(int(self.token_counts_.sum()))
-        total += n_known * shares[0] + n_unknown * shares[1]
-        return total / (n_known + n_unknown)
+        ids = corpus.ids[np.repeat(is_scored, lengths)]
+        rows = corpus.lookup(self.vocabulary_)[ids]
+        offsets = np.append(0, np.cumsum(lengths[is_scored]))
+        conditional = self._conditional(outputs)
+        total = conditional.total_log_likelihood(rows, offsets, inputs, workers)
+        known, unknown = self._left_out.log_shares(int(self.token_counts_.sum()))
+        n_unknown = int(np.count_nonzero(rows < 0))
+        total += (len(rows) - n_unknown) * known + n_unknown * unknown
+        return total / len(rows)

@@ -51,6 +51,7 @@ class Queries(BaseEmbedder):
         ``most_similar(["king", "woman"], ["man"])`` completes an analogy. The query
         adds up its tokens' vectors at unit length, and leaves those tokens out of the
         result. Tokens that training never reached are left out too (see `has_vector_`).
+        In the query, such a token raises KeyError, as does a word with no known n-gram.
 
         Parameters
         ----------
@@ -68,10 +69,16 @@ class Queries(BaseEmbedder):
         Returns
         -------
         neighbours : list of (token, float)
-            Tokens with their cosines, nearest first.
+            Tokens with their cosines, nearest first; none if the query adds up to zero.
         """
-        query, own_rows = self._add_up(positive, negative)
-        allowed = self.has_vector_ & self._restrict(restrict_vocab)
+        query, own_rows, without_vector = self._add_up(positive, negative)
+        if without_vector:
+            raise KeyError(
+                f"{without_vector[0]!r} has no neighbours, because the model has "
+                "learned no vector for it or for any of its n-grams. Leave it out of "
+                "the query, or train on text that has it beside other tokens."
+            )
+        allowed = self.has_vector_ & self._restrict(restrict_vocab) & query.any()
         allowed[own_rows[own_rows >= 0]] = False
         n = len(allowed) if n is None else check_int("n", n)
         cosines, rows = self._nearest(query[None], allowed, min(n, allowed.sum()))
@@ -94,7 +101,8 @@ class Queries(BaseEmbedder):
         cosines : ndarray of shape (n_queries, n_neighbors), dtype=float32
             The cosine with each neighbour, highest first.
         neighbours : ndarray of shape (n_queries, n_neighbors), dtype=object
-            The tokens, as :meth:`most_similar` finds them.
+            The tokens, as :meth:`most_similar` finds them. A query for which the model
+            has learned no vector gets None, with the cosine 0.
         """
         check_is_fitted(self)
         queries, own_rows = self._look_up(self.tokens_ if tokens is None else tokens)
@@ -102,7 +110,9 @@ class Queries(BaseEmbedder):
         n_others = allowed.sum() - allowed[own_rows[own_rows >= 0]].any()
         n = min(check_int("n_neighbors", n_neighbors), n_others)
         cosines, rows = self._nearest(queries, allowed, n, own_rows)
-        return cosines.astype(np.float32), self.tokens_[rows]
+        neighbours, is_blank = self.tokens_[rows], ~self._is_learned(queries, own_rows)
+        cosines[is_blank], neighbours[is_blank] = 0, None
+        return cosines.astype(np.float32), neighbours
 
     def similarity(self, a: Any, b: Any) -> float:
         """Return the cosine between two tokens, or between two groups of tokens.
@@ -115,7 +125,7 @@ class Queries(BaseEmbedder):
         Returns
         -------
         cosine : float
-            From -1 to 1; 0 if either vector is zero.
+            From -1 to 1; 0 if either vector is zero or was never learned.
         """
         return float(np.clip(self._add_up(a)[0] @ self._add_up(b)[0], -1, 1))
 
@@ -220,10 +230,14 @@ class Queries(BaseEmbedder):
             vectors[unseen], _ = self._compose([tokens[i] for i in unseen])
         return vectors, rows
 
+    def _is_learned(self, vectors: Vectors, rows: Indices) -> Mask:
+        """Mark the results of `_look_up` that are neither zero nor a random start."""
+        return vectors.any(axis=1) & (self.has_vector_[rows] | (rows < 0))
+
     def _add_up(
         self, positive: object, negative: object = ()
-    ) -> tuple[Floats, Indices]:
-        """Return the direction of a query, and the rows of its tokens.
+    ) -> tuple[Floats, Indices, list[Token]]:
+        """Return a query's direction, its tokens' rows, and its tokens with no vector.
 
         This is the vector offset method of Mikolov, Yih and Zweig (2013).
         """
@@ -239,9 +253,10 @@ class Queries(BaseEmbedder):
             raise ValueError("The query is empty. Pass a token or more as positive.")
         tokens = [(x, weight) for x, weight in terms if is_one_token(x)]
         vectors, rows = self._look_up([token for token, _ in tokens])
-        total = np.array([weight for _, weight in tokens]) @ unit(vectors)
+        is_learned = self._is_learned(vectors, rows)
+        total = (is_learned * [weight for _, weight in tokens]) @ unit(vectors)
         total += sum(weight * x for x, weight in terms if not is_one_token(x))
-        return unit(total), rows
+        return unit(total), rows, [tokens[i][0] for i in np.flatnonzero(~is_learned)]
 
     def _restrict(self, restriction: int | Iterable[Token] | None) -> Mask:
         """Mark the rows that a `restrict_vocab` argument allows."""

@@ -2,79 +2,102 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.special import logsumexp
 
+from sknce._embedding.contexts import find_neighbours
 from sknce._embedding.model import Vectors
-from sknce._embedding.spans import Span
-from sknce._kernels.documents import context_means
 from sknce._nn import Parameter, SampledOutput
-from sknce._training import Workers, blocks
+from sknce._training import Workers, blocks, checkpoint
 from sknce._utils.typing import Indices
 
 _ROWS_AT_ONCE = 512
+_SCORES_AT_ONCE = 2**23
 
 
 class Conditional(SampledOutput):
-    """``p(w given h)``, in proportion to ``exp(outputs[w] . h + bias[w])``.
+    """The distribution of a token, given the vectors of the tokens in its context.
 
-    A context of unknown tokens predicts `log_unigram` instead.
+    A vector h gives token w a probability in proportion to
+    ``exp(outputs[w] . h + bias[w])``. CBOW takes the mean of a context's vectors for h.
+    Skip-gram was trained on one vector at a time, so it takes the mean of their
+    distributions. An empty context gives `log_unigram`.
     """
 
     def __init__(
         self,
-        inputs: Vectors,
         outputs: Vectors,
         bias: NDArray[np.float64],
         log_unigram: NDArray[np.float64],
+        is_cbow: bool,
     ) -> None:
-        self.inputs = np.ascontiguousarray(inputs, dtype=np.float32)
-        self.log_unigram = log_unigram
         self.weights = Parameter(outputs, table=True)
         self.bias = Parameter(bias[:, None], table=True)
+        self.log_unigram, self.is_cbow = log_unigram, is_cbow
 
-    def logits(self, contexts: Vectors) -> Vectors:
-        """Return the unnormalized log-probability of every token in each context."""
-        logits = contexts @ self.weights.value.T
-        logits += self.bias.value.T
-        return logits
+    def probabilities(self, contexts: csr_array, vectors: Vectors) -> Vectors:
+        """Return the probability of every token in each context.
 
-    def log_likelihood_of_windows(
-        self, span: Span, reach: int, is_cbow: bool, workers: Workers
-    ) -> tuple[float, float, float]:
-        """Sum the known targets' log-probability, and count known and unknown ones.
-
-        The token ``len(inputs)`` is unknown. In CBOW each centre is one target, and in
-        skip-gram it is one for each of its context words. The score is linear in the
-        context vector, so a centre's pairs add up to their number times the score of
-        their mean. A word is context as often as it has context, which counts the uses
-        of its normalizer.
+        A row of `contexts` holds a weight for each of `vectors`. The weights add up to
+        1, unless the context is empty.
         """
-        total, n_known, n_targets = np.zeros(3)
-        uses = np.zeros(len(self.inputs))
-        size = _ROWS_AT_ONCE * workers.n_threads
-        for batch in context_means(span, self.inputs, reach, size):
-            centres, n_pairs, n_informed, means = batch
-            if is_cbow:
-                n_pairs, n_informed = np.minimum(n_pairs, 1), np.minimum(n_informed, 1)
-            n_targets += n_pairs.sum()
-            known = np.flatnonzero(centres < len(uses))
-            n_known += n_pairs[known].sum()
-            log_unigram = self.log_unigram[centres[known]]
-            total += float((n_pairs - n_informed)[known] @ log_unigram)
-            known = known[n_informed[known] > 0]
-            scores = self.scores(means[known], centres[known])
-            total += float(n_informed[known] @ scores)
-            if is_cbow:
-                contexts = means.astype(np.float32)
-                total -= self._log_partitions(contexts, known, workers).sum()
-            else:
-                np.add.at(uses, centres[known], n_informed[known].astype(np.float64))
-        used = np.flatnonzero(uses)
-        total -= float(uses[used] @ self._log_partitions(self.inputs, used, workers))
-        return float(total), float(n_known), float(n_targets - n_known)
+        if self.is_cbow:
+            result = self._unnormalized(contexts @ vectors)
+            result /= result.sum(axis=1, keepdims=True)
+        else:
+            result = np.zeros((contexts.shape[0], self.n_outcomes), np.float32)
+            size = max(_SCORES_AT_ONCE // self.n_outcomes, 1)
+            for part in blocks(len(vectors), size):
+                checkpoint()
+                masses = self._unnormalized(vectors[part])
+                result += contexts[:, part].multiply(1 / masses.sum(axis=1)) @ masses
+        result[np.diff(contexts.indptr) == 0] = np.exp(self.log_unigram)
+        return result
 
-    def _log_partitions(
-        self, vectors: Vectors, rows: Indices, workers: Workers
-    ) -> NDArray[np.float64]:
-        parts = [rows[part] for part in blocks(len(rows), _ROWS_AT_ONCE)]
-        found = workers.map(lambda part: self.log_partition(vectors[part]), parts)
-        return np.concatenate([[], *found])
+    def total_log_likelihood(
+        self,
+        rows: NDArray[np.int32],
+        offsets: NDArray[np.int64],
+        vectors: Vectors,
+        workers: Workers,
+    ) -> float:
+        """Sum the log-probability of each known token, given its known neighbours.
+
+        `rows` holds the row of each token of some documents, or -1 for an unknown one.
+        """
+        targets = np.flatnonzero(rows >= 0)
+        log_z = np.zeros(len(vectors))
+
+        def fill_log_z(some_rows: Indices) -> None:
+            log_z[some_rows] = self.log_partition(vectors[some_rows])
+
+        def add_up(positions: Indices) -> float:
+            around = find_neighbours(rows, offsets, positions)
+            has_context = (around >= 0).any(axis=1)
+            alone = self.log_unigram[rows[positions[~has_context]]].sum()
+            tokens, around = rows[positions[has_context]], around[has_context]
+            shares = (around >= 0) / (around >= 0).sum(axis=1, keepdims=True)
+            if self.is_cbow:
+                means = np.einsum("ij,ijk->ik", shares, vectors[around])
+                each = self.log_likelihood(means.astype(np.float32), tokens)
+            else:
+                outputs = self.weights.value[tokens, :, None]
+                scores = (vectors[around] @ outputs)[..., 0] + self.bias.value[tokens]
+                scores = np.where(around >= 0, scores - log_z[around], -np.inf)
+                each = logsumexp(scores, axis=1, b=shares)
+            return float(alone + each.sum())
+
+        if not self.is_cbow:  # Each distinct token needs its normalizer only once.
+            workers.map(fill_log_z, _cut(np.unique(rows[targets])))
+        return sum(workers.map(add_up, _cut(targets)))
+
+    def _unnormalized(self, vectors: Vectors) -> Vectors:
+        """Return the distribution given each vector, scaled to a maximum of 1."""
+        scores = vectors @ self.weights.value.T
+        scores += self.bias.value.T
+        scores -= scores.max(axis=1, keepdims=True)
+        return np.exp(scores, out=scores)
+
+
+def _cut(indices: Indices) -> list[Indices]:
+    return [indices[part] for part in blocks(len(indices), _ROWS_AT_ONCE)]

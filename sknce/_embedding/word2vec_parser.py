@@ -19,6 +19,7 @@ from sknce.text.decoding import marked_encoding
 BLOCK_SIZE = 2**20
 
 _MAX_NUMBER_LENGTH = 64
+_ABSURD = 2.0**32
 _HEADER = re.compile(rb"\s*([-+]?\d{1,30})[ \t]+([-+]?\d{1,30})[ \t\r]*(?:\n|\Z)")
 _NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf)", re.I)
 _NOT_TEXT = re.compile(rb"[^\t\r -~]")
@@ -147,23 +148,25 @@ class VectorParser:
                     break
                 if self.n_entries == self.limit:
                     break
-                token = self._next_token(data[start : middle - 1])
+                token = self._next_token(name := data[start : middle - 1])
                 start = middle + size
                 tokens.append(token)
                 rows.append(data[middle:start])
                 has_gap = data.startswith(b"\n", start)
                 gap = has_gap if gap is None else gap
-                if "\n" in token or (has_gap != gap and data[start:].strip()):
-                    problem = (
-                        f"does not line up with vectors of {self.n_dimensions} values: "
-                        "it, or the one before, has the wrong length. The file is "
-                        "damaged"
-                    )
-                    raise self._error(self.n_entries, token, problem)
+                is_uneven = has_gap != gap and data[start:].strip()
+                if not name or "\n" in token or is_uneven:
+                    raise self._misaligned(self.n_entries, token)
                 start += has_gap
             data = data[start:]
             if tokens:
                 vectors = np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), -1)
+                # Without line feeds, a vector that lost a few bytes takes in the start
+                # of the next token. Only its absurd values then show the damage.
+                if not gap and (is_absurd := abs(vectors).max(axis=1) > _ABSURD).any():
+                    row = int(is_absurd.argmax())
+                    entry = self.n_entries - len(tokens) + row + 1
+                    raise self._misaligned(entry, tokens[row])
                 yield tokens, vectors.astype(np.float32, copy=False)
             self._check_token_length(data.partition(b" ")[0], self.n_entries + 1)
             if self.n_entries == self.n_promised and not data.strip():
@@ -274,6 +277,13 @@ class VectorParser:
                 f"The token of entry {entry} of {self.path!r} is longer than",
                 self.max_token_length,
             )
+
+    def _misaligned(self, entry: int, token: str) -> ValueError:
+        problem = (
+            f"does not line up with vectors of {self.n_dimensions} values: it, or the "
+            "one before, has the wrong length. The file is damaged or cut short"
+        )
+        return self._error(entry, token, problem)
 
     def _cut_short(self, entry: int, token: str | None) -> ValueError:
         problem = f"is {'missing' if token is None else 'incomplete'}"

@@ -1,9 +1,6 @@
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
-_Counts = NDArray[np.int64]
 _Span = tuple[NDArray[np.int32], NDArray[np.int64], int, int]
 
 class Sieve:
@@ -26,6 +23,3 @@ def pool(
     vectors: NDArray[np.float32],
     out: NDArray[np.float32],
 ) -> None: ...
-def context_means(
-    span: _Span, vectors: NDArray[np.float32], reach: int, size: int
-) -> Iterator[tuple[_Counts, _Counts, _Counts, NDArray[np.float64]]]: ...

@@ -2,5 +2,6 @@
 
 from sknce.text._line_corpus import LineCorpus
 from sknce.text._phrases import Phrases
+from sknce.text._sequences import sequences
 
-__all__ = ["LineCorpus", "Phrases"]
+__all__ = ["LineCorpus", "Phrases", "sequences"]

@@ -35,7 +35,9 @@ def iter_documents(X: Any) -> Iterator[object]:
             "X must be a list of documents, got bytes. Decode them to str and pass a "
             "list, for example data.decode('utf-8').splitlines()."
         )
-    if isinstance(X, Mapping) or sparse.issparse(X):
+    if isinstance(X, Mapping):
+        return iter(X.values())
+    if sparse.issparse(X):
         raise _not_a_corpus(X)
     # A lazy corpus has no `ndim`, and would be read once more to find its shape.
     shape = X.shape if hasattr(X, "ndim") or hasattr(X, "columns") else ()
@@ -89,7 +91,9 @@ def _table_documents(X: Any, shape: tuple[int, ...]) -> Any:
     if shape[1:] != (1,):
         raise ValueError(
             f"X must have one column of documents, got shape {shape}. Select the text "
-            "column, or pass a list of lists if each row is a document's tokens."
+            "column. If each row is an event, such as a purchase, pass "
+            "sknce.text.sequences(X, by=..., token=..., order=...). If each row is a "
+            "document's tokens, pass a list of lists."
         )
     return np.asarray(X)[:, 0]
 
@@ -106,7 +110,7 @@ def _is_token_sequence(value: object) -> bool:
 
 def _not_a_corpus(X: object) -> TypeError:
     return TypeError(
-        "X must be a list, array, Series or iterable of documents, or a "
+        "X must be a list, array, Series, mapping or iterable of documents, or a "
         f"sknce.text.LineCorpus, got {type(X).__name__}. {_DOCUMENT}"
     )
 

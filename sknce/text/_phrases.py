@@ -100,7 +100,7 @@ class Phrases(TransformerMixin, Stored, BaseEstimator):
 
         Parameters
         ----------
-        X : iterable of documents, or LineCorpus
+        X : iterable or mapping of documents, or LineCorpus
             Each document is a string, or a sequence of strings.
         y : None
             Ignored.
@@ -133,7 +133,7 @@ class Phrases(TransformerMixin, Stored, BaseEstimator):
 
         Parameters
         ----------
-        X : iterable of documents, or LineCorpus
+        X : iterable or mapping of documents, or LineCorpus
             Each document is a string, or a sequence of strings.
 
         Returns
@@ -157,7 +157,7 @@ class Phrases(TransformerMixin, Stored, BaseEstimator):
 
         Parameters
         ----------
-        X : iterable of documents, or LineCorpus
+        X : iterable or mapping of documents, or LineCorpus
             It is read twice, so a generator is first copied into a list.
         y : None
             Ignored.

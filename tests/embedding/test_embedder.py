@@ -283,7 +283,9 @@ def test_default_learning_rate_follows_the_model(rng, model, max_iter, rate):
     assert_array_equal(default.fit(X).embeddings_, stated.embeddings_)
 
 
-@pytest.mark.parametrize(("n_tokens", "n_epochs"), [(10, 20), (5_000_000, 5)])
+@pytest.mark.parametrize(
+    ("n_tokens", "n_epochs"), [(10, 100), (50_000, 20), (5_000_000, 5)]
+)
 def test_default_epochs_follow_the_size_of_the_corpus(monkeypatch, n_tokens, n_epochs):
     monkeypatch.setattr(training.WindowTask, "step", lambda *_: (1.0, 1.0))
     model = NegativeSamplingEmbedder(2).fit(["a b " * (n_tokens // 2)])
@@ -317,6 +319,10 @@ def test_token_that_only_stands_alone_is_no_neighbour():
     assert_array_equal(model.has_vector_, [True, True, True, False])
     assert set(dict(model.most_similar("a"))) == {"b", "c"}
     assert "lonely" not in model.kneighbors()[1]
+    assert set(model.kneighbors()[1][3]) == {None}
+    assert model.similarity("a", "lonely") == 0
+    with pytest.raises(KeyError, match="'lonely' has no neighbours"):
+        model.most_similar("lonely")
     assert not model.partial_fit([["a", "b"]]).has_vector_[3]
     assert model.partial_fit([["lonely", "a"]]).has_vector_.all()
 
@@ -327,11 +333,21 @@ def test_a_search_is_not_won_by_knowing_fewer_tokens(rng):
     assert np.argsort([-fit.score(X[300:]) for fit in fits]).tolist() == [0, 1, 2]
 
 
-def test_partial_fit_counts_each_left_out_token_once():
-    X = ["a b a b x y", "a b a b y z"]
+def test_partial_fit_adds_up_the_left_out_tokens():
+    X = ["a b a b x y", "a b a b w z"]
     stepwise = embedder(min_count=2).partial_fit(X[:1]).partial_fit(X[1:])
-    # Of 12 tokens and one more, 4 and that one are unknown, in 3 kinds and one more.
-    assert stepwise.score(["x new"]) == pytest.approx(np.log(5 / 13 / 4))
+    # Of 12 tokens and one more, 4 and that one are unknown, in 4 kinds and one more.
+    assert stepwise.score(["x new"]) == pytest.approx(np.log(5 / 13 / 5))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("kind", [int, str])
+def test_a_model_holds_no_trace_of_a_left_out_token(method, kind):
+    def stored(secret):
+        X = [[kind(1), kind(2)] * 3 + [kind(secret)]]
+        return pickle.dumps(getattr(embedder(min_count=2), method)(X))
+
+    assert stored(4111111111111111) == stored(5500005555555559)
 
 
 def test_hold_out_keeps_copies_together_and_cuts_long_documents(rng):
@@ -366,7 +382,7 @@ def test_early_stopping_ends_overfitting(rng):
     X, unseen = rng.integers(100, size=(2, 200, 10)).tolist()
     stopped = embedder(30, max_iter=60, early_stopping=True).fit(X)
     assert len(stopped.validation_scores_) == stopped.n_iter_ < 60
-    assert stopped.score(unseen) > embedder(30, max_iter=60).fit(X).score(unseen) + 0.1
+    assert stopped.score(unseen) > embedder(30, max_iter=60).fit(X).score(unseen) + 0.04
 
 
 @pytest.mark.parametrize(

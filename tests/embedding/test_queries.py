@@ -1,3 +1,5 @@
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,12 +45,23 @@ def log_proba(model, context):
     return log_softmax(model.context_embeddings_.astype(np.float64) @ context + bias)
 
 
+def proba(model, rows, weights=None):
+    """Return the distribution for a context of known tokens, by its definition."""
+    vectors = model.embeddings_[rows]
+    if not rows:
+        return model.token_counts_ / model.token_counts_.sum()
+    if model.model == "cbow":
+        return np.exp(log_proba(model, np.average(vectors, 0, weights)))
+    return np.average([np.exp(log_proba(model, x)) for x in vectors], 0, weights)
+
+
 @pytest.mark.parametrize("kind", ["skipgram", "cbow"])
-@pytest.mark.parametrize("window", [1, 4, None, 10**30])
+@pytest.mark.parametrize("window", [1, None, 10**30])
 def test_score_is_the_mean_exact_log_probability(
     model, documents, monkeypatch, kind, window
 ):
     monkeypatch.setattr(scoring, "_ROWS_AT_ONCE", 3)
+    model.set_params(model=kind, window=window)
     text = [token for document in documents for token in document]
     left_out = [token for token in text if token not in model.vocabulary_]
     mass = (len(left_out) + 1) / (len(text) + 1)
@@ -56,19 +69,14 @@ def test_score_is_the_mean_exact_log_probability(
     def log_likelihood(word, context):
         if word not in model.vocabulary_:
             return np.log(mass / (len(set(left_out)) + 1))
-        known = np.log(model.token_counts_ / model.token_counts_.sum())
-        if rows := known_rows(model, context):
-            known = log_proba(model, model.embeddings_[rows].mean(axis=0))
-        return np.log(1 - mass) + known[model.vocabulary_[word]]
+        known = proba(model, known_rows(model, context))
+        return np.log((1 - mass) * known[model.vocabulary_[word]])
 
     X, terms = [*documents, ["new", "w1"], ["two", "unknown"]], []
     for words in X:
-        reach = window or len(words)
         for i, word in enumerate(words):
-            around = words[max(0, i - reach) : i] + words[i + 1 : i + 1 + reach]
-            contexts = [around] if kind == "cbow" and around else [[x] for x in around]
-            terms += [log_likelihood(word, context) for context in contexts]
-    model.set_params(model=kind, window=window)
+            if around := words[max(0, i - 5) : i] + words[i + 1 : i + 6]:
+                terms.append(log_likelihood(word, around))
     assert model.score(X) == pytest.approx(np.mean(terms), abs=1e-5)
     model.set_params(n_jobs=2)
     assert model.score(X[::-1]) == pytest.approx(np.mean(terms), abs=1e-5)
@@ -86,24 +94,38 @@ def test_score_needs_a_pair(model, X):
         model.score(X)
 
 
-@pytest.mark.parametrize("kind", ["mean", "weighted"])
+@pytest.mark.parametrize("kind", ["mean", "weighted", "centred"])
 def test_transform_averages_known_tokens(model, documents, monkeypatch, kind):
     monkeypatch.setattr(pooling, "_TOKENS_AT_ONCE", 5)
     weights = 0.01 / (0.01 + model.token_counts_ / model.token_counts_.sum())
-    weights = weights if kind == "weighted" else np.ones_like(weights)
+    weights = np.ones_like(weights) if kind == "mean" else weights
+
+    def average(document):
+        rows = known_rows(model, document)
+        return np.average(model.embeddings_[rows], 0, weights[rows])
+
+    centre = average(chain(*documents)) if kind == "centred" else 0
     X = [*documents, ["other"]]
-    expected = [
-        np.average(model.embeddings_[rows], 0, weights[rows]) if rows else np.zeros(5)
-        for rows in (known_rows(model, document) for document in X)
-    ]
+    expected = [average(x) - centre if known_rows(model, x) else [0] * 5 for x in X]
     model.set_params(pooling=kind, pooling_smoothing=0.01)
     assert_allclose(model.transform(X), expected, atol=1e-6)
 
 
-def test_predict_is_the_likeliest_token_given_the_plain_mean(model, documents):
-    best = [log_proba(model, mean).argmax() for mean in model.transform(documents)]
-    model.set_params(pooling="weighted")
-    assert_array_equal(model.predict(documents), model.tokens_[best])
+@pytest.mark.parametrize("kind", ["skipgram", "cbow"])
+@pytest.mark.parametrize("window", [2, None])
+def test_a_history_weighs_recent_tokens_most_and_a_basket_all_alike(
+    model, documents, monkeypatch, kind, window
+):
+    monkeypatch.setattr(scoring, "_SCORES_AT_ONCE", 3 * len(model.tokens_))
+    model.set_params(model=kind, window=window)
+    expected = []
+    for document in documents:
+        rows = known_rows(model, document)[::-1][: 5 if window else None]
+        weights = (0.4 if window else 1) ** np.arange(len(rows))
+        expected.append(proba(model, rows, weights))
+    assert_allclose(model.predict_proba(documents), expected, rtol=1e-4)
+    assert_allclose(model.predict_proba(documents).sum(axis=1), 1, rtol=1e-12)
+    assert_array_equal(model.predict(documents), model.tokens_[np.argmax(expected, 1)])
 
 
 @pytest.mark.parametrize("n", [1, 3, 1000])
@@ -114,9 +136,12 @@ def test_predict_top_follows_predict_proba(
     monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", 1)
     X = [document for document in documents if known_rows(model, document)] * 3
     probabilities = model.predict_proba(X)
-    expected = [np.exp(log_proba(model, mean)) for mean in model.transform(X)]
-    assert_allclose(probabilities, expected, rtol=1e-4)
-    found = model.set_params(n_jobs=2).predict_top(X, n, exclude_seen=exclude_seen)
+    found, scores = model.set_params(n_jobs=2).predict_top(
+        X, n, exclude_seen=exclude_seen, return_scores=True
+    )
+    for row, values, chances in zip(found, scores, probabilities, strict=True):
+        expected = dict(zip(model.tokens_, chances, strict=True))
+        assert_allclose(values, [expected.get(x, 0) for x in row], rtol=1e-4)
     assert found.shape == (len(X), min(n, len(model.tokens_)))
     for row, document, chances in zip(found, X, probabilities, strict=True):
         ranked = model.tokens_[np.argsort(-chances)]
@@ -202,7 +227,10 @@ def test_similarity_is_the_cosine(model):
 def test_zero_vectors_have_cosine_zero(model):
     model.embeddings_[0] = 0
     assert dict(model.most_similar(model.tokens_[1], n=99))[model.tokens_[0]] == 0
-    assert model.most_similar(model.tokens_[0], n=1) == [(model.tokens_[1], 0)]
+    with pytest.raises(KeyError, match="has no neighbours"):
+        model.most_similar(model.tokens_[0])
+    assert model.most_similar(model.tokens_[1], model.tokens_[1]) == []
+    assert model.most_similar(np.zeros(5)) == []
 
 
 def test_get_vectors_takes_one_token_or_several(model):
@@ -238,12 +266,15 @@ def test_loaded_vectors_serve_but_cannot_score(model, documents, tmp_path, binar
         with pytest.raises(ValueError, match=f"cannot {verb}.*word2vec file"):
             getattr(loaded, verb)(documents)
 
+    assert not loaded.transform(["new"]).any()
+    for each in (model, loaded):
+        each.set_params(pooling="mean")
     pipeline = clone(make_pipeline(FrozenEstimator(loaded), LogisticRegression()))
     pipeline.fit(documents, [0, 1] * 4)
     assert_array_equal(pipeline[0].transform(documents), model.transform(documents))
 
     # Without counts, weighted pooling takes the file's first token as the commonest.
-    loaded.set_params(subsample=0, random_state=0)
+    loaded.set_params(max_iter=1, random_state=0)
     loaded.set_params(pooling="weighted", pooling_smoothing=1e-9)
     first, second = model.embeddings_[:2]
     pooled = loaded.transform([list(model.tokens_[:2])])

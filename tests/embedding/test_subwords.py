@@ -90,9 +90,21 @@ def test_unseen_forms_land_near_their_stems(text, model):
 
     vectors = fitted.get_vectors(["walker", "oak", "??"])
     assert not vectors[2].any()
-    assert_allclose(
-        fitted.transform(["walker oak ??"])[0], vectors[:2].mean(0), atol=1e-6
-    )
+    pooled = fitted.set_params(pooling="mean").transform(["walker oak ??"])
+    assert_allclose(pooled[0], vectors[:2].mean(0), atol=1e-6)
+    assert fitted.predict(["piner ??"])[0].startswith(tuple(STEMS[1]))
+
+
+def test_a_word_with_no_known_ngram_has_no_neighbours(text):
+    fitted = fit(text, max_iter=1)
+    for query in [("??",), (["oak", "??"],), ("oak", "??")]:
+        with pytest.raises(KeyError, match=r"'\?\?' has no neighbours"):
+            fitted.most_similar(*query)
+    cosines, neighbours = fitted.kneighbors(["??", "oaken"], 2)
+    assert (cosines[0].tolist(), neighbours[0].tolist()) == ([0, 0], [None, None])
+    assert None not in neighbours[1]
+    assert fitted.similarity("??", "oak") == 0
+    assert not fitted.transform(["??"]).any()
 
 
 def test_many_threads_learn_as_well_as_one(text, monkeypatch):

@@ -2,11 +2,12 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 
-from sknce import NCELanguageModel, NegativeSamplingEmbedder
-from sknce.metrics import hit_rate_scorer
+from sknce import NCEClassifier, NCELanguageModel, NegativeSamplingEmbedder
+from sknce.metrics import hit_rate_scorer, ndcg_scorer
 
 # Each item is followed by one of the next six, around a ring of twelve.
 _steps = np.random.default_rng(0).integers(1, 7, (300, 5))
@@ -24,17 +25,32 @@ def model(request):
 
 @pytest.mark.parametrize("exclude_seen", [False, True])
 @pytest.mark.parametrize("context_size", [None, 1, 2])
-def test_the_rate_agrees_with_its_definition(model, context_size, exclude_seen):
-    hits = []
+def test_scores_agree_with_their_definitions(model, context_size, exclude_seen):
+    gains = []
     for *before, last in WALKS[:40]:
         context = before[-(context_size or 9) :]
         ranking = model.predict_top([context], 12)[0]
-        hits.append(
-            last in [x for x in ranking if not (exclude_seen and x in context)][:2]
-        )
-    scorer = hit_rate_scorer(2, context_size=context_size, exclude_seen=exclude_seen)
-    assert 0 < np.mean(hits) < 1
-    assert pickle.loads(pickle.dumps(scorer))(model, WALKS[:40]) == np.mean(hits)
+        guesses = [x for x in ranking if not (exclude_seen and x in context)][:3]
+        gains.append(1 / np.log2(2 + guesses.index(last)) if last in guesses else 0)
+    rate = np.count_nonzero(gains) / 40
+    assert 0 < np.mean(gains) < rate < 1
+    for make, expected in [(hit_rate_scorer, rate), (ndcg_scorer, np.mean(gains))]:
+        scorer = make(3, context_size=context_size, exclude_seen=exclude_seen)
+        scorer = pickle.loads(pickle.dumps(scorer))
+        assert scorer(model, WALKS[:40]) == pytest.approx(expected)
+        assert scorer(model, dict(enumerate(WALKS[:40]))) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("make", [hit_rate_scorer, ndcg_scorer])
+def test_a_scorer_works_without_the_call(make, routing):
+    model = NegativeSamplingEmbedder(4, max_iter=2, random_state=0)
+    scoring = {"called": make(), "bare": pickle.loads(pickle.dumps(make))}
+    search = GridSearchCV(model, {"k": [1, 2]}, scoring=scoring, refit=False, cv=2)
+    with config_context(enable_metadata_routing=routing):
+        results = search.fit(WALKS).cv_results_
+    assert (results["mean_test_bare"] > 0).all()
+    assert list(results["mean_test_bare"]) == list(results["mean_test_called"])
 
 
 def test_an_unknown_token_is_a_miss_and_a_short_document_is_left_out(model):
@@ -61,3 +77,7 @@ def test_bad_arguments_are_named():
         hit_rate_scorer(context_size=0)
     with pytest.raises(TypeError, match="got LogisticRegression"):
         hit_rate_scorer()(LogisticRegression(), WALKS)
+    with pytest.raises(TypeError, match="got NCEClassifier"):
+        ndcg_scorer(
+            NCEClassifier(max_iter=1).partial_fit([[0]], [0], classes=[0, 1]), WALKS
+        )

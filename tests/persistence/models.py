@@ -147,5 +147,7 @@ def outputs(model, data):
 
 def uncorrected(model, stored):
     """Leave out the stored results that were wrong, and that old files now correct."""
-    corrected = {"score"} if isinstance(model, NegativeSamplingEmbedder) else set()
+    corrected = set()
+    if isinstance(model, NegativeSamplingEmbedder):
+        corrected = {"score", "predict", "predict_proba"}  # As predict_top ranks them.
     return {method: x for method, x in stored.items() if method not in corrected}

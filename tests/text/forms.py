@@ -24,6 +24,7 @@ INDEX = [4, 0, 0, 9, 2]
 IN_MEMORY = {
     "tuple": lambda: tuple(DOCUMENTS),
     "generator": lambda: (document for document in DOCUMENTS),
+    "dict": lambda: dict(zip("edcba", DOCUMENTS, strict=True)),
     "str array": lambda: np.array(DOCUMENTS),
     "object array": lambda: np.array(DOCUMENTS, dtype=object),
     "column array": lambda: np.array(DOCUMENTS)[:, None],

@@ -141,7 +141,7 @@ def test_round_trip_is_exact(tmp_path, tokens, n_dimensions, binary, data):
 @pytest.mark.parametrize("first", [b"1.5 2.5\n", b"\n\n\n?   ?", b"abcdefgh"])
 def test_binary_that_starts_like_text(read, first):
     second = np.array([0.1, -0.3], "<f4").tobytes()
-    _, vectors = read(b"2 2\na " + first + b"b " + second)
+    _, vectors = read(b"2 2\na " + first + b"\nb " + second)
     assert vectors.astype("<f4").tobytes() == first + second
 
 
@@ -180,6 +180,21 @@ def test_file_cut_at_any_byte_is_refused(tmp_path, read, binary):
     for size in range(len(b"3 3"), len(whole) - 1):
         with pytest.raises(ValueError, match=r"entry \d.*cut short"):
             read(whole[:size])
+
+
+@pytest.mark.parametrize("gap", [b"\n", b""])
+def test_binary_vector_that_lost_bytes_is_refused(read, rng, gap):
+    vectors = rng.normal(size=(4, 3)).astype("<f4")
+    entries = [b"word " + vector.tobytes() + gap for vector in vectors]
+    whole = b"4 3\n" + b"".join(entries)
+    for entry in range(4):
+        start = 4 + entry * len(entries[0])
+        with pytest.raises(ValueError, match="damaged"):  # It lost its whole token.
+            read(whole[:start] + whole[start + 4 :], binary=True)
+        for at in range(start + 5, start + 17) if entry < 3 else ():
+            for size in range(1, start + 18 - at):
+                with pytest.raises(ValueError, match="damaged"):
+                    read(whole[:at] + whole[at + size :], binary=True)
 
 
 @pytest.mark.parametrize(
