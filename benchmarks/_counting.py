@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
+from sklearn.preprocessing import normalize
 
 
 class BestSellers(BaseEstimator):
@@ -35,8 +36,8 @@ class CoOccurrence(BestSellers):
     """The items that were bought near those of the history.
 
     Pairs up to five apart count in both directions, by a factor of 0.6 less for each
-    step between them. The history counts by a factor of 0.5 less for each step back.
-    Best sellers break ties.
+    step between them. Each item's counts are scaled to add up to 1. The history counts
+    by a factor of 0.5 less for each step back. Best sellers break ties.
     """
 
     def fit(self, X: list[list[str]], y: None = None) -> Self:
@@ -51,6 +52,7 @@ class CoOccurrence(BestSellers):
                 (weights, (rows[first], rows[first + gap])), self.pairs_.shape
             )
             self.pairs_ += pairs + pairs.T
+        self.pairs_ = normalize(self.pairs_, "l1")
         return self
 
     def _scores(self, history: list[int]) -> NDArray:

@@ -237,6 +237,8 @@ def documents(data: Path) -> None:
     ]
     for pooling in ("mean", "weighted", "centred"):
         show(pooling, *(model.set_params(pooling=pooling) for model in models))
+    smoother = (model.set_params(pooling_smoothing=1e-2) for model in models)
+    show("centred, pooling_smoothing=0.01", *smoother)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from _counting import BestSellers, CoOccurrence
 from sklearn.model_selection import ParameterGrid
 
 from sknce import NegativeSamplingEmbedder
-from sknce.metrics import hit_rate_scorer, ndcg_scorer
+from sknce.metrics import hit_rate_scorer
 from sknce.text import LineCorpus
 
 Lines = list[list[str]]
@@ -38,6 +38,8 @@ def fit_in_pieces(lines: Lines, n_pieces: int) -> NegativeSamplingEmbedder:
 
 def next_item(data: Path, name: str, exclude_seen: bool) -> None:
     train, test = hold_out_last(read(data, name))
+    histories = [line[:-1] for line in test]
+    answers = np.array([line[-1] for line in test], dtype=object)
     fits = {
         "best sellers": BestSellers().fit,
         "co-occurrence counts": CoOccurrence().fit,
@@ -47,10 +49,9 @@ def next_item(data: Path, name: str, exclude_seen: bool) -> None:
     }
     for label, fit in fits.items():
         model, seconds = cpu_timed(fit, train)
-        rate, ndcg = (
-            make(exclude_seen=exclude_seen)(model, test)
-            for make in (hit_rate_scorer, ndcg_scorer)
-        )
+        guesses = model.predict_top(histories, 10, exclude_seen=exclude_seen)
+        hits = (guesses == answers[:, None]).mean(axis=0)  # At each of the ten places.
+        rate, ndcg = hits.sum(), hits @ (1 / np.log2(np.arange(2, 12)))
         report(f"{label}: hit rate", rate, f"NDCG {ndcg:.4f}, fit {seconds:.1f} CPU s")
         if label == "skip-gram" and not exclude_seen:
             rate = hit_rate_scorer(context_size=1)(model, test)

@@ -18,7 +18,9 @@ def fit_ours(path: Path, **params: Any) -> Callable[[str], np.ndarray]:
     from sknce import NegativeSamplingEmbedder  # Not in the peer's process.
     from sknce.text import LineCorpus
 
-    model = NegativeSamplingEmbedder(max_iter=5, random_state=0, **params)
+    model = NegativeSamplingEmbedder(
+        pooling="mean", max_iter=5, random_state=0, **params
+    )
     model.fit(LineCorpus(path))
     return lambda word: model.transform([[word]])[0]
 

@@ -57,7 +57,7 @@ _AUTO_LEARNING_RATES = {
     "cbow": Rule({1: 0.05}),
 }
 # By the number of tokens.
-_AUTO_EPOCHS = Rule({500: 100, 50_000: 20, 500_000: 20, 5_000_000: 5})
+_AUTO_EPOCHS = Rule({500: 100, 100_000: 20, 500_000: 20, 5_000_000: 5})
 
 
 class NegativeSamplingEmbedder(
@@ -94,7 +94,7 @@ class NegativeSamplingEmbedder(
     subsample : float or "auto", default="auto"
         In each epoch, a token of frequency f is kept with probability
         ``min(1, sqrt(subsample / f) + subsample / f)``; 0 keeps all. "auto" keeps all
-        in a vocabulary of up to 1,000 tokens, and reaches 1e-3 at 3,000.
+        in a vocabulary of up to 500 tokens, and reaches 1e-3 at 1,500.
     subwords : (int, int), default=None
         The shortest and longest character n-grams to learn vectors for, such as
         ``(3, 6)``. A word's vector is then the mean of its own and its n-grams', so
@@ -122,8 +122,8 @@ class NegativeSamplingEmbedder(
         ``(tokens, vectors)``. The vocabulary is still chosen from the corpus, and its
         other tokens start at random.
     max_iter : int or "auto", default="auto"
-        The number of epochs. "auto" is 20 for 50,000 to 500,000 tokens. It rises to 100
-        for a tiny corpus, and falls to 5 for five million tokens or more.
+        The number of epochs. "auto" is 20 for 100,000 to 500,000 tokens. It rises to
+        100 for a tiny corpus, and falls to 5 for five million tokens or more.
     learning_rate : float or "auto", default="auto"
         The first step size; it falls linearly to 0 over each call of :meth:`fit` or
         :meth:`partial_fit`. "auto" is 0.05 for CBOW. For skip-gram it is 0.05 for one

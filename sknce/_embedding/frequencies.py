@@ -8,7 +8,7 @@ from sknce._utils.typing import Auto
 
 # By the size of the vocabulary. In a small one every token is common, so subsampling
 # would drop most of the text. A threshold of 1 drops nothing.
-_AUTO_SUBSAMPLE = Rule({1000: 1.0, 3000: 1e-3})
+_AUTO_SUBSAMPLE = Rule({500: 1.0, 1500: 1e-3})
 
 
 def keep_probabilities(

@@ -37,8 +37,8 @@ def test_two_items_of_a_triple_name_the_third(rng, model, n_baskets):
 
 
 def test_only_a_large_vocabulary_is_subsampled():
-    counts = 10**6 // np.arange(1, 3001)
-    assert_array_equal(keep_probabilities(counts[:1000], "auto"), 1)
+    counts = 10**6 // np.arange(1, 1501)
+    assert_array_equal(keep_probabilities(counts[:500], "auto"), 1)
     assert_allclose(
         keep_probabilities(counts, "auto"), keep_probabilities(counts, 1e-3)
     )
@@ -63,7 +63,7 @@ def test_documents_on_different_topics_are_not_alike(rng):
 
 @pytest.mark.parametrize("params", [{}, {"model": "cbow"}, {"subwords": (4, 4)}])
 def test_pieces_teach_nearly_as_much_as_one_fit(rng, params):
-    X, test = (np.array(walks(rng, n)).astype(str).tolist() for n in (400, 300))
+    X, test = (np.array(walks(rng, n)).astype(str).tolist() for n in (1000, 300))
     scorer = hit_rate_scorer(context_size=1)
     whole = scorer(embedder(**params).fit(X), test)
     assert scorer(fit_in_pieces(X, **params), test) > whole - 0.05 > 0.8

@@ -284,7 +284,7 @@ def test_default_learning_rate_follows_the_model(rng, model, max_iter, rate):
 
 
 @pytest.mark.parametrize(
-    ("n_tokens", "n_epochs"), [(10, 100), (50_000, 20), (5_000_000, 5)]
+    ("n_tokens", "n_epochs"), [(10, 100), (100_000, 20), (5_000_000, 5)]
 )
 def test_default_epochs_follow_the_size_of_the_corpus(monkeypatch, n_tokens, n_epochs):
     monkeypatch.setattr(training.WindowTask, "step", lambda *_: (1.0, 1.0))
