@@ -147,5 +147,6 @@ class BaseEmbedder(BaseTextNCE):
         pooled = pool_documents(corpus, rows, weights, vectors)
         if self.pooling == "centred":
             centre = shares.astype(np.float32) @ self.embeddings_
-            np.subtract(pooled, centre, out=pooled, where=pooled.any(axis=1)[:, None])
+            has_tokens = pooled.any(axis=1, keepdims=True)
+            np.subtract(pooled, centre, out=pooled, where=has_tokens)
         return pooled

@@ -14,9 +14,6 @@ _MIN_SPANS = 64  # Even a small corpus is shuffled, and has spans to hold out.
 _MAX_SPANS = 2**20
 _MIN_SPAN_TOKENS = 16
 
-#: Tokens, the offsets of their documents, and the range of them that are centres.
-Span = tuple[NDArray[np.int32], NDArray[np.int64], int, int]
-
 
 @dataclass(frozen=True)
 class Windows:
