@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sknce._embedding.pooling import pool_documents
-from sknce._training import group_copies, hold_out
+from sknce._training.holdout import find_copies, hold_out
 from sknce._utils.typing import Mask, Rng
 from sknce.text.encoding import Corpus
 
@@ -34,7 +34,9 @@ def hold_out_documents(
     # Copies of a document are recognized by their mean of a random vector for each id.
     marks = rng.random((n_ids, 2), np.float32)
     ids = np.arange(n_ids, dtype=np.int32)
-    groups = group_copies(pool_documents(corpus, ids, np.ones(n_ids), marks)[has_pairs])
+    groups = find_copies(
+        pool_documents(corpus, ids, np.ones(n_ids), marks)[has_pairs], continuous=True
+    )
     is_held = np.zeros_like(has_pairs)
     is_held[has_pairs] = hold_out(groups, round(fraction * len(groups)), rng)
     return corpus, is_held

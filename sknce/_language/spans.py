@@ -3,7 +3,7 @@
 import numpy as np
 
 from sknce._language.text import Positions, Text
-from sknce._training import group_copies
+from sknce._training.holdout import find_copies
 from sknce._utils.hashing import hash_rows
 from sknce._utils.typing import Indices, Rng
 
@@ -121,7 +121,7 @@ def _group(text: Text, starts: Positions, lengths: Positions, size: int) -> Indi
     _, kinds, counts = np.unique(
         hash_rows(marks), return_inverse=True, return_counts=True
     )
-    groups = group_copies(marks)
+    groups = find_copies(marks, continuous=True)
     (single,) = np.nonzero(counts[kinds] == 1)
     blocks = starts[single] // size
     groups[single] = single[np.searchsorted(blocks, blocks)]

@@ -87,7 +87,9 @@ class CellTask:
         n = len(examples.numbers)
         n_batches = -(-n // schedule.batch_size)
         self.ends = n * np.arange(n_batches + 1) // n_batches
-        length = min(WORK_AT_ONCE // network.size // schedule.batch_size, n_batches // 4)
+        length = min(
+            WORK_AT_ONCE // network.size // schedule.batch_size, n_batches // 4
+        )
         self.runs = blocks(n_batches, max(_SHORTEST_RUN, length))
         #: A running mean of the weights, which is what is judged and kept.
         self.mean = network.weights.value.copy()
