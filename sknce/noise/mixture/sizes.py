@@ -27,6 +27,9 @@ _NEGLIGIBLE = 0.01
 _FREE_SLOPES = 0.6
 # Doubling the size goes on while it gains this much held-out log-likelihood.
 _WORTHWHILE_GAIN = 0.02
+# The next size is taken if it loses less than this. One fold cannot tell the two apart,
+# and the final average does better with the larger.
+_NEAR_TIE = 0.1
 # The final fits stop before their components times rows times monomials pass this.
 _WORK_BUDGET = 220_000_000
 # A second fit gains most. It is made for any number of rows, within this work for each.
@@ -188,11 +191,13 @@ def _best_fit(folds: _Folds, warp: bool, largest: int) -> WarpedMixture:
         score = folds.score([fit])
         if score > top_score + _WORTHWHILE_GAIN:
             best, top_score, top_size = fit, score, size
+        elif size == 2 * top_size > 4 and score > top_score - _NEAR_TIE:
+            best = fit
         if _is_past_the_best(size, top_size):
             break
     if warp:
         # A warp can bend straight relations, and costs parameters.
-        plain = fitter.fresh(top_size, None)
+        plain = fitter.fresh(len(best.gaussians), None)
         if folds.score([plain]) > top_score:
             return plain
     return best
