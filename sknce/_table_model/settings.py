@@ -15,6 +15,8 @@ _SPARSITY = Rule({4000: 0.5, 10_000: 0.3})
 # Networks that have seen very many rows differ little, so averaging gains less.
 _NETWORKS = Rule({800: 8, 2500: 4, 100_000: 4, 400_000: 2})
 _UNITS = Rule({1000: 48, 4000: 64, 12_000: 128})
+# Draws need no memory, but a step cannot be interrupted.
+_MOST_DRAWS = 10_000
 
 
 class Schedule(NamedTuple):
@@ -53,6 +55,13 @@ class Settings:
     tol: float
     memory: Memory | str | None
     verbose: int
+
+    def __post_init__(self) -> None:
+        if self.k > _MOST_DRAWS:
+            raise ValueError(
+                f"k={self.k} is too large: a table's network takes at most "
+                f"{_MOST_DRAWS:,} draws for each cell. A few hundred are plenty."
+            )
 
     def count_networks(self, n_rows: int) -> int:
         """Return the number of networks. An automatic one is a number of pairs."""

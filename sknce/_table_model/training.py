@@ -87,10 +87,10 @@ class CellTask:
         n = len(examples.numbers)
         n_batches = -(-n // schedule.batch_size)
         self.ends = n * np.arange(n_batches + 1) // n_batches
-        length = min(
-            WORK_AT_ONCE // network.size // schedule.batch_size, n_batches // 4
-        )
-        self.runs = blocks(n_batches, max(_SHORTEST_RUN, length))
+        work = network.size + (2000 * settings.k * len(network.order) if noise else 0)
+        length = max(_SHORTEST_RUN, n_batches // 4)
+        length = min(length, 1 + WORK_AT_ONCE // work // schedule.batch_size)
+        self.runs = blocks(n_batches, length)
         #: A running mean of the weights, which is what is judged and kept.
         self.mean = network.weights.value.copy()
         self.n_steps, self.rate = len(self.runs), 0.0

@@ -199,7 +199,8 @@ def test_a_bad_parameter_is_named_and_leaves_it_unfitted(case, name, value):
 def test_sizes_beyond_memory_are_refused(case):
     names = {"k", "n_components"} & set(case.prototype.get_params())
     for name in names - ({"k"} if case.name == "encoder" else set()):
-        with pytest.raises(ValueError, match=f"{name}=1000000000000.*GB of memory"):
+        message = f"{name}=1000000000000.*(GB of memory|at most 10,000 draws)"
+        with pytest.raises(ValueError, match=message):
             case.fit(**{name: 10**12})
 
 

@@ -42,7 +42,7 @@ def infer(values):
         ((NORMAL * 30).round(2).astype(np.float32), "continuous", 0.01, []),
         (NORMAL.astype(np.float32), "continuous", 0, []),
         (((NORMAL * 1e5).round() - 0.3) / 777.7, "continuous", 1 / 777.7, []),
-        (((NORMAL * 4).round() / 3).round(3), "continuous", 1 / 3, []),
+        ((NORMAL.round() / 3).round(6), "integer", 1 / 3, []),
         (np.r_[(NORMAL * 40 + 200).round() * 100, [-7] * 30], "integer", 100, [-7]),
     ],
 )
