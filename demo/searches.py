@@ -3,10 +3,12 @@
 import textwrap
 import warnings
 from collections import Counter
+from collections.abc import Mapping
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV, KFold
 
@@ -15,24 +17,27 @@ from sknce.energy import AutoregressiveEnergy
 
 _Model = TypeVar("_Model", bound=BaseEstimator)
 
-_WORD_NOISES = ["uniform", "flattened", "unigram"]
+# Each noise goes by the label under which it is printed.
+_ROW_NOISES = {"stats.cauchy()": stats.cauchy(), "gaussian": "gaussian", "auto": "auto"}
+_WORD_NOISES = {name: name for name in ("uniform", "flattened", "unigram")}
 _MAX_VOCAB_SIZE = 5_000
 
 
 def density(table: pd.DataFrame) -> None:
     print("\n== Density of the table: held-out log-likelihood, in nats a row")
-    # Half of the rows might make a text column look like a column of names.
-    types = dict.fromkeys(table.select_dtypes(exclude="number"), "categorical")
-    model = NCEDensityEstimator(
-        AutoregressiveEnergy(1), column_types=types, random_state=0
-    )
-    best = _search(model, table, [1, 16], ["uniform", "gaussian", "auto"])
+    model = NCEDensityEstimator(AutoregressiveEnergy(1), random_state=0)
+    best = _search(model, table, [1, 4, 16], _ROW_NOISES)
     print(
         f"log Z: learned {best.log_partition_:.3f}, exact value "
         f"{best.log_partition_estimate_:.3f} (its mean over held-out rows)"
     )
-    kinds = Counter(best.column_types_.values())
-    print("Columns:", ", ".join(f"{n} {kind}" for kind, n in kinds.items()))
+    print("Columns:")
+    for kind in dict.fromkeys(best.column_types_.values()):
+        names = [name for name, own in best.column_types_.items() if own == kind]
+        _show(f"{kind}: {', '.join(map(repr, names))}")
+    print("Rules that the rows keep:")
+    for rule in best.rules_ or ["none found"]:
+        _show(rule)
     print("Synthetic rows:")
     _show_rows(best.sample(3, random_state=0, as_frame=True))
     if len(gaps := table[table.isna().any(axis=1)][:3]):
@@ -90,24 +95,26 @@ def embedder(documents: list[list[str]]) -> None:
 
 
 def _search(
-    model: _Model, X: pd.DataFrame | list[list[str]], ks: list[int], noises: list[str]
+    model: _Model,
+    X: pd.DataFrame | list[list[str]],
+    ks: list[int],
+    noises: Mapping[str, object],
 ) -> _Model:
     """Print the grid's mean scores over two folds, and return the best model."""
     folds = KFold(2, shuffle=True, random_state=0)
-    search = GridSearchCV(
-        model, {"k": ks, "noise": noises}, cv=folds, n_jobs=2, error_score="raise"
-    )
+    grid = {"k": ks, "noise": list(noises.values())}
+    search = GridSearchCV(model, grid, cv=folds, n_jobs=2, error_score="raise")
     with warnings.catch_warnings():
         # The grid holds poor noises on purpose, and the table shows what they do.
         warnings.simplefilter("ignore", UserWarning)
         search.fit(X)
     scores = search.cv_results_["mean_test_score"].reshape(len(ks), len(noises))
-    print(f"{'noise':<12}" + "".join(f"{f'k={k}':>12}" for k in ks))
+    print(f"{'noise':<16}" + "".join(f"{f'k={k}':>12}" for k in ks))
     for noise, row in zip(noises, scores.T, strict=True):
-        print(f"{noise:<12}" + "".join(f"{score:>12.3f}" for score in row))
-    best = search.best_estimator_
-    print(f"Best: k={best.k}, noise={best.noise!r}")
-    return best
+        print(f"{noise:<16}" + "".join(f"{score:>12.3f}" for score in row))
+    i, j = divmod(search.best_index_, len(noises))
+    print(f"Best: k={ks[i]}, noise={list(noises)[j]}")
+    return search.best_estimator_
 
 
 def _show_rows(rows: pd.DataFrame) -> None:

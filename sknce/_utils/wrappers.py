@@ -1,5 +1,6 @@
 """Finding the model inside a search or a pipeline."""
 
+from copy import deepcopy
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -13,6 +14,11 @@ Step = tuple[str, BaseEstimator]
 def transforming_steps(steps: list[Step]) -> list[Step]:
     """Leave out "passthrough", and samplers that act only during the fit."""
     return [(name, step) for name, step in steps if hasattr(step, "transform")]
+
+
+def transform_copy(step: BaseEstimator, X: Any) -> Any:
+    """Transform `X` and leave it as it is, which a step with ``copy=False`` would not."""
+    return step.transform(deepcopy(X) if hasattr(X, "shape") else X)
 
 
 def split_steps(estimator: BaseEstimator) -> tuple[list[Step], BaseEstimator]:
@@ -31,5 +37,5 @@ def unwrap(estimator: BaseEstimator, X: Any = None) -> tuple[BaseEstimator, Any]
     """Return the innermost estimator, and `X` as that estimator sees it."""
     steps, model = split_steps(estimator)
     for _, step in steps if X is not None else ():
-        X = step.transform(X)
+        X = transform_copy(step, X)
     return model, X

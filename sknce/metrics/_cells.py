@@ -1,49 +1,74 @@
-"""How a density scores each cell, which decides what a change of units does to it."""
+"""The cells of any table as numbers, with the steps to which they were rounded."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from sknce._tables.reading import read_columns
+from sknce._tables.grids import find_grid
+from sknce._tables.reading import TEMPORAL, RawColumn, as_array, as_frame, read_columns
 from sknce._utils.typing import Floats, Mask
 
-#: A level, a point mass or a missing cell. Its score has no units.
-UNITLESS = 0
-#: An integer cell, scored by its step's probability over the step's width.
-STEP = 1
-#: A cell that is scored by a density.
-DENSITY = 2
-#: One of the three for each cell of a table.
-Cells = NDArray[np.int8]
 
-_BY_TYPE = {"categorical": UNITLESS, "integer": STEP, "continuous": DENSITY}
-_BY_SPACE = {"binary": UNITLESS, "integer": STEP}
+class Cells(NamedTuple):
+    """A table as a matrix, in which a text has its rank and a gap is NaN."""
+
+    values: Floats
+    #: Whether each column holds text or dates, which cannot be moved by a small amount.
+    is_text: Mask
+    columns: list[RawColumn]
+
+    @classmethod
+    def of(cls, X: Any) -> Self:
+        """Read a data frame, an array or a sparse matrix."""
+        columns = list(read_columns(X.toarray() if sparse.issparse(X) else X))
+        is_text = [x.storage in TEMPORAL or x.find_word() is not None for x in columns]
+        values = [
+            _ranks(column) if text else column.as_numbers()
+            for column, text in zip(columns, is_text, strict=True)
+        ]
+        return cls(np.column_stack(values), np.array(is_text), columns)
+
+    @property
+    def are_levels(self) -> Mask:
+        """Whether each column has no units, by its dtype or by its contents."""
+        return self.is_text | [column.storage == "category" for column in self.columns]
+
+    def rounding_steps(self) -> Floats:
+        """Return the width of each column's steps, or 0 if it has none."""
+        steps = np.zeros(len(self.columns))
+        for j in np.flatnonzero(~self.is_text):
+            steps[j] = _rounding_step(self.values[:, j], self.columns[j].form.precision)
+        return steps
 
 
-def as_numbers(X: Any) -> tuple[Floats, Mask]:
-    """Return a table's cells, with codes for text, and which columns hold text."""
-    columns = list(read_columns(X.toarray() if sparse.issparse(X) else X))
-    is_text = np.array([column.find_word() is not None for column in columns])
-    cells = [
-        column.numbers if text else column.as_numbers()
-        for column, text in zip(columns, is_text, strict=True)
-    ]
-    return np.column_stack(cells), is_text
+def _ranks(column: RawColumn) -> Floats:
+    if column.labels is None:
+        return column.numbers
+    return column.replace_labels(np.argsort(np.argsort(column.labels)).astype(float))
 
 
-def scored_cells(density: Any, X: Any) -> Cells:
-    """Return how a fitted density scores each cell of `X`."""
-    values, _ = as_numbers(X)
-    cells = np.full(values.shape, DENSITY, dtype=np.int8)
-    masses = getattr(density, "point_masses_", {})
-    for j, (name, kind) in enumerate(getattr(density, "column_types_", {}).items()):
-        is_mass = np.isin(values[:, j], masses.get(name, ()))
-        cells[:, j] = np.where(is_mass, UNITLESS, _BY_TYPE[kind])
-    noise = getattr(density, "noise_", None) or density
-    space = getattr(noise, "sample_space", "real")
-    if space == "binary" or not hasattr(density, "column_types_"):
-        cells[:] = _BY_SPACE.get(space, DENSITY)
-    cells[np.isnan(values)] = UNITLESS
-    return cells
+def _rounding_step(x: Floats, precision: float) -> float:
+    distinct, counts = np.unique(x[np.isfinite(x)], return_counts=True)
+    if len(distinct) < 2:  # A constant has the width 1, as it has in the table model.
+        return float(((counts > 1) | (distinct % 1 == 0)).any())
+    grid = find_grid(distinct, precision)
+    # Any two values lie on a grid, so they must be round numbers or else repeat.
+    is_chance = len(distinct) == 2 and grid.decimals is None and counts.min() == 1
+    return 0.0 if is_chance else grid.step
+
+
+def with_columns(X: Any, values: Floats, is_replaced: Mask) -> Any:
+    """Return a table of the same kind as `X`, with some columns taken from `values`."""
+    columns = np.flatnonzero(is_replaced).tolist()
+    if (frame := as_frame(X)) is not None:
+        series = [
+            nw.new_series(frame.columns[j], values[:, j], backend=frame.implementation)
+            for j in columns
+        ]
+        return frame.with_columns(series).to_native()
+    array = as_array(X.toarray() if sparse.issparse(X) else X)
+    array = array.astype(np.float64 if array.dtype.kind in "biuf" else object)
+    array[:, columns] = values[:, columns]
+    return array

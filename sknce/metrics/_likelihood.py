@@ -9,11 +9,9 @@ from sklearn.base import DensityMixin, OutlierMixin
 from sknce._base import BaseTextNCE
 from sknce._classifier import NCEClassifier
 from sknce._classifier.targets import scorable
-from sknce._density import NCEDensityEstimator
 from sknce._utils.wrappers import split_steps, unwrap
-from sknce.metrics._cells import scored_cells
-from sknce.metrics._jacobian import log_jacobian, tables_between
 from sknce.metrics._scorer import routable, weighted_mean
+from sknce.metrics._units import density_score
 
 
 @routable
@@ -24,9 +22,10 @@ def log_likelihood_scorer(
 
     **For a density**, the score is in the units of the pipeline's input, so pipelines
     that scale or warp the columns differently can be compared. It adds the log of the
-    factor by which the steps stretch each row (their log-Jacobian). If a step loses
-    information there is no such factor, and the scorer raises and names the step. See
-    :ref:`choosing` for the steps that it can follow.
+    factor by which the steps stretch each row (their log-Jacobian). Where a column of
+    `X` is rounded and the density does not know it, the density is averaged over the
+    numbers that round to each cell, so that spikes on those cells gain nothing. If a
+    step loses information, the scorer raises and names it. See :ref:`choosing`.
 
     **For a classifier**, unlike ``scoring="neg_log_loss"``, it works when the training
     or the test rows of a fold lack some classes, and it puts no floor under the
@@ -65,8 +64,8 @@ def log_likelihood_scorer(
     >>> scaled = make_pipeline(MinMaxScaler(), GaussianMixture()).fit(X)
     >>> print(f"{plain.score(X):.2f} {scaled.score(X):.2f}")
     -2.53 2.27
-    >>> round(log_likelihood_scorer(scaled, X), 2)
-    -2.53
+    >>> [round(log_likelihood_scorer(model, X), 1) for model in (plain, scaled)]
+    [-2.5, -2.5]
     """
     steps, model = split_steps(estimator)
     if hasattr(model, "classes_") or not hasattr(model, "score_samples"):
@@ -76,16 +75,7 @@ def log_likelihood_scorer(
     )
     if is_detector or isinstance(model, BaseTextNCE):
         raise _unscorable(model)
-    tables = tables_between(steps, X)
-    if isinstance(model, NCEDensityEstimator):
-        # Its score is NaN if log Z is in doubt, which score_samples only warns of.
-        score = model.score(tables[-1], sample_weight=sample_weight)
-    else:
-        score = weighted_mean(model.score_samples(tables[-1]), sample_weight)
-    if not steps:
-        return score
-    terms, _ = log_jacobian(steps, tables, scored_cells(model, tables[-1]))
-    return score + weighted_mean(terms, sample_weight)
+    return density_score(steps, model, X, sample_weight)
 
 
 def _of_classifier(

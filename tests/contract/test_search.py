@@ -1,13 +1,16 @@
 """A search is won by the better setting: not by scoring less, by units, or by luck."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
+from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, PowerTransformer, StandardScaler
 
 from sknce import NCEDensityEstimator
 from sknce.energy import AutoregressiveEnergy
@@ -67,6 +70,60 @@ def test_throwing_information_away_never_wins(name, scoring, settings):
     assert np.isfinite(whole)
     assert whole > np.nanmax(lossy) + 0.02
     assert np.isfinite(lossy).sum() == (1 if name == "density" else len(lossy))
+
+
+def mixed_table(n, rng):
+    """Return a level, a count, an amount with a heap and a real, and their true scores."""
+    is_large, is_free = rng.random((2, n)) < 0.3
+    visits = stats.nbinom(1, np.where(is_large, 0.15, 0.4))
+    count = visits.rvs(random_state=rng)
+    size = stats.norm(np.log1p(count), 0.5)
+    paid = stats.gamma(4, scale=np.where(is_large, 8, 3))
+    amount = np.where(is_free, 0, paid.rvs(random_state=rng).round(1))
+    table = pd.DataFrame(
+        {
+            "shop": np.where(is_large, "large", "small"),
+            "count": count,
+            "amount": amount,
+            "size": size.rvs(random_state=rng),
+        }
+    )
+    in_step = paid.cdf(amount + 0.05) - paid.cdf(amount - 0.05)
+    truth = np.log(np.where(is_large, 0.3, 0.7)) + visits.logpmf(count)
+    truth += np.log((0.3 * (amount == 0) + 0.7 * in_step) / 0.1)
+    return table, truth + size.logpdf(table["size"])
+
+
+def on_numbers(step):
+    numbers = make_column_selector(dtype_include="number")
+    return make_column_transformer((step, numbers), remainder="passthrough").set_output(
+        transform="pandas"
+    )
+
+
+def test_no_scaler_noise_or_k_lifts_the_default_energy_above_the_truth(rng):
+    table, truth = mixed_table(2800, rng)
+    train, test = np.split(np.arange(len(table)), [800])
+    model = NCEDensityEstimator(max_iter=10, random_state=0)
+    scalers = [on_numbers(StandardScaler()), on_numbers(PowerTransformer())]
+    grid = [
+        {"step": ["passthrough", *scalers]},
+        {"model__k": [1, 16], "model__noise": [stats.t(3, 5, 10)]},
+        {"model__noise": ["gaussian", KernelDensity()]},
+    ]
+    search = GridSearchCV(
+        Pipeline([("step", "passthrough"), ("model", model)]),
+        grid,
+        scoring=log_likelihood_scorer,
+        cv=[(train, test)],
+        refit=False,
+        error_score="raise",
+    )
+    gains = search.fit(table).cv_results_["mean_test_score"] - truth[test].mean()
+    # Each gain is a mean over the same 2,000 rows, with a standard error near 0.01.
+    assert (gains < 0.01).all()
+    assert (gains > -0.2).all()
+    assert gains[1] == pytest.approx(gains[0], abs=0.05)
 
 
 def table_model(**params):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -155,6 +157,8 @@ def test_missing_file(tmp_path):
 def test_whole_demo_on_small_files(tmp_path, rng, capsys):
     table = pd.DataFrame({"x": rng.normal(size=40), "kind": rng.choice(["a", "b"], 40)})
     table.loc[3, "kind"] = None
+    days = np.datetime64("2024-01-01") + rng.integers(90, size=40)
+    table = table.assign(twice=2 * table["x"], order_id=range(40), day=days)
     table.to_csv(tmp_path / "table", sep=";", index=False)
     documents, _ = make_markov_text(20, n_words=5, random_state=0)
     (tmp_path / "text").write_text("\n".join(map(" ".join, documents)))
@@ -163,7 +167,10 @@ def test_whole_demo_on_small_files(tmp_path, rng, capsys):
     output = capsys.readouterr().out
     assert output.count("Best: k=") == 3
     assert output.count("log Z: learned") == 2
-    assert "Columns: 1 continuous, 1 categorical" in output
+    assert "continuous: 'x', 'twice'\n  categorical: 'kind'" in output
+    assert "identifier: 'order_id'\n  datetime: 'day'" in output
+    assert re.search("Rules that the rows keep:\n  (twice = 2 |x = 0.5 )", output)
+    assert output.count("stats.cauchy()  ") == 1
     assert "filled in" in output
     assert "Generated sentences" in output
     assert "Nearest words" in output

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn import config_context
 from sklearn import preprocessing as pre
@@ -22,7 +22,6 @@ from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from sknce import NCEDensityEstimator, NCELanguageModel
-from sknce.energy import AutoregressiveEnergy
 from sknce.metrics import log_likelihood_scorer
 from sknce.noise import BernoulliNoise, GaussianNoise
 
@@ -39,12 +38,11 @@ LOG = pre.FunctionTransformer(np.log)
 class Flat(DensityMixin, BaseEstimator):
     """Scores every row 0, so the scorer gives the log-Jacobian alone."""
 
-    def __init__(self, types=None, masses=None):
-        self.types, self.masses = types, masses
+    def __init__(self, sample_space="real"):
+        self.sample_space = sample_space
 
     def fit(self, X, y=None):
-        self.column_types_ = dict(enumerate(self.types or []))
-        self.point_masses_ = self.masses or {}
+        self.is_fitted_ = True
         return self
 
     def score_samples(self, X):
@@ -96,9 +94,9 @@ def test_a_log_step_gives_the_lognormal_density(table):
 
 
 def test_differences_reach_values_of_very_different_sizes():
-    x = 10.0 ** np.arange(-7, 12)[:, None]
+    x = np.pi ** np.arange(-14, 23)[:, None]
     assert jacobian(LOG, x) == pytest.approx(-np.log(x).mean(), abs=1e-4)
-    x = np.array([[0], [1e-300], [-1e-12], [3], [1e4]])
+    x = np.array([[0], [1e-300], [-1e-12], [np.pi], [1e4]])
     expected = -np.log1p(x**2).mean() / 2
     assert jacobian(pre.FunctionTransformer(np.arcsinh), x) == pytest.approx(
         expected, 1e-5
@@ -127,9 +125,9 @@ def test_a_quantile_transformers_density_integrates_to_one(rng):
     density = np.exp([log_likelihood_scorer(pipeline, [[each]]) for each in middles])
     assert density @ np.diff(edges) == pytest.approx(1, abs=0.03)
     with pytest.raises(
-        ValueError, match=r"'quantiletransformer'.*is flat at the value 9"
+        ValueError, match=r"'quantiletransformer'.*is flat at the value 9.5"
     ):
-        log_likelihood_scorer(pipeline, [[9.0]])
+        log_likelihood_scorer(pipeline, [[9.5]])
 
 
 def test_a_search_over_preprocessing_picks_the_better_units():
@@ -154,78 +152,78 @@ def test_a_kernel_density_is_scored_by_its_mean():
     )
 
 
-MIXED = np.array([[1.5, 2, 7], [0.0, 3, 8], [np.nan, 5, 7], [2.5, 2, np.nan]])
-TYPES = ["continuous", "integer", "categorical"]
+def test_gaps_get_no_jacobian():
+    table = np.where(np.arange(400)[:, None] < [0, 100, 400 - 2], np.nan, X)
+    expected = -np.log(np.nanmax(table, axis=0)) @ [1, 0.75, 0.005]
+    assert jacobian(pre.MaxAbsScaler(), table) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    "step", [pre.MaxAbsScaler(), pre.FunctionTransformer(lambda X: X / [2.5, 5, 8])]
-)
-def test_only_cells_with_units_get_a_jacobian(step):
-    expected = -(2 * np.log(2.5) + 4 * np.log(5)) / 4
-    assert jacobian(step, MIXED, TYPES, {0: np.zeros(1)}) == pytest.approx(expected)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_scaling_a_mixed_table_leaves_the_default_models_score_as_it_was(rng):
-    amounts = rng.lognormal(size=400) * (rng.random(400) < 0.5)
-    gappy = np.where(rng.random(400) < 0.2, np.nan, rng.normal(0, 30, 400))
-    table = np.column_stack([amounts, gappy, rng.binomial(5, 0.5, 400)])
-    energy = AutoregressiveEnergy(1, n_units=8, n_blocks=1)
-    density = NCEDensityEstimator(energy, noise="gaussian", max_iter=3, random_state=0)
-    expected = density.fit(table).score(table)
-    pipeline = make_pipeline(pre.StandardScaler(), density).fit(table)
-    assert log_likelihood_scorer(pipeline, table) == pytest.approx(expected, abs=0.02)
-
-
-def test_bits_get_no_jacobian(rng):
+def test_bits_count_by_the_steps_of_the_input(rng):
     spins = rng.choice([-3.0, 3.0], (200, 2))
     density = NCEDensityEstimator(
         "gaussian", noise=BernoulliNoise(), contamination=0.2, random_state=0
     )
     pipeline = make_pipeline(pre.MinMaxScaler(), density).fit(spins)
-    assert log_likelihood_scorer(pipeline, spins) == pipeline.score(spins)
+    expected = pipeline.score(spins) - 2 * np.log(6)
+    assert log_likelihood_scorer(pipeline, spins) == pytest.approx(expected)
 
 
 def test_text_may_be_coded_as_levels():
     table = pd.DataFrame({"x": [1.0, 4.0, 2.0], "kind": ["u", "v", "u"]})
-    step = make_column_transformer((pre.OrdinalEncoder(), ["kind"]), (LOG, ["x"]))
-    for kind in ("categorical", "integer"):
-        assert jacobian(step, table, [kind, "continuous"]) == pytest.approx(
-            -np.log(2), 1e-5
-        )
+    halve = pre.FunctionTransformer(lambda X: X / 2)
+    step = make_column_transformer((pre.OrdinalEncoder(), ["kind"]), (halve, ["x"]))
+    assert jacobian(step, table, "integer") == pytest.approx(-np.log(2), 1e-5)
     with pytest.raises(ValueError, match=r"'ordinalencoder'.*turns text into numbers"):
         jacobian(step, table)
 
 
 @pytest.mark.parametrize(
-    ("step", "table", "types", "cause"),
+    ("step", "table", "space", "cause"),
     [
-        (PCA(2), X, None, "turns 3 columns into 2"),
-        (pre.PolynomialFeatures(), X, None, "turns 3 columns into 10"),
-        (pre.Normalizer(), X, None, "mixes or reorders columns"),
-        (pre.FunctionTransformer(np.round), X, None, "is flat at the value"),
-        (pre.FunctionTransformer(np.sign), np.array([[0.0]]), None, "jumps"),
-        (pre.FunctionTransformer(np.abs), X - 1, None, "is not one-to-one"),
-        (pre.Binarizer(threshold=1), X, ["categorical"] * 3, "merges different values"),
-        (
-            pre.FunctionTransformer(np.log1p),
-            MIXED,
-            TYPES,
-            "is not linear in its column 1",
-        ),
-        (SimpleImputer(), MIXED, None, "fills in missing cells"),
+        (PCA(2), X, "real", "turns 3 columns into 2"),
+        (PCA(), X.round(), "integer", "mixes columns whose cells are scored as prob"),
+        (pre.PolynomialFeatures(), X, "real", "turns 3 columns into 10"),
+        (pre.Normalizer(), X, "real", "mixes or reorders columns"),
+        (pre.FunctionTransformer(np.round), X, "real", "is flat at the value"),
+        (pre.FunctionTransformer(np.sign), X - X[0], "real", "is flat|jumps"),
+        (pre.FunctionTransformer(np.abs), X - 1, "real", "is not one-to-one"),
+        (pre.FunctionTransformer(np.abs), X.round() - 1, "real", "is not one-to-one"),
+        (pre.Binarizer(threshold=1), X.round(), "binary", "merges different values"),
+        (pre.Binarizer(threshold=1), X.round(), "real", "is flat where column"),
+        (pre.OrdinalEncoder(), X.round(), "real", "refuses values that round"),
+        (SimpleImputer(), np.where(X > 9, np.nan, X), "real", "fills in missing cells"),
         (
             ColumnTransformer([("x", LOG, [0, 1]), ("y", LOG, [1])]),
             X,
-            None,
+            "real",
             "drops a column, or uses one twice",
         ),
     ],
 )
-def test_a_step_without_a_jacobian_is_named(step, table, types, cause):
-    with pytest.raises(ValueError, match=rf"\({type(step).__name__}\) {cause}"):
-        jacobian(step, table, types)
+def test_a_step_without_a_jacobian_is_named(step, table, space, cause):
+    with pytest.raises(ValueError, match=rf"\({type(step).__name__}\) ({cause})"):
+        jacobian(step, table, space)
+
+
+@pytest.mark.parametrize("table", [X, X.round(1), FRAME])
+@pytest.mark.parametrize(
+    "kind", [pre.PowerTransformer, pre.StandardScaler, pre.MinMaxScaler, PCA]
+)
+def test_a_step_that_works_in_place_changes_neither_the_score_nor_x(kind, table):
+    scores = []
+    for copy in (True, False):
+        steps = kind(copy=copy), pre.RobustScaler(copy=copy), GaussianMixture()
+        pipeline, given = make_pipeline(*steps).fit(table.copy()), table.copy()
+        scores.append(log_likelihood_scorer(pipeline, given))
+        assert_array_equal(given, table)
+    assert_allclose(*scores)
+
+
+def test_a_step_before_a_classifier_leaves_x_as_it_was():
+    pipeline = make_pipeline(pre.StandardScaler(copy=False), LogisticRegression())
+    given, y = X.copy(), X[:, 0] > 1
+    log_likelihood_scorer(pipeline.fit(X.copy(), y), given, y)
+    assert_array_equal(given, X)
 
 
 @pytest.mark.parametrize(
