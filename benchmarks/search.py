@@ -1,6 +1,6 @@
-"""What could decide a search in place of the setting: the seed, units and copies.
+"""What k costs, and what could decide a search in place of the setting.
 
-python benchmarks/search.py --data DIR [luck units copies memory]
+python benchmarks/search.py --data DIR [costs luck units counts copies memory]
 """
 
 import tempfile
@@ -9,16 +9,50 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from _common import report, run
+from _common import cpu_timed, report, run
 from density import load_table
+from scipy import stats
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, PowerTransformer
+from sklearn.preprocessing import MinMaxScaler, PowerTransformer, StandardScaler
 
-from sknce import NCEDensityEstimator
+from sknce import (
+InfoNCEEncoder, NCEClassifier, NCEDensityEstimator, NCELanguageModel, NegativeSamplingEmbedder,
+)
 from sknce.energy import AutoregressiveEnergy
 from sknce.metrics import log_likelihood_scorer
+
+
+def costs(data: Path) -> None:
+    rows = load_table(data, "magic")[0]
+    with next((data / "text").glob("ptb.train*")).open() as file:
+        lines = [line.split() for line in file]
+    rng = np.random.default_rng(0)
+    labels = rng.integers(5000, size=30_000)
+    features = rng.normal(size=(5000, 32))[labels] + rng.normal(size=(30_000, 32))
+    cases = {
+        "density": (NCEDensityEstimator(), 4, [rows[:2000]]),
+        "density, fixed noise": (NCEDensityEstimator(noise="gaussian"), 4, [rows[:2000]]),
+        "density, mlp": (
+            NCEDensityEstimator("mlp", noise="gaussian", max_iter=10), 4, [rows[:2000]]
+        ),
+        "language model": (NCELanguageModel(max_iter=1), 256, [lines[:4000]]),
+        "classifier": (NCEClassifier(max_iter=3), 256, [features, labels]),
+        "embedder": (NegativeSamplingEmbedder(max_iter=2), 5, [lines[:20_000]]),
+        "encoder": (InfoNCEEncoder(max_iter=3), 255, [rows]),
+    }
+    for name, (model, default, arguments) in cases.items():
+        ks, seconds = (default // 4, default, 4 * default), []
+        for k in ks:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # The fits are short on purpose.
+                own = clone(model).set_params(k=k, random_state=0)
+                seconds.append(cpu_timed(own.fit, *arguments)[1])
+        ratios = np.round(np.divide(seconds, seconds[1]), 2)
+        report(f"{name}, CPU-seconds", seconds[1], f"k={ks} take {ratios} times that")
 
 
 def luck(data: Path) -> None:
@@ -43,6 +77,18 @@ def units(data: Path) -> None:
         pipeline = make_pipeline(step, density).fit(train[:2000])
         score = log_likelihood_scorer(pipeline, test)
         report(f"magic after {step}", score, f"own score {pipeline.score(test):.2f}")
+
+
+def counts(data: Path) -> None:
+    law = stats.nbinom(1, 0.15)
+    train, test = law.rvs((2, 3000, 1), random_state=0)
+    report("the true distribution", law.logpmf(test).mean())
+    for density in (NCEDensityEstimator(), GaussianMixture(20)):
+        for step in ("passthrough", StandardScaler(), PowerTransformer()):
+            pipeline = make_pipeline(step, density.set_params(random_state=0)).fit(train)
+            label = f"{type(density).__name__} after {step}"
+            score = log_likelihood_scorer(pipeline, test)
+            report(label, score, f"own score {pipeline.score(test):.2f}")
 
 
 def copies(data: Path) -> None:
@@ -75,4 +121,5 @@ def memory(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, {part.__name__: part for part in (luck, units, copies, memory)})
+    parts = (costs, luck, units, counts, copies, memory)
+    run(__doc__, {part.__name__: part for part in parts})
