@@ -20,7 +20,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, PowerTransformer, StandardScaler
 
 from sknce import (
-InfoNCEEncoder, NCEClassifier, NCEDensityEstimator, NCELanguageModel, NegativeSamplingEmbedder,
+    InfoNCEEncoder,
+    NCEClassifier,
+    NCEDensityEstimator,
+    NCELanguageModel,
+    NegativeSamplingEmbedder,
 )
 from sknce.energy import AutoregressiveEnergy
 from sknce.metrics import log_likelihood_scorer
@@ -28,21 +32,26 @@ from sknce.metrics import log_likelihood_scorer
 
 def costs(data: Path) -> None:
     rows = load_table(data, "magic")[0]
-    with next((data / "text").glob("ptb.train*")).open() as file:
-        lines = [line.split() for line in file]
+    lines = [x.split() for x in (data / "text/ptb.train.txt").read_text().splitlines()]
     rng = np.random.default_rng(0)
-    labels = rng.integers(5000, size=30_000)
-    features = rng.normal(size=(5000, 32))[labels] + rng.normal(size=(30_000, 32))
+    labels = rng.integers(2000, size=8000)
+    features = rng.normal(size=(2000, 32))[labels] + rng.normal(size=(8000, 32))
     cases = {
         "density": (NCEDensityEstimator(), 4, [rows[:2000]]),
-        "density, fixed noise": (NCEDensityEstimator(noise="gaussian"), 4, [rows[:2000]]),
+        "density, fixed noise": (
+            NCEDensityEstimator(noise="gaussian"),
+            4,
+            [rows[:2000]],
+        ),
         "density, mlp": (
-            NCEDensityEstimator("mlp", noise="gaussian", max_iter=10), 4, [rows[:2000]]
+            NCEDensityEstimator("mlp", noise="gaussian", max_iter=10),
+            4,
+            [rows[:2000]],
         ),
         "language model": (NCELanguageModel(max_iter=1), 256, [lines[:4000]]),
         "classifier": (NCEClassifier(max_iter=3), 256, [features, labels]),
         "embedder": (NegativeSamplingEmbedder(max_iter=2), 5, [lines[:20_000]]),
-        "encoder": (InfoNCEEncoder(max_iter=3), 255, [rows]),
+        "encoder": (InfoNCEEncoder(max_iter=3), 255, [rows[:8000]]),
     }
     for name, (model, default, arguments) in cases.items():
         ks, seconds = (default // 4, default, 4 * default), []
@@ -85,7 +94,9 @@ def counts(data: Path) -> None:
     report("the true distribution", law.logpmf(test).mean())
     for density in (NCEDensityEstimator(), GaussianMixture(20)):
         for step in ("passthrough", StandardScaler(), PowerTransformer()):
-            pipeline = make_pipeline(step, density.set_params(random_state=0)).fit(train)
+            pipeline = make_pipeline(step, density.set_params(random_state=0)).fit(
+                train
+            )
             label = f"{type(density).__name__} after {step}"
             score = log_likelihood_scorer(pipeline, test)
             report(label, score, f"own score {pipeline.score(test):.2f}")

@@ -1,7 +1,7 @@
 """Read a delimited file into a DataFrame, and report all that is left out.
 
-Rows are counted from 1, as a spreadsheet counts them. Dates and identifiers stay as
-they are written, for the estimator to read.
+Rows are counted from 1, as a spreadsheet counts them. Dates and identifiers stay text,
+for the estimator to read.
 """
 
 import csv
@@ -20,6 +20,7 @@ _MAX_BYTES = 20_000_000
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "?", "-", "."]
 _PLAIN = str.maketrans(",\N{MINUS SIGN}", ".-")
 _TOTALS = r"(?i)(totals?|sum|grand total):?"
+_SPREADSHEET_DATES = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y"]
 _MAY_BE_THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
 
 
@@ -48,7 +49,7 @@ def _read_text(path: Path, notes: list[str]) -> str:
     text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=9).best()
     if text is None or "\0" in str(text):
         raise ValueError("it is not a text file in UTF-8. Save it as CSV in UTF-8.")
-    return str(text)
+    return normalize("NFC", str(text))
 
 
 def _split(
@@ -148,7 +149,23 @@ def _convert(cells: pd.DataFrame) -> pd.DataFrame:
             f"in {examples}, it is unclear what marks decimals. Save the numbers with "
             "a decimal point and no thousands separator."
         )
-    return pd.DataFrame(dict(cells.items()) | dict(numbers.items()))
+    return pd.DataFrame(
+        {x: numbers[x] if x in numbers else _with_iso_dates(cells[x]) for x in cells}
+    )
+
+
+def _with_iso_dates(cells: pd.Series) -> pd.Series:
+    """Return a column of text, in which a spreadsheet's dates become ISO 8601 ones."""
+    tries = (
+        pd.to_datetime(cells, format=x, errors="coerce") for x in _SPREADSHEET_DATES
+    )
+    readings = [dates for dates in tries if dates.count() == cells.count()]
+    if any(not dates.equals(readings[0]) for dates in readings):
+        raise ValueError(
+            f"under {cells.name!r}, it is unclear whether days or months come first. "
+            "Save the dates in the form 2024-01-31."
+        )
+    return readings[0].dt.strftime("%Y-%m-%d") if readings else cells
 
 
 def _note(notes: list[str], reason: str, rows: pd.Index) -> None:

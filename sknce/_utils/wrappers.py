@@ -17,7 +17,7 @@ def transforming_steps(steps: list[Step]) -> list[Step]:
 
 
 def transform_copy(step: BaseEstimator, X: Any) -> Any:
-    """Transform `X` and leave it as it is, which a step with ``copy=False`` would not."""
+    """Transform `X` and leave it as it is, even if the step has ``copy=False``."""
     return step.transform(deepcopy(X) if hasattr(X, "shape") else X)
 
 

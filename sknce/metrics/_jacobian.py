@@ -39,7 +39,7 @@ class Fault(NamedTuple):
 
 @dataclass
 class Image:
-    """What some steps make of a `table`. All else goes by the columns of their input."""
+    """What some steps make of a `table`. All else goes by their input's columns."""
 
     table: Any
     #: The column of `table` that each one becomes.

@@ -83,7 +83,7 @@ class _Conversion:
         for i, j in np.argwhere(is_spanned & is_bent & ~(self.spans > 0))[:1]:
             where = f"where column {j} of X is {cells.values[i, j]:g}"
             raise refusal(image.bent_by[j], f"is flat {where}")
-        # The factors that make probabilities of these cells' scores, but for the slopes.
+        # With the slopes, these factors make probabilities of the cells' scores.
         factors = np.select(
             [is_shared & (self.spans > 0), is_recast, is_stretched, self.is_averaged],
             [np.minimum(own_widths, self.spans), own_widths, self.spans, widths],
@@ -105,7 +105,7 @@ class _Conversion:
         """
         x, image = self.cells.values, self.image
         is_moved = self.is_averaged & image.is_mixed
-        # Shifts go to the rows in sorted order, so that their given order has no effect.
+        # Shifts go to the sorted rows, so that the given order has no effect.
         order = np.lexsort(x.T if weights is None else [weights, *x.T])
         shifts = np.random.default_rng(0).random(x.shape)[np.argsort(order)]
         sources: Indices = np.argsort(image.places)

@@ -73,7 +73,7 @@ def test_throwing_information_away_never_wins(name, scoring, settings):
 
 
 def mixed_table(n, rng):
-    """Return a level, a count, an amount with a heap and a real, and their true scores."""
+    """Return a level, a count, a heaped amount and a real, and the true scores."""
     is_large, is_free = rng.random((2, n)) < 0.3
     visits = stats.nbinom(1, np.where(is_large, 0.15, 0.4))
     count = visits.rvs(random_state=rng)

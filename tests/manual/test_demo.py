@@ -93,6 +93,19 @@ def test_dates_and_identifiers_are_left_to_the_estimator(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    "day", ["31/01/2024", "1/31/2024", "31.01.2024", "31 Jan 2024"]
+)
+def test_a_spreadsheets_dates_become_iso_dates(tmp_path, day):
+    table, _ = read(tmp_path, f"a;day\n1;{day}\n2;\n3;{day}\n")
+    assert table["day"].fillna("").tolist() == ["2024-01-31", "", "2024-01-31"]
+
+
+def test_an_accent_is_the_same_however_it_is_stored(tmp_path):
+    table, _ = read(tmp_path, "a,town\n1,Z\u00fcrich\n2,Zu\u0308rich\n")
+    assert table["town"].tolist() == ["Z\u00fcrich"] * 2
+
+
 def test_one_column(tmp_path):
     assert read(tmp_path, "a\n1.5\n2\n")[0].to_dict("list") == {"a": [1.5, 2]}
 
@@ -124,6 +137,7 @@ def test_no_header_loses_no_row(tmp_path):
         (CLEAN + "1,2,3\n", "row 6 has more cells than the 2"),
         (CLEAN + '1,"2\n', "unexpected end of data"),
         ("a;b\n1,234;5\n2,345;6\n", "in '1,234', it is unclear what marks decimals"),
+        ("a,b\n1,01/02/2024\n2,03/02/2024\n", "whether days or months come first"),
         ("a\n1,5\n2,5\n", "row 2 has more cells than the 1"),
     ],
 )

@@ -123,7 +123,11 @@ def mixed_table(n, rng):
 
 @pytest.mark.parametrize(
     "scaler",
-    [pre.StandardScaler(), pre.RobustScaler(), pre.FunctionTransformer(lambda X: X / 7)],
+    [
+        pre.StandardScaler(),
+        pre.RobustScaler(),
+        pre.FunctionTransformer(lambda X: X / 7),
+    ],
 )
 def test_a_scaler_leaves_the_table_models_score_as_it_was(scaler, rng):
     table = mixed_table(900, rng)
