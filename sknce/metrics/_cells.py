@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from sknce._tables.grids import find_grid
@@ -59,7 +60,7 @@ def _rounding_step(x: Floats, precision: float) -> float:
     return 0.0 if is_chance else grid.step
 
 
-def with_columns(X: Any, values: Floats, is_replaced: Mask) -> Any:
+def with_columns(X: Any, values: Floats, is_replaced: ArrayLike) -> Any:
     """Return a table of the same kind as `X`, with some columns taken from `values`."""
     columns = np.flatnonzero(is_replaced).tolist()
     if (frame := as_frame(X)) is not None:
