@@ -63,7 +63,7 @@ def find_grid(distinct: Floats, precision: float = 2.0**-53) -> Grid:
     if len(x) > _MOST_VALUES and grid.step:
         return grid
     gaps = np.diff(x)
-    step = _even_step(gaps[gaps > errors[1:] + errors[:-1]])
+    step = _even_step(gaps[gaps > errors[1:] + errors[:-1]], 8 * errors.max())
     if step > 1.5 * grid.step:
         origin = grid.origin if grid.step else float(x[len(x) // 2])
         # Thirds that were written with three decimals fit a grid only after rounding.
@@ -105,7 +105,7 @@ def _decimal_grid(x: Floats, errors: Floats) -> Grid:
     return Grid()
 
 
-def _even_step(gaps: Floats) -> float:
+def _even_step(gaps: Floats, error: float) -> float:
     """Return the longest step of which the gaps seem to be multiples, or 0."""
     if not len(gaps):
         return 0.0
@@ -115,6 +115,14 @@ def _even_step(gaps: Floats) -> float:
     multiples = gaps[:24] / gaps[0] * parts
     misses = np.abs(multiples - np.round(multiples)) * (multiples <= 16 * parts)
     fits = misses.max(axis=1) < OFF_GRID
+    # A few values off the others' grid, such as a cap of 500,001, call for a finer one.
+    ratios = gaps / gaps[0]
+    slack = 2 * error * (1 + ratios) / gaps[0]
+    is_odd = np.abs(ratios - np.round(ratios)) > slack
+    if is_odd.sum() <= min(len(gaps) / 8, 2 * FEW_STEPS):
+        multiples = ratios[is_odd] * parts
+        misses = np.abs(multiples - np.round(multiples))
+        fits &= (misses <= slack[is_odd] * parts).all(axis=1)
     if not fits.any():
         return 0.0
     step = gaps[0] / (fits.argmax() + 1)

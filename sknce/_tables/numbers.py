@@ -33,6 +33,7 @@ def fit_numbers(raw: RawColumn, kind: str, has_heaps: bool, has_walls: bool) -> 
         )
         counts = np.bincount(places, counts).astype(np.intp)
         column = _fit_steps(raw, grid, distinct, counts, has_heaps)
+        distinct = column.snap(distinct)
         is_whole = column.decimals == 0 or grid.count(distinct) <= FEW_STEPS
         column.type = "integer" if is_whole or kind == "integer" else "continuous"
         column.is_smooth = column.type == "continuous" and not has_heaps
@@ -112,6 +113,10 @@ def _fit_steps(
             # A code does not set the step. It is a value of its own, off the grid.
             column.origin, column.step, column.decimals = astuple(coarse)
             column.is_exact = True
+            # In scaled units, the two grids' points differ by floating-point error.
+            nearest = column.round(distinct)
+            is_near = np.abs(nearest - distinct) < grid.step / 2
+            distinct = np.where(is_near, nearest, distinct)
         is_on = column.is_value(distinct)
         is_heap = ~is_on
         is_heap[is_on] = find_heaps(distinct[is_on], counts[is_on], column.step)
