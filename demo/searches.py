@@ -76,14 +76,13 @@ def language_model(documents: list[list[str]]) -> None:
 
 
 def embedder(documents: list[list[str]]) -> None:
-    print("\n== Word vectors: held-out log-likelihood, in nats a pair of words")
+    print("\n== Word vectors: held-out log-likelihood, in nats a token")
     counts = Counter(word for words in documents for word in words)
     is_ample = sum(count >= 10 for count in counts.values()) >= 100
     model = NegativeSamplingEmbedder(
         32,
         max_iter=15,
         min_count=5 if is_ample else 1,
-        subsample=1e-3 if is_ample else 0,
         max_vocab_size=_MAX_VOCAB_SIZE,
         random_state=0,
     )
