@@ -48,7 +48,9 @@ def standardize(train: np.ndarray, test: np.ndarray) -> tuple:
 
 def densities_only(**params) -> NCEDensityEstimator:
     """Point masses and rules would gain what no peer's smooth density can."""
-    return NCEDensityEstimator(point_masses=False, rules=False, **{"random_state": 0} | params)
+    return NCEDensityEstimator(
+        point_masses=False, rules=False, **{"random_state": 0} | params
+    )
 
 
 def likelihood(data: Path) -> None:

@@ -288,8 +288,8 @@ class Margin(Stored):
         return self.log_unseen + self.log_normal(x) - math.log(self._room())
 
     def _check_state(self, check: fields.Check) -> None:
-        own = self.terms[self.terms != self.n_values] if self.has_body else self.terms
-        is_whole = np.array_equal(np.unique(own), np.arange(self.n_values))
+        n_terms = self.n_values + (self.has_body and len(self.terms) >= _MAX_TERMS)
+        is_whole = np.array_equal(np.unique(self.terms), np.arange(n_terms))
         check.require(is_whole, "terms", "all the terms of values")
 
 

@@ -59,6 +59,7 @@ class TableNetwork(Stored):
         n_bumps=fields.count(),
         is_two_way=fields.of(bool),
         is_tied=fields.of(bool),
+        n_waves=fields.count("n_waves?"),
         amplitudes=fields.array(np.float32, "n_waves?"),
         limit=fields.NUMBER,
         mean="n_bodies?",
@@ -84,6 +85,7 @@ class TableNetwork(Stored):
         frequencies = np.array(design.frequencies, dtype=np.float64)
         # Faster waves are weaker, or a network would use them to memorize rows.
         self.amplitudes = (frequencies**-0.5).astype(np.float32)
+        self.n_waves = len(frequencies)
         #: Inputs are kept within this many standard deviations.
         self.limit = 6.0
         bodies = [part for part in order if parts.margins[part].has_body]
@@ -190,7 +192,6 @@ class TableNetwork(Stored):
         plan = wiring.Wiring(self)
         check.shape("weights", (plan.n_weights,), "n_weights")
         check.shape("mean", (plan.n_bodies,), "n_bodies?")
-        check.require(len(self.amplitudes) <= 64, "amplitudes", "few")
 
 
 class NetworkWalk:

@@ -56,8 +56,9 @@ class ColumnWarp(Stored):
         shares = np.arange((len(knots) - 1) * _PIECES + 1) / _PIECES
         fine = np.unique(np.interp(shares, np.arange(len(knots)), knots))
         unit = knots[-1] - knots[0]
-        cubic = PchipInterpolator(knots / unit, values)(fine / unit)
-        knots, values = fine, 0.75 * cubic + 0.25 * np.interp(fine, knots, values)
+        if np.diff(knots).min() > 1e-60 * unit:  # Or the cubic would overflow.
+            cubic = PchipInterpolator(knots / unit, values)(fine / unit)
+            knots, values = fine, 0.75 * cubic + 0.25 * np.interp(fine, knots, values)
         if (below := heaps[heaps < min(knots[0], distinct[0])]).size:
             knots, values = np.r_[below[-1], knots], np.r_[-_BEYOND_REACH, values]
         if (above := heaps[heaps > max(knots[-1], distinct[-1])]).size:

@@ -237,7 +237,8 @@ class Levels(Column):
         self.labels: list[str] | None = None
         if raw.labels is not None:
             labels = [raw.labels[int(i)] for i in values[counts >= min_frequency]]
-            has_words = self.n_pooled or raw._replace(labels=labels).find_word()
+            word = raw._replace(labels=labels).find_word()
+            has_words = self.n_pooled or word is not None
             numbers = np.array([] if has_words else [float(x) for x in labels])
             n_levels = len(labels) + bool(self.n_pooled)
             self.is_text = len(np.unique(numbers[np.isfinite(numbers)])) < n_levels

@@ -100,7 +100,7 @@ class TableSpace(Stored):
         n_gaps = math.inf
         while self.rules and 0 < (n_left := np.isnan(X).sum()) < n_gaps:
             n_gaps = n_left
-            for rule in self.rules:
+            for rule in sorted(self.rules, key=lambda rule: rule.looseness):
                 rule.solve(X)
 
     @property

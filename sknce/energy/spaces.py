@@ -71,7 +71,7 @@ def _space_of_whole_numbers(
 
 def _whole_values(raw: RawColumn) -> frozenset[float]:
     """Return a column's lowest three values, or none unless all are whole numbers."""
-    numbers: Floats = np.empty(0) if raw.find_word() else raw.as_numbers()
+    numbers: Floats = raw.as_numbers() if raw.find_word() is None else np.empty(0)
     is_whole = (np.round(numbers) == numbers).all() and np.isfinite(numbers).all()
     return frozenset(np.unique(numbers)[:3].tolist() if is_whole else ())
 

@@ -129,11 +129,13 @@ OWN = {
 }
 OWN["autoregressive"] = OWN["density"] | {
     "point_masses": reported(False),
+    "rules": reported(False),
+    "min_frequency": reported(1),
 }
 #: Parameters that only the energy of the other density case reads.
 UNUSED = {
     "autoregressive": {"max_partition_samples", "partition_tol"},
-    "density": {"point_masses"},
+    "density": {"point_masses", "rules", "min_frequency"},
 }
 
 

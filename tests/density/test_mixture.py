@@ -69,8 +69,8 @@ def test_a_parametric_model_can_still_be_fitted_to_a_wild_row(rng):
     X[3, 0] = 999999
     energy = ExponentialFamily(PolynomialFeatures())
     model = NCEDensityEstimator(energy, noise="gaussian", random_state=0).fit(X)
-    truth = stats.norm.logpdf(X[4:]).sum(axis=1).mean()
-    assert model.score(X[4:]) == pytest.approx(truth, abs=0.1)
+    likeliest = stats.norm(X.mean(axis=0), X.std(axis=0)).logpdf(X[4:]).sum(axis=1)
+    assert model.score(X[4:]) == pytest.approx(likeliest.mean(), abs=0.1)
 
 
 def test_a_wild_cell_does_not_stretch_the_uniform_noise(rng):

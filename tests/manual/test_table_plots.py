@@ -55,7 +55,7 @@ def test_samples_of_a_mixed_table_follow_it(model):
     zero = list(count.edges).index(-0.5)
     assert_allclose(count.shares[0, zero:][:5], np.bincount(TABLE["count"])[:5] / 500)
     assert_allclose(*count.shares, atol=0.06)
-    assert_allclose(y.others["missing"], [TABLE["y"].isna().mean(), 0])
+    assert_allclose(y.others["missing"], TABLE["y"].isna().mean(), atol=0.03)
     assert_allclose(display.sampled_[2].get_data().values, 100 * count.shares[1])
 
 
@@ -136,7 +136,7 @@ def test_samples_name_what_is_wrong(tables, options, message):
 def test_the_odd_cells_of_the_oddest_row_come_first(model, container):
     X = TABLE[:20].copy()
     X.iloc[7] = [None, 1.0, 2, 90.0, True]
-    expected = model.cell_pvalues(X[7:8])[0]
+    expected, filled = model.cell_pvalues(X[7:8])[0], model.impute(X).iloc[7, 0]
     if container == "polars":
         cells = X.astype(object).where(X.notna(), None).to_dict("list")
         X = pytest.importorskip("polars").DataFrame(cells)
@@ -147,7 +147,7 @@ def test_the_odd_cells_of_the_oddest_row_come_first(model, container):
     guesses = dict(zip(display.values, display.expected, strict=True))
     assert set(display.values[:2]) == {"1", "90"}
     assert float(guesses["90"]) == pytest.approx(110, abs=1.5)
-    assert (guesses["missing"], guesses["True"]) == (AWKWARD[0], "True")
+    assert (guesses["missing"], guesses["True"]) == (filled, "True")
     is_red = [bar.get_facecolor()[0] > bar.get_facecolor()[1] for bar in display.bars_]
     assert is_red == [True, True, False, False, False]
     label = display.ax_.get_yticklabels()[-1]

@@ -38,6 +38,26 @@ MIXED = np.array(
     ],
     dtype=object,
 )
+_i = np.arange(240)
+_a, _b = _i * _i * 7 % 499, _i**3 % 307
+#: An identifier, a date, and columns that keep one rule of each kind.
+RULED = np.array(
+    [
+        [
+            f"n{i}",
+            f"2024-0{1 + a % 9}-1{b % 10}",
+            a,
+            b,
+            a + b,
+            c,
+            c + i % 3,
+            "xyz"[i % 3],
+        ]
+        + [i % 3 > 0, None if i % 3 else 1.5, a if i % 4 else c]
+        for i, a, b, c in np.column_stack([_i, _a, _b, _i**5 % 401]).tolist()
+    ],
+    dtype=object,
+)
 ESTIMATORS = ["density", "language", "embedder", "encoder", "classifier"]
 MODELS = {
     "density": (
@@ -121,6 +141,14 @@ MODELS = {
             **_DENSITY,
         ),
         (MIXED,),
+    ),
+    "density, rules": (
+        NCEDensityEstimator(
+            AutoregressiveEnergy(1, n_units=4, n_blocks=1, n_bumps=2),
+            noise="gaussian",
+            **_DENSITY,
+        ),
+        (RULED,),
     ),
     "language, LSTM": (
         NCELanguageModel(

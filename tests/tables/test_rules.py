@@ -97,6 +97,11 @@ def planted(kind, rng, n=600):
             "b": start + pd.to_timedelta(few, unit="D"),
             "c": few,
         },
+        "b = a + c": {
+            "a": start,
+            "b": start + (took := pd.to_timedelta(a.round(), unit="m")),
+            "c": took,
+        },
         "a decides b": {
             "a": (codes := rng.integers(32, size=n)),
             "b": [f"n{i}" for i in codes],
@@ -120,6 +125,7 @@ def planted(kind, rng, n=600):
         "b = 0.19 * a",
         "d = a + b + c",
         "b = a + c, in days",
+        "b = a + c",
         "a decides b",
         "a <= b",
         "b <= a",

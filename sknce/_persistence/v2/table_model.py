@@ -44,6 +44,7 @@ def _network(old: Old, parts: Parts) -> TableNetwork:
         "n_bumps": min(old.n_bumps, 1000),
         "is_two_way": False,
         "is_tied": False,
+        "n_waves": len(inputs.frequencies.value),
         "amplitudes": inputs.amplitudes.ravel()[: len(inputs.frequencies.value)],
         "limit": inputs.limit,
         "mean": inputs.mean.ravel().astype(np.float64),

@@ -9,7 +9,7 @@ from sknce._kernels.table import MOST_COPIES
 from sknce._tables.columns import Column, find
 from sknce._tables.grids import FEW_STEPS
 from sknce._tables.rules.formulas import find_formulas
-from sknce._tables.rules.kinds import Order, Rule
+from sknce._tables.rules.kinds import Lookup, Order, Rule
 from sknce._tables.rules.lookups import find_gap_lookups, find_lookups
 from sknce._tables.rules.pairs import find_copies, find_orders
 from sknce._utils.typing import Floats
@@ -70,7 +70,8 @@ def find_rules(columns: list[Column], X: Floats) -> list[Rule]:
             for lookup in find_lookups(columns, sample, X, varied, evidence):
                 if rules.allows(lookup):
                     rules.add(lookup)
-        wide = [j for j in numbers if sizes[j] > 2]
+        looked_up = {j for j, x in rules.by_target.items() if isinstance(x, Lookup)}
+        wide = [j for j in numbers if sizes[j] > 2 and j not in looked_up]
         _add_orders(rules, columns, sample, X, wide)
         _add_copies(rules, columns, sample, wide)
     return [*rules.all, *find_gap_lookups(columns, sample, X, varied, evidence)]

@@ -11,7 +11,7 @@ from sknce._tables.rules.kinds import Formula
 from sknce._utils.typing import Floats, Indices
 
 # Only a column that leaves less than this share of its variance unexplained is tried.
-_NEARLY_EXACT = 3e-3
+_NEARLY_EXACT, _EXACT = 3e-3, 1e-12
 _SPARE_ROWS = 20
 _MOST_TRIES = 40
 
@@ -63,10 +63,11 @@ def _relations(T: Floats) -> Iterator[Indices]:
     for j in range(d + 1):  # A Cholesky factorization that skips the dependent columns.
         n = len(kept)
         factor[j:, n] = products[j:, j] - factor[j:, :n] @ factor[j, :n]
-        if (left := factor[j, n]) > _NEARLY_EXACT:
-            factor[j:, n] /= np.sqrt(left)
-            kept.append(j)
-        elif products[j, j] and n_tries < _MOST_TRIES + (left < 1e-12) * d:
+        # Rounding errors grow with the slopes, which a small pivot makes large.
+        left, smallest = factor[j, n], factor[kept, range(n)].min(initial=1)
+        is_exact = left < _EXACT + 1e-14 / smallest**2
+        is_tried = is_exact or (left < _NEARLY_EXACT and n_tries < _MOST_TRIES)
+        if is_tried and products[j, j]:
             n_tries += 1
             inverse = solve_triangular(factor[kept, :n], np.eye(n), lower=True)
             slopes = factor[j, :n] @ inverse
@@ -74,6 +75,9 @@ def _relations(T: Floats) -> Iterator[Indices]:
             related = np.array(kept)[np.abs(slopes) > 8 * errors]
             if (related > 0).any():
                 yield order[np.append(related[related > 0], j) - 1]
+        if not is_exact:  # What is left of it may be another column, as of two dates.
+            factor[j:, n] /= np.sqrt(left)
+            kept.append(j)
 
 
 def _write(

@@ -45,6 +45,11 @@ class Rule(Stored):
             x.name if isinstance(x.name, str) else f"x{x.name}" for x in self.columns
         ]
 
+    @property
+    def looseness(self) -> float:
+        """About how many values of a source lead to the same target."""
+        return 0.0
+
     def is_broken(self, X: Floats) -> Mask:
         """Tell which rows break the rule. One that lacks a needed cell does not."""
         return np.zeros(len(X), dtype=bool)
@@ -158,6 +163,12 @@ class Formula(Function):
 
     def compute(self, X: Floats) -> Floats:
         return self._combine(X[:, self.sources])
+
+    @property
+    def looseness(self) -> float:
+        *steps, own = (column.step for column in self.columns)
+        finest = np.abs(self.coefficients * steps).min()
+        return 1.5 if self.is_product else float(own / finest if finest else 0)
 
     def solve(self, X: Floats) -> None:
         super().solve(X)
