@@ -184,7 +184,7 @@ static void advance(Chunk *c, Rows rows, ptrdiff_t first_row, ptrdiff_t start, p
     regress(c, start, stop + !is_end);
     for (ptrdiff_t p = start; p < stop; p++) make_inputs(c, p);
     const ptrdiff_t from = start ? net->parts[start].n_units : 0;
-    const ptrdiff_t to = is_end ? net->n_units : net->parts[stop].n_units;
+    const ptrdiff_t to = net->parts[stop - is_end].n_units;
     if (from >= to) return;
     clear(LINE(c->stream, from), to - from);
     add_forward(c->stream, matrix(net, net->weights, FIRST), c->inputs, from, to);
@@ -233,14 +233,15 @@ INLINE vec unless(Region cell, int flags, vec x) {
 }
 INLINE vec log_likelihood(const Chunk *c) { return c->cell.log_total - c->whole.log_total; }
 
-void KERNEL(score_rows)(const Net *net, Rows rows, float *tape, float *room, double *sums) {
+void KERNEL(advance_rows)(const Net *net, Rows rows, float *tapes, int share_tape, float *room,
+                          ptrdiff_t start, ptrdiff_t stop, double *sums) {
     Chunk c;
     Head head;
-    open_chunk(&c, net, tape, room);
     for (ptrdiff_t first = 0; first < rows.n; first += CHUNK) {
         double totals[2][CHUNK] = {{0}};
-        advance(&c, rows, first, 0, net->n_parts, NULL);
-        for (ptrdiff_t p = 0; p < net->n_parts; p++) {
+        open_chunk(&c, net, tapes + (share_tape ? 0 : first * tape_lines(net)), room);
+        advance(&c, rows, first, start, stop, NULL);
+        for (ptrdiff_t p = start; sums && p < stop; p++) {
             if (!n_outputs(net->parts[p])) continue;
             float lines[2][CHUNK];
             predict(&c, p);
@@ -251,17 +252,8 @@ void KERNEL(score_rows)(const Net *net, Rows rows, float *tape, float *room, dou
             }
             for (int r = 0; r < CHUNK; r++) totals[0][r] += lines[0][r], totals[1][r] += lines[1][r];
         }
-        for (ptrdiff_t r = 0; r < CHUNK && first + r < rows.n; r++)
+        for (ptrdiff_t r = 0; sums && r < CHUNK && first + r < rows.n; r++)
             sums[2 * (first + r)] = totals[0][r], sums[2 * (first + r) + 1] = totals[1][r];
-    }
-}
-
-void KERNEL(advance_rows)(const Net *net, Rows rows, float *tapes, float *room, ptrdiff_t start,
-                          ptrdiff_t stop) {
-    Chunk c;
-    for (ptrdiff_t first = 0; first < rows.n; first += CHUNK) {
-        open_chunk(&c, net, tapes + first * tape_lines(net), room);
-        advance(&c, rows, first, start, stop, NULL);
     }
 }
 

@@ -91,13 +91,12 @@ static inline ptrdiff_t room_lines(const Net *net) {
            7 * padded(net->n_outputs) + 2 * net->n_bodies * (net->n_bodies + 7) / CHUNK + 1;
 }
 
-/* sums (n, 2): each row's log-likelihood of the counted cells, and the sum of log Z. */
-DECLARE_KERNEL(void, score_rows,
-               (const Net *net, Rows rows, float *tape, float *room, double *sums));
-/* Bring each chunk's own tape up to date with the parts from `start` to before `stop`. */
+/* Take in the parts from `start` to before `stop`. Each chunk has its own tape, unless
+ * `share_tape`. If `sums` (n, 2) is given, it gets each row's log-likelihood of those
+ * parts' counted cells, and the sum of their log Z. */
 DECLARE_KERNEL(void, advance_rows,
-               (const Net *net, Rows rows, float *tapes, float *room, ptrdiff_t start,
-                ptrdiff_t stop));
+               (const Net *net, Rows rows, float *tapes, int share_tape, float *room,
+                ptrdiff_t start, ptrdiff_t stop, double *sums));
 /* The next two use tapes that have advanced to `part`. Their arrays have whole chunks.
  * out (3, n): a drawn term and position, and the log-likelihood of the present cell. */
 DECLARE_KERNEL(void, draw_part,

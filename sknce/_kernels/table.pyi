@@ -22,8 +22,14 @@ class Kernel:
     def tapes(self, n: int) -> _Floats: ...
     def score(self, cells: _Floats, flags: _Flags) -> NDArray[np.float64]: ...
     def advance(
-        self, cells: _Floats, flags: _Flags, tapes: _Floats, start: int, stop: int
-    ) -> None: ...
+        self,
+        cells: _Floats,
+        flags: _Flags,
+        tapes: _Floats,
+        start: int,
+        stop: int,
+        scored: bool = False,
+    ) -> NDArray[np.float64]: ...
     def draw(
         self, part: int, tapes: _Floats, uniforms: NDArray[np.floating]
     ) -> _Floats: ...

@@ -52,9 +52,8 @@ cdef extern from "table.h" nogil:
 
     ptrdiff_t tape_lines(const Net*)
     ptrdiff_t room_lines(const Net*)
-    void (*score_rows[3])(const Net*, Rows, float*, float*, double*) noexcept
     void (*advance_rows[3])(
-        const Net*, Rows, float*, float*, ptrdiff_t, ptrdiff_t
+        const Net*, Rows, float*, int, float*, ptrdiff_t, ptrdiff_t, double*
     ) noexcept
     void (*draw_part[3])(
         const Net*, ptrdiff_t, float*, float*, ptrdiff_t, const float*, float*
@@ -156,23 +155,28 @@ cdef class Kernel:
 
     def score(self, cells, flags):
         """Return each row's log-likelihood on the warped scale, and its log Z."""
-        cdef Rows rows = self.rows(cells, flags)
-        cdef float[::1] tape = self.tapes(1), room = self.room()
-        cdef double[:, ::1] sums = np.empty((rows.n, 2))
-        with nogil:
-            score_rows[level()](&self.net, rows, &tape[0], &room[0], &sums[0, 0])
-        return np.asarray(sums).T
+        return self.advance(cells, flags, None, 0, self.net.n_parts, True)
 
     def advance(
-        self, cells, flags, float[::1] tapes, Py_ssize_t start, Py_ssize_t stop
+        self, cells, flags, tapes, Py_ssize_t start, Py_ssize_t stop, bint scored=False
     ):
-        """Take the parts from `start` to before `stop` into the tapes."""
+        """Take the parts from `start` to before `stop` into the tapes.
+
+        If they are to be `scored`, return what `score` does for those parts alone.
+        """
         cdef Rows rows = self.rows(cells, flags)
-        cdef float[::1] room = self.room()
-        if self.count_rows(tapes, stop) < rows.n or not 0 <= start <= stop:
+        cdef bint is_shared = tapes is None
+        cdef float[::1] tape = self.tapes(1) if is_shared else tapes, room = self.room()
+        cdef double[:, ::1] sums = np.empty((rows.n, 2))
+        is_short = self.count_rows(tape, stop) < (1 if is_shared else rows.n)
+        if is_short or not 0 <= start <= min(stop, self.net.n_parts - 1):
             raise ValueError("The rows or the parts do not fit the tapes.")
         with nogil:
-            advance_rows[level()](&self.net, rows, &tapes[0], &room[0], start, stop)
+            advance_rows[level()](
+                &self.net, rows, &tape[0], is_shared, &room[0], start, stop,
+                &sums[0, 0] if scored else NULL,
+            )
+        return np.asarray(sums).T if scored else None
 
     def draw(self, Py_ssize_t part, float[::1] tapes, uniforms):
         """Return drawn terms and positions, and the present cells' log-likelihoods."""

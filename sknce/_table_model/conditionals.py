@@ -1,27 +1,26 @@
 """One part's distribution given the rest of its row.
 
-The row is scored with each of some candidates in that part. Levels, heaps, copies and a
-short range of steps are all tried. The rest of the body is tried on a coarse grid, then
-on a finer one where its mass lies, and is interpolated in between.
+The row is scored with each of some candidates in that part. Levels, codes, copies, the
+commonest heaps and a short range of steps are all tried. The rest of the body is tried
+on a coarse grid, then on a finer one where its mass lies, and is interpolated between.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from sknce._table_model.ensemble import Ensemble
-from sknce._table_model.margin import COPIED, TERM, Margin
-from sknce._table_model.parts import Encoded
-from sknce._tables.rules.kinds import Order
+from sknce._table_model.margin import POSITION, WIDTH, Margin
+from sknce._table_model.trials import NEVER, Trials
 from sknce._utils.typing import Floats, Mask, Rng
+from sknce.noise.families import log_normal_density
 
-_MOST_STEPS = 32
-_N_COARSE, _N_FINE = 12, 12
+_MOST_STEPS = 24
+_N_COARSE, _N_FINE = 9, 9
 # In standard deviations of the peak that the noise expects.
 _AROUND_PEAK = np.array([-5, -2.5, -1.2, 0, 1.2, 2.5, 5])
 _PIECES = 4
-_NEVER = -1e30
+_TRIED_HEAPS = 3
 
 
 class Candidates(NamedTuple):
@@ -36,68 +35,30 @@ class Candidates(NamedTuple):
     log_joint: Floats
 
 
-def count_candidates(margin: Margin) -> int:
-    """Return about how many values of a part are tried for each row."""
-    return len(margin.specials) + (_N_COARSE + _N_FINE) * margin.has_body
-
-
 class PartDistribution:
     """The distribution of a part in some rows, given the `values` of their other parts.
-
-    A new difference moves its column or, if `is_back`, that column's source.
 
     Each network is conditioned separately, and the results are averaged. Otherwise the
     network that finds the rest of a row likeliest would decide alone. The noise counts
     against all of them by how likely it finds the rest of the row.
     """
 
-    def __init__(
-        self, ensemble: Ensemble, values: Floats, part: int, is_back: bool = False
-    ) -> None:
-        self.ensemble, self.part, self.is_back = ensemble, part, is_back
-        self.parts = parts = ensemble.parts
-        self.margin = margin = parts.margins[part]
-        self.owner = self.moved = int(parts.owners[part])
-        if is_back:
-            self.moved = parts.space.derivations[self.owner].sources[0]
-        self.changed = parts.dependents(self.moved)
-        others = set(range(len(parts.spellings))) - set(self.changed)
-        self.rest = parts.encode(values, sorted(others))
-        self.own = margin.column.snap(values[:, part])
+    def __init__(self, trials: Trials) -> None:
+        self.trials, self.margin = trials, trials.margin
+        margin, self.part = trials.margin, trials.part
+        self.own = margin.column.snap(trials.values[:, self.part])
         steps = _few_steps(margin)
-        listed = np.union1d(margin.specials, [] if steps is None else steps)
-        pieces = [self._listed(listed)] if len(listed) else []
+        listed, rare = np.union1d(margin.specials, [] if steps is None else steps), []
         if steps is None:
-            pieces += [*self._copies(listed), self._grid(listed)]
+            rare = margin.specials[~margin.is_apart & (margin.terms >= _TRIED_HEAPS)]
+        tried = np.setdiff1d(listed, rare)
+        pieces = [self._listed(tried)] if len(tried) else []
+        if steps is None:
+            pieces += [*self._copies(listed), *self._grid(listed, np.array(rare))]
         self.values, self.reach, self.widths, log_joint = (
             np.concatenate(field, axis=-1) for field in zip(*pieces, strict=True)
         )
         self.probabilities = self._average(log_joint)
-
-    def vary(self, values: Floats, x: Floats) -> None:
-        """Give the part the values `x`, and update the parts that follow from it."""
-        parts = self.parts
-        values[:, self.part] = x
-        if self.part == parts.spellings[self.owner].difference:
-            order = cast(Order, parts.space.derivations[self.owner])
-            values[:, self.moved] = order.move(values, x, self.is_back)
-        else:
-            parts.join(values, self.owner)
-        parts.spell(values, self.changed)
-
-    def _score(self, x: Floats, only_body: bool = False) -> Floats:
-        """Return each member's log-likelihood of each row with each value in it."""
-        n, size = len(self.own), x.shape[-1]
-        rows = Encoded(*(np.repeat(field, size, axis=0) for field in self.rest))
-        self.vary(rows.values, np.broadcast_to(x, (n, size)).ravel())
-        for j in self.changed:
-            self.parts.encode_column(rows, j)
-        if only_body:
-            rows.cells[:, self.part, TERM] = self.margin.n_values
-            for j in self.changed:
-                rows.flags[:, j] &= ~np.uint16(7 * COPIED)
-        scores = self.ensemble.member_scores(rows)
-        return np.maximum(scores.reshape(-1, n, size), _NEVER)
 
     def _average(self, log_joint: Floats) -> Floats:
         top = log_joint.max(axis=2, keepdims=True)
@@ -105,7 +66,7 @@ class PartDistribution:
         totals = shares.sum(axis=2, keepdims=True)
         evidence = top + np.log(totals)
         weights = np.exp(evidence - evidence.max(axis=0))
-        n_networks = len(self.ensemble.networks)
+        n_networks = len(self.trials.networks)
         weights[:n_networks] = weights[:n_networks].mean(axis=0)
         return (shares * (weights / totals / weights.sum(axis=0))).sum(axis=0)
 
@@ -117,7 +78,7 @@ class PartDistribution:
         if margin.has_body and column.has_steps:
             is_apart = np.isin(x, margin.specials[margin.is_apart])
             widths = np.where(is_apart, 1, margin.interval(x)[1])
-        log_joint = self._score(x) + log_sizes
+        log_joint = self.trials.score(x) + log_sizes
         shape = log_joint.shape[1:]
         x, widths = np.broadcast_to(x, shape), np.broadcast_to(widths, shape)
         return Candidates(x, np.zeros(shape), widths, log_joint)
@@ -127,13 +88,13 @@ class PartDistribution:
         column = self.margin.column
         pieces: list[Candidates] = []
         fallback = column.round(self.margin.warp.inverse(np.zeros(1)))
-        for source, rule in self.parts.copies.get(self.part, ()):
-            x = column.snap(self.rest.values[:, [source]])
+        for source, rule in self.trials.parts.copies.get(self.part, ()):
+            x = column.snap(self.trials.values[:, [source]])
             is_new = (column.round(x) == x) & ~np.isin(x, listed)
             for earlier in pieces:
                 is_new &= x != earlier.values
             pieces.append(self._listed(np.where(is_new, x, fallback), rule.box or 1.0))
-            pieces[-1].log_joint[:, ~is_new] = _NEVER
+            pieces[-1].log_joint[:, ~is_new] = NEVER
         return pieces
 
     def _log_density(self, u: Floats) -> Floats:
@@ -147,20 +108,20 @@ class PartDistribution:
             inward = np.where(x < column.bounds[1], np.inf, -np.inf)
             x = np.where(np.isin(x, margin.specials), np.nextafter(x, inward), x)
         log_slope = margin.encode(x)[2].reshape(u.shape)
-        return self._score(x.reshape(u.shape), only_body=True) - log_slope
+        return self.trials.score(x.reshape(u.shape), only_body=True) - log_slope
 
     def _expected(self) -> Floats:
         """Return nodes around the noise's peak, which the grid might miss."""
-        noise, n = self.ensemble.noise, len(self.own)
-        if not self.ensemble.weights[-1] or self.part not in noise.places:
+        noise, n = self.trials.ensemble.noise, len(self.own)
+        if not self.trials.ensemble.weights[-1] or self.part not in noise.places:
             return np.empty((n, 0))
-        values = self.rest.values.copy()
+        values = self.trials.values.copy()
         values[:, self.part] = np.nan
-        x = noise.around_peak(self.parts.encode(values), self.part, _AROUND_PEAK)
+        x = noise.around_peak(self.trials.parts.encode(values), self.part, _AROUND_PEAK)
         nodes = self.margin.warp.forward(x.ravel())[0].reshape(x.shape)
         return np.clip(nodes, *np.clip(self.margin.warped_edges, -8, 8))
 
-    def _grid(self, listed: Floats) -> Candidates:
+    def _grid(self, listed: Floats, rare: Floats) -> list[Candidates]:
         margin, n = self.margin, len(self.own)
         outer = np.clip(margin.warp.values[[0, -1]] + [-1, 1], [-4.5, 3], [-3, 4.5])
         low, high = np.clip(outer, *margin.warped_edges)
@@ -190,16 +151,31 @@ class PartDistribution:
         values = margin.warp.inverse(u.ravel()).reshape(u.shape)
         log_joint = _subdivide(log_density) + np.log(widths)
         if len(listed) and margin.column.has_steps:
-            log_joint[:, np.isin(margin.column.round(values), listed)] = _NEVER
+            log_joint[:, np.isin(margin.column.round(values), listed)] = NEVER
         # The row's own value joins as a piece too narrow to have any weight, so that
         # its density can be compared with the others'.
         tiny = np.full((n, 1), 1e-12)
-        return Candidates(
+        body = Candidates(
             np.column_stack([values, np.where(is_own, self.own, values[:, 0])]),
             np.column_stack([widths / 2, 0 * tiny]),
             np.column_stack([widths, tiny]),
             np.concatenate([log_joint, finer[:, :, -1:] + np.log(tiny)], axis=2),
         )
+        return [body, self._rare(rare, nodes, log_density)] if len(rare) else [body]
+
+    def _rare(self, x: Floats, nodes: Floats, log_density: Floats) -> Candidates:
+        """Give heaps the body's density there, times their excess in all rows."""
+        margin, n = self.margin, len(nodes)
+        cells = margin.encode(x)[0]
+        u, widths = cells[:, POSITION], np.maximum(cells[:, WIDTH], 1e-30)
+        log_sizes = margin.score_alone(x, cells) + margin.log_step
+        log_sizes -= log_normal_density(u) + np.log(margin.frequencies[-1])
+        # One interpolation serves all rows, if they are laid end to end.
+        shifts = 2 * np.ptp(nodes) * np.arange(n)[:, None]
+        places = u.clip(nodes[:, :1], nodes[:, -1:]) + shifts, (nodes + shifts).ravel()
+        heights = np.array([np.interp(*places, each.ravel()) for each in log_density])
+        x, widths = np.broadcast_to(x, (n, len(x))), np.broadcast_to(widths, (n, len(x)))
+        return Candidates(x, np.zeros(x.shape), widths, heights + log_sizes)
 
     def choose(
         self, rng: Rng | None, is_allowed: Callable[[Floats], Mask] | None

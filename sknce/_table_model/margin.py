@@ -8,6 +8,7 @@ probability aside for unseen values.
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -44,6 +45,7 @@ class Margin(Stored):
 
     _schema = Schema(
         "Margin",
+        derived=["edges"],
         column=fields.part(Column),
         specials="n_specials?",
         is_apart=fields.array(np.bool_, "n_specials?"),
@@ -135,7 +137,7 @@ class Margin(Stored):
         """The number of embeddings: the special values', any other value's, a gap's."""
         return len(self.specials) + 2
 
-    @property
+    @cached_property
     def edges(self) -> Floats:
         """Where the body ends: at the bounds, or at the outer edges of the steps."""
         column = self.column
@@ -152,8 +154,8 @@ class Margin(Stored):
     def interval(self, x: Floats, step: float = 0.0) -> tuple[Floats, Floats]:
         """Return the warped start and width of the step, or of `step`, at `x`."""
         step, edges = step or self.column.step, self.edges
-        low, log_slope = self.warp.forward(np.maximum(x - step / 2, edges[0]))
-        high, _ = self.warp.forward(np.minimum(x + step / 2, edges[1]))
+        ends = (x + np.multiply.outer([-step / 2, step / 2], np.ones(x.shape))).clip(*edges)
+        (low, high), (log_slope, _) = self.warp.forward(ends)
         # Far out, subtracting the two loses every digit of the width.
         is_exact = high - low > 1e-7
         return low, np.where(is_exact, high - low, np.exp(log_slope) * step + 1e-300)

@@ -4,21 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sknce._table_model.conditionals import PartDistribution, count_candidates
+from sknce._table_model.conditionals import PartDistribution
 from sknce._table_model.ensemble import Ensemble
 from sknce._table_model.parts import Parts
+from sknce._table_model.trials import Trials
 from sknce._tables.columns import LOG_EXCEPTION
 from sknce._tables.rules.kinds import Formula, Lookup, Order
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Indices, Mask, Rng
 
-_BLOCK_CELLS = 2**18
+_BLOCK_CELLS, _BLOCK_CANDIDATES = 2**15, 2**18
 
 
 def _jobs(parts: Parts, rows: Indices, part: int) -> Iterator[Indices]:
     """Cut the rows in which a part is wanted into blocks of bounded memory."""
-    width = count_candidates(parts.margins[part]) * max(len(parts.margins), 10)
-    return (rows[span] for span in blocks(len(rows), max(1, _BLOCK_CELLS // width)))
+    size = int(np.clip(_BLOCK_CELLS // len(parts.margins), 64, 512))
+    size = min(size, 1 + _BLOCK_CANDIDATES // parts.margins[part].n_levels)
+    return (rows[span] for span in blocks(len(rows), size))
 
 
 def clamp(parts: Parts, values: Floats) -> Floats:
@@ -130,17 +132,17 @@ def _fill(
     )
 
     def is_allowed(x: Floats) -> Mask:
-        trials = np.repeat(values, x.shape[1], axis=0)
-        before = trials[:, :d].copy()
-        cell.vary(trials, x.ravel())
-        return keeps_rules(parts, before, trials[:, :d]).reshape(x.shape)
+        after = np.repeat(values, x.shape[1], axis=0)
+        before = after[:, :d].copy()
+        trials.vary(after, x.ravel())
+        return keeps_rules(parts, before, after[:, :d]).reshape(x.shape)
 
     for each in digits if part in digits else [part]:
-        cell = PartDistribution(ensemble, inside, each, is_back)
+        cell = PartDistribution(trials := Trials(ensemble, inside, each, is_back))
         x = cell.choose(rng, is_allowed if is_tied or each != owner else None)
-        cell.vary(inside, x)
-        cell.vary(values, x)
-    return cell.moved, values[:, cell.moved]
+        trials.vary(inside, x)
+        trials.vary(values, x)
+    return trials.moved, values[:, trials.moved]
 
 
 def cell_pvalues(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
@@ -160,7 +162,7 @@ def cell_pvalues(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
 
     def judge(job: tuple[Indices, int, bool]) -> None:
         rows, part, is_back = job
-        cell = PartDistribution(ensemble, values[rows], part, is_back)
+        cell = PartDistribution(Trials(ensemble, values[rows], part, is_back))
         by_part[rows, part, int(is_back)] = cell.pvalues()
 
     workers.map(judge, jobs)

@@ -85,7 +85,7 @@ def _propose(
 ) -> tuple[Floats, Floats]:
     """Return those of `n` proposals that are possible, and their log-weights."""
     parts, networks, given = ensemble.parts, ensemble.networks, presets.given
-    size = int(np.clip(_BLOCK_CELLS // len(parts.margins), 256, 4096))
+    size = int(np.clip(_BLOCK_CELLS // len(parts.margins), 256, 2048))
     counts = rng.multinomial(n, np.trim_zeros(ensemble.weights, "b"))
     jobs = [
         (member, rows.stop - rows.start, int(rng.integers(2**63)))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtr, ndtri
 
+from sknce._tables.grids import LARGEST
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Mask
@@ -29,13 +30,18 @@ class ColumnWarp(Stored):
     """
 
     _schema = Schema(
-        "ColumnWarp", knots="n_knots", values="n_knots", reach=fields.NUMBER
+        "ColumnWarp", derived=["slopes", "log_slopes"], knots="n_knots", values="n_knots", reach=fields.NUMBER
     )
 
     def __init__(self, knots: Floats, values: Floats) -> None:
         self.knots, self.values = knots, values
         #: A tail stays nearly linear for about this far on the warped scale.
         self.reach = 2.0
+        self._derive()
+
+    def _derive(self) -> None:
+        self.slopes = np.diff(self.values) / np.diff(self.knots)
+        self.log_slopes = np.log(self.slopes)
 
     @classmethod
     def fit(
@@ -77,9 +83,8 @@ class ColumnWarp(Stored):
         """Return the warped values, and the log of the slope at each."""
         inside = np.clip(x, self.knots[0], self.knots[-1])
         left = np.searchsorted(self.knots[1:-1], inside, side="right")
-        slope = self._slope(left)
-        u = self.values[left] + slope * (inside - self.knots[left])
-        log_slope = np.log(slope)
+        u = self.values[left] + self.slopes[left] * (inside - self.knots[left])
+        log_slope = self.log_slopes[left]
         if (is_out := x != inside).any():
             # Halving, and working in logs, keeps the largest doubles from overflowing.
             half = x[is_out] / 2 - inside[is_out] / 2
@@ -97,11 +102,7 @@ class ColumnWarp(Stored):
         with np.errstate(over="ignore"):
             beyond = self.reach * np.expm1(np.abs(u - inside) / self.reach)
             rise = inside - self.values[left] + np.copysign(beyond, u - inside)
-            return np.nan_to_num(self.knots[left] + rise / self._slope(left))
-
-    def _slope(self, left: Floats) -> Floats:
-        rise = self.values[left + 1] - self.values[left]
-        return rise / (self.knots[left + 1] - self.knots[left])
+            return (self.knots[left] + rise / self.slopes[left]).clip(-LARGEST, LARGEST)
 
     def _check_state(self, check: fields.Check) -> None:
         is_rising = (np.diff([self.knots, self.values]) > 0).all()

@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from sknce._tables.forms import Form
-from sknce._tables.grids import OFF_GRID, Grid
+from sknce._tables.grids import LARGEST, OFF_GRID, Grid
 from sknce._tables.reading import STORAGES, RawColumn
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
@@ -120,8 +120,10 @@ class Column(Stored):
         """Return the nearest values on the grid, within `limits` or else the bounds."""
         limits = self.bounds if limits is None else limits
         if self.step:
-            x = self.point(np.clip(self.index(x), *self.span(limits)))
-        return np.nan_to_num(np.clip(x, *limits), nan=np.nan)
+            is_open = limits[0] == -math.inf and limits[1] == math.inf
+            index = self.index(x)
+            x = self.point(index if is_open else index.clip(*self.span(limits)))
+        return x.clip(max(limits[0], -LARGEST), min(limits[1], LARGEST))
 
     def snap(self, x: Floats) -> Floats:
         """Return the value as which each cell is scored."""

@@ -11,6 +11,7 @@ from sknce._utils.typing import Floats
 OFF_GRID = 0.02
 #: A column of up to this many steps has levels, with nothing between them.
 FEW_STEPS = 16
+LARGEST = float(np.finfo(np.float64).max)
 _MOST_DECIMALS = 12
 # The log of the odds against chance at which a grid is believed.
 _EVIDENCE = 20
