@@ -32,8 +32,8 @@ IMPUTED = {"adult": "age", "california": "median_house_value", "abalone": "rings
 
 def load(data: Path, name: str) -> list[pd.DataFrame]:
     folder = data / "mixed"
-    if name == "adult":
-        return [pd.read_csv(folder / f"adult.{x}.csv.gz") for x in ("train", "test")]
+    if name in ("adult", "default", "shoppers"):
+        return [pd.read_csv(folder / f"{name}.{x}.csv.gz") for x in ("train", "test")]
     table = pd.read_csv(next(folder.glob(f"{name}.csv*")))
     table = table.iloc[np.random.default_rng(0).permutation(len(table))]
     return [table[: len(table) * 4 // 5], table[len(table) * 4 // 5 :]]

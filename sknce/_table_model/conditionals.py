@@ -174,7 +174,10 @@ class PartDistribution:
         shifts = 2 * np.ptp(nodes) * np.arange(n)[:, None]
         places = u.clip(nodes[:, :1], nodes[:, -1:]) + shifts, (nodes + shifts).ravel()
         heights = np.array([np.interp(*places, each.ravel()) for each in log_density])
-        x, widths = np.broadcast_to(x, (n, len(x))), np.broadcast_to(widths, (n, len(x)))
+        x, widths = (
+            np.broadcast_to(x, (n, len(x))),
+            np.broadcast_to(widths, (n, len(x))),
+        )
         return Candidates(x, np.zeros(x.shape), widths, heights + log_sizes)
 
     def choose(

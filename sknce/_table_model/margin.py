@@ -55,6 +55,7 @@ class Margin(Stored):
         has_body=fields.of(bool),
         log_unseen=fields.NUMBER,
         warp=fields.part(ColumnWarp),
+        extent="2",
     )
 
     def __init__(self, column: Column, x: Floats, weights: Floats) -> None:
@@ -62,6 +63,8 @@ class Margin(Stored):
         self.column = column
         x, weights = column.snap(x[~np.isnan(x)]), weights[~np.isnan(x)]
         weights, distinct = weights / weights.mean(), np.unique(x)
+        #: The range of the training cells, apart from wild ones.
+        self.extent = distinct[[0, -1]]
         self.specials = specials = self._find_specials(distinct)
         self.is_apart = np.ones(len(specials), dtype=bool)
         if column.has_steps and len(distinct) > 2:
@@ -83,6 +86,10 @@ class Margin(Stored):
         weights = weights * (1 - np.append(in_term, 0)[place])
         step *= not getattr(column, "is_smooth", False)
         self.warp = ColumnWarp.fit(x[weights > 0], weights[weights > 0], step, specials)
+        # The outer knots skip the most extreme rows.
+        self.extent = self.extent.clip(
+            *self.warp.inverse(self.warp.values[[0, -1]] + [-1, 1])
+        )
         self.log_unseen, self.log_shares = -math.inf, np.zeros(len(specials))
         totals = np.bincount(self.terms, counts * in_term)[: _MAX_TERMS - 1]
         shares = np.append(totals, weights.sum()) + 0.5
@@ -154,7 +161,9 @@ class Margin(Stored):
     def interval(self, x: Floats, step: float = 0.0) -> tuple[Floats, Floats]:
         """Return the warped start and width of the step, or of `step`, at `x`."""
         step, edges = step or self.column.step, self.edges
-        ends = (x + np.multiply.outer([-step / 2, step / 2], np.ones(x.shape))).clip(*edges)
+        ends = (x + np.multiply.outer([-step / 2, step / 2], np.ones(x.shape))).clip(
+            *edges
+        )
         (low, high), (log_slope, _) = self.warp.forward(ends)
         # Far out, subtracting the two loses every digit of the width.
         is_exact = high - low > 1e-7

@@ -33,11 +33,8 @@ def clamp(parts: Parts, values: Floats) -> Floats:
         for part in {spelling.difference, *spelling.digits[:1]} - {-1}:
             margin, x = parts.margins[part], values[:, part]
             if margin.has_body:
-                # The outer knots skip the most extreme rows.
-                ends = margin.warp.inverse(margin.warp.values[[0, -1]] + [-0.5, 0.5])
-                ends = np.clip(ends, *margin.column.bounds)
-                inside = margin.column.round(x, ends)
-                is_out = (x < ends[0]) | (x > ends[1])
+                inside = margin.column.round(x, margin.extent)
+                is_out = (x < margin.extent[0]) | (x > margin.extent[1])
                 np.copyto(x, inside, where=is_out & ~np.isin(x, margin.specials))
     for j in parts.space.sources_first(list(range(len(parts.spellings)))):
         parts.join(values, j)

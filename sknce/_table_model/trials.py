@@ -40,7 +40,9 @@ class Trials:
         self.changed = parts.dependents(self.moved)
         is_long = margin.column.is_closed and len(margin.specials) > _MANY_LEVELS
         count = 1 if is_long else max(2, len(ensemble.networks) // 2)
-        starts = [np.argmax(parts.owners[x.order] == self.moved) for x in ensemble.networks]
+        starts = [
+            np.argmax(parts.owners[x.order] == self.moved) for x in ensemble.networks
+        ]
         latest = np.argsort(starts, kind="stable")[::-1][:count]
         self.networks = [ensemble.networks[i] for i in latest]
         self.starts = [int(starts[i]) for i in latest]
@@ -56,7 +58,9 @@ class Trials:
         self.tapes = [each.kernel.tapes(len(rows.cells)) for each in self.networks]
         self.log_before = [
             each.kernel.advance(rows.cells, rows.flags, tapes, 0, start, True)[0]
-            for each, tapes, start in zip(self.networks, self.tapes, self.starts, strict=True)
+            for each, tapes, start in zip(
+                self.networks, self.tapes, self.starts, strict=True
+            )
         ]
 
     def vary(self, values: Floats, x: Floats) -> None:
@@ -97,7 +101,9 @@ class Trials:
         scores += np.log((1 - share) / len(self.networks))
         for i, network in enumerate(self.networks):
             parts = self.starts[i], len(network.order)
-            scores[i] += network.kernel.advance(rows.cells, rows.flags, self.tapes[i], *parts, True)[0]
+            scores[i] += network.kernel.advance(
+                rows.cells, rows.flags, self.tapes[i], *parts, True
+            )[0]
         if not share:
             return scores
         return np.vstack([scores, self.ensemble.noise.score(rows) + np.log(share)])

@@ -30,7 +30,11 @@ class ColumnWarp(Stored):
     """
 
     _schema = Schema(
-        "ColumnWarp", derived=["slopes", "log_slopes"], knots="n_knots", values="n_knots", reach=fields.NUMBER
+        "ColumnWarp",
+        derived=["slopes", "log_slopes"],
+        knots="n_knots",
+        values="n_knots",
+        reach=fields.NUMBER,
     )
 
     def __init__(self, knots: Floats, values: Floats) -> None:

@@ -91,6 +91,7 @@ def _move_bounds_to_columns(fields: State, _: State) -> None:
 def _move_bounds_to_column(fields: State, _: State) -> None:
     fields["column"] = _column(fields["column"], fields.pop("bounds"))
     fields["is_apart"] = np.ones(len(fields["specials"]), dtype=bool)
+    fields["extent"] = fields["warp"].knots[[0, -1]].clip(*fields["column"].bounds)
     del fields["wide_steps"]
 
 
