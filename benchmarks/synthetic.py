@@ -92,7 +92,9 @@ def peer(data: Path) -> None:
 
 def dates(data: Path) -> None:
     train, digits = load(data, "beijing")[0], ["year", "month", "day", "hour"]
-    table = train.drop(columns=digits).assign(time=pd.to_datetime(train[digits]))
+    table = train.drop(columns=[*digits, "No"]).assign(
+        time=pd.to_datetime(train[digits])
+    )
     model = NCEDensityEstimator(random_state=0, n_jobs=2).fit(table)
     both = table, model.sample(len(table), 0)
     spelled = [

@@ -40,7 +40,7 @@ table = pd.DataFrame(
     }
 )
 train, test = table[:2000], table[2000:]
-model = NCEDensityEstimator(bounds=(0, np.inf), random_state=0).fit(train)
+model = NCEDensityEstimator(random_state=0).fit(train)
 print(model.sample(5, random_state=0).round(1).to_string())
 
 SamplesDisplay.from_estimator(model, test)

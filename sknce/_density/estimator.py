@@ -137,7 +137,8 @@ default="auto"
     validation_fraction : float, default=0.1
         The share of rows to hold out, up to 2,000 of them, or 20,000 for ``"mlp"``.
     n_iter_no_change : int, default=10
-        Stop after this many epochs without a gain of `tol` on the held-out rows.
+        Stop after this many epochs without a gain of `tol` on the held-out rows. The
+        autoregressive energy counts only epochs that are clearly worse than its best.
     tol : float, default=1e-5
         For a network, that gain, in nats. The solver stops at a gradient this small,
         measured in the parameters' standard deviations for one observation.
@@ -167,7 +168,8 @@ default="auto"
     noise_ : object or None
         The noise, fitted to the numeric columns. None if all columns are text.
     noise_gain_ : float
-        The held-out log-likelihood that a network adds to its noise's, for each row.
+        Only for a network: the mean of `log_density_ratio` on the held-out rows, from
+        the networks that did not train on them.
     column_types_ : dict
         Each column's type, by its name, or by its position in an array. Only for an
         energy that tells types apart.
@@ -668,8 +670,8 @@ default="auto"
             Rows in which NaN, None or NA marks a missing cell.
         draw : bool, default=False
             If False, a number gets its conditional mean, and a categorical cell its
-            likeliest level. A mean is rounded only for a column whose dtype holds
-            integers. If True, each gap gets a draw, for multiple imputation.
+            likeliest level. A mean is rounded where the column's dtype, its codes or a
+            rule need that. If True, each gap gets a draw, for multiple imputation.
         random_state : int, RandomState, Generator or None, default=None
             The seed of the draws.
 
@@ -689,7 +691,7 @@ default="auto"
         """Tell how odd each cell is, given the rest of its row.
 
         This needs the autoregressive energy. It is approximate, as `impute` is, and
-        each cell costs about 25 times as much as scoring its row.
+        each cell costs about five times as much as scoring its row.
 
         Parameters
         ----------

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from joblib import Memory
 
+from sknce._kernels.table import CHUNK_ROWS
 from sknce._training import Rule, or_auto
 from sknce._training.loop import ProgressBar
 
@@ -81,9 +82,10 @@ class Settings:
 
     def schedule(self, n_rows: int) -> Schedule:
         """Return how to train on `n_rows`."""
+        chunks = round(_BATCH_SIZE.at(n_rows) / CHUNK_ROWS)
         return Schedule(
             max_iter=_EPOCHS.count(self.max_iter, n_rows),
-            batch_size=min(_BATCH_SIZE.count(self.batch_size, n_rows), n_rows),
+            batch_size=min(int(or_auto(self.batch_size, chunks * CHUNK_ROWS)), n_rows),
             learning_rate=or_auto(self.learning_rate, 0.012),
             alpha=or_auto(self.alpha, 0.05),
             hiding=0.3,

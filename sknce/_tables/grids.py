@@ -15,7 +15,6 @@ LARGEST = float(np.finfo(np.float64).max)
 _MOST_DECIMALS = 12
 # The log of the odds against chance at which a grid is believed.
 _EVIDENCE = 20
-_MOST_VALUES = 20_000
 
 
 @dataclass(frozen=True)
@@ -61,10 +60,11 @@ def find_grid(distinct: Floats, precision: float = 2.0**-53) -> Grid:
         (4 if precision > 1e-10 else 64) * precision * np.maximum(np.abs(x), typical)
     )
     grid = _decimal_grid(x, errors)
-    if len(x) > _MOST_VALUES and grid.step:
-        return grid
     gaps = np.diff(x)
-    step = _even_step(gaps[gaps > errors[1:] + errors[:-1]], 8 * errors.max())
+    gaps = gaps[gaps > errors[1:] + errors[:-1]]
+    if grid.step and gaps.min(initial=math.inf) < 1.5 * grid.step:
+        return grid
+    step = _even_step(gaps, 8 * errors.max())
     if step > 1.5 * grid.step:
         origin = grid.origin if grid.step else float(x[len(x) // 2])
         # Thirds that were written with three decimals fit a grid only after rounding.
@@ -131,5 +131,5 @@ def _even_step(gaps: Floats, error: float) -> float:
     # the step on the shorter gaps, for use on longer ones.
     for longest in 16.0 ** np.arange(1, 9):
         short = gaps[gaps < longest * gaps[0]]
-        step = math.fsum(short) / np.round(short / step).sum()
+        step = short.sum() / np.round(short / step).sum()
     return float(step)

@@ -29,13 +29,13 @@ class AutoregressiveEnergy(BaseEnergy):
     so the scores and the samples are exact. The final model averages the probabilities
     of several networks, each with its own order of the columns, and of the noise.
 
-    It takes text, counts, point masses and missing cells. See :ref:`density`.
+    It takes text, dates, counts, heaps and missing cells. See :ref:`density`.
 
     Parameters
     ----------
     n_networks : int or "auto", default="auto"
         The number of networks. More give a better model, at a cost in proportion.
-        ``"auto"`` is 4, falling to 2 between 100,000 and 400,000 rows.
+        ``"auto"`` is 8 up to 800 rows, 4 from 2,500, and 2 from about 200,000.
     n_units : int or "auto", default="auto"
         The width of each network's layers: ``"auto"`` grows from 48 to 128 with the
         number of rows. The time grows about with its square.

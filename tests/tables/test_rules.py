@@ -143,6 +143,13 @@ def test_unrelated_or_merely_correlated_columns_have_no_rule():
     assert not [rules for seed in range(25) if (rules := rules_of(correlated(seed)))]
 
 
+def test_columns_that_are_only_zero_together_are_in_no_order(rng):
+    visits = rng.poisson(2, 600)
+    assert not rules_of(
+        {"visits": visits, "spent": visits * rng.lognormal(3, 0.2, 600)}
+    )
+
+
 def correlated(seed):
     """Return columns of many shapes, which share a factor if the seed is odd."""
     rng = np.random.default_rng(seed)

@@ -95,15 +95,12 @@ def _add_orders(
 
     above: dict[int, set[int]] = {j: set() for j in places}
     for low, high, is_listed in find_orders(columns, sample, X, places):
-        if (
-            high in above[low]
-            or low in rules.ancestors(high)
-            or high in rules.ancestors(low)
-        ):
-            continue
+        is_implied = high in above[low]
         for j in places:
             if j == low or low in above[j]:
                 above[j] |= {high, *above[high]}
+        if is_implied or low in rules.ancestors(high) or high in rules.ancestors(low):
+            continue
         # A derived column's own heaps are lost, so the smoother one is derived.
         ways = [(low, high, 1), (high, low, -1)][
             :: 1 if heaped(high) <= heaped(low) else -1
