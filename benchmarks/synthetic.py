@@ -55,7 +55,7 @@ def strict_detection(real: pd.DataFrame, samples: pd.DataFrame) -> float:
 def nearer_to_training(
     train: pd.DataFrame, test: pd.DataFrame, samples: pd.DataFrame
 ) -> float:
-    """Return the share of samples nearer to a training row than to as many test rows."""
+    """Return the share of samples nearer to training rows than to as many test rows."""
     shares = []
     for seed in range(3):
         some = [train.sample(len(test), random_state=seed), test, samples[:5000]]

@@ -38,7 +38,7 @@ def both(function, *args) -> dict:
 def compare(label: str, results: dict, note: str = "") -> None:
     ours, theirs = results["sknce"], results.get("released")
     if theirs:
-        note = f"released {theirs:.4g}, ratio {max(ours / theirs, theirs / ours):.2f} {note}"
+        note = f"released {theirs:.4g}, ours over that {ours / theirs:.3g}; {note}"
     report(label, ours, note)
 
 

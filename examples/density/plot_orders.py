@@ -3,8 +3,8 @@ A synthetic copy of an orders table
 ===================================
 
 A business table has identifiers, dates, money and gaps, and rules that every row keeps.
-With its defaults the density finds those rules, and its samples keep them too. They have
-the table's own dtypes, so they can be loaded into the database that the rows came from.
+With its defaults the density finds those rules, and its samples keep them too. They
+have the table's own dtypes, so they fit into the database that the rows came from.
 
 No real identifier or address is stored or drawn. But samples have no formal guarantee
 of privacy: they can be close to a real row.

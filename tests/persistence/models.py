@@ -44,16 +44,9 @@ _a, _b = _i * _i * 7 % 499, _i**3 % 307
 RULED = np.array(
     [
         [
-            f"n{i}",
-            f"2024-0{1 + a % 9}-1{b % 10}",
-            a,
-            b,
-            a + b,
-            c,
-            c + i % 3,
-            "xyz"[i % 3],
+            *(f"n{i}", f"2024-0{1 + a % 9}-1{b % 10}", a, b, a + b, c, c + i % 3),
+            *("xyz"[i % 3], i % 3 > 0, None if i % 3 else 1.5, a if i % 4 else c),
         ]
-        + [i % 3 > 0, None if i % 3 else 1.5, a if i % 4 else c]
         for i, a, b, c in np.column_stack([_i, _a, _b, _i**5 % 401]).tolist()
     ],
     dtype=object,

@@ -49,7 +49,7 @@ def find_orders(
         x, y = pair[~np.isnan(pair).any(axis=1)].T
         if (x > y).any():
             continue
-        # Two columns that are zero together, as visits and sales are, do not meet there.
+        # Two columns that are zero together, like visits and sales, do not meet there.
         x, y = x[y > x.min()], y[y > x.min()]
         step = max(steps[i], steps[j])
         if is_date[i]:
