@@ -64,7 +64,7 @@ class NCEDensityEstimator(ParametricMixin, OutlierMixin, DensityMixin, BaseNCE):
     """Density estimation by telling the data from noise.
 
     Fits ``p(x) = exp(-E(x) - log Z)``, learning log Z like any other parameter. With
-    the defaults it models any table, text and missing cells included, and needs no
+    the defaults it models any table, with text, dates and gaps, and needs no
     tuning: it scores rows, draws new ones, fills gaps and finds odd cells. With a
     parametric `energy` it estimates a model whose normalizer is intractable, with
     standard errors. Everything is reported in the input's units. See :ref:`density`.
@@ -136,6 +136,7 @@ default="auto"
         and how much it counts beside the noise.
     validation_fraction : float, default=0.1
         The share of rows to hold out, up to 2,000 of them, or 20,000 for ``"mlp"``.
+        Related rows stay together; see :ref:`held_out_rows`.
     n_iter_no_change : int, default=10
         Stop after this many epochs without a gain of `tol` on the held-out rows. The
         autoregressive energy counts only epochs that are clearly worse than its best.
@@ -169,7 +170,8 @@ default="auto"
         The noise, fitted to the numeric columns. None if all columns are text.
     noise_gain_ : float
         Only for a network: the mean of `log_density_ratio` on the held-out rows, from
-        the networks that did not train on them.
+        the networks that did not train on them. Without `early_stopping` the table
+        model uses training rows, which flatter it, and ``"mlp"`` has no such value.
     column_types_ : dict
         Each column's type, by its name, or by its position in an array. Only for an
         energy that tells types apart.
@@ -325,7 +327,7 @@ default="auto"
         Parameters
         ----------
         X : array-like or data frame of shape (n_samples, n_features)
-            The observations. The autoregressive energy takes text and missing cells.
+            The observations. The autoregressive energy takes text, dates and gaps.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -533,6 +535,9 @@ default="auto"
 
     def log_density_ratio(self, X: ArrayLike) -> Floats:
         """Return ``log p - log q``: how much likelier the model finds a row than noise.
+
+        For the table model, q is the noise as it is averaged with the networks: carried
+        over to the table's levels and steps. See :ref:`density`.
 
         Parameters
         ----------

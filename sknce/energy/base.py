@@ -25,8 +25,9 @@ from sknce.energy.protocol import Fit, Partition, Sampling
 class BaseEnergy(Target, Stored, BaseEstimator):
     """An :class:`Energy` that needs only `train` and `log_score` to be written.
 
-    By default log Z is estimated by Monte Carlo, and draws come from Markov chains.
-    Override `log_partition` or `sample` where there is a closed form.
+    By default log Z comes from a sum, quadrature or Monte Carlo, and draws come from
+    Markov chains unless the states can be listed. Override `log_partition` or `sample`
+    where there is a closed form.
 
     Attributes
     ----------

@@ -22,7 +22,7 @@ from sknce.noise.families import Family, gaussian_family, uniform_family
 class GaussianNoise(BaseRowNoise):
     """A Gaussian with the data's mean and a multiple of its covariance.
 
-    Wild cells, such as a 999999 that stands for "missing", are first moved close to the
+    Far values, such as a 999999 that stands for "missing", are first moved close to the
     other values of their columns; see :ref:`wild_values`. As the noise of a parametric
     energy it takes them as they are, as the energy does.
 
@@ -92,7 +92,7 @@ class UniformNoise(BaseRowNoise):
     """A uniform distribution over a box.
 
     Where a side of the box is open, it ends a little beyond the data, not counting
-    wild cells such as a 999999 that stands for "missing". A heavy-tailed component
+    far values such as a 999999 that stands for "missing". A heavy-tailed component
     then gets 1% of the mass, so that the density is nowhere zero.
 
     Parameters

@@ -33,7 +33,7 @@ class MixtureNoise(BaseRowNoise):
 
     The noise is a good density estimator by itself. It includes a heavy-tailed
     component with the weight of about one row, so that a row far from the data still
-    gets a finite log-density. Rows with a wild cell, such as a 999999 that stands for
+    gets a finite log-density. Rows with a far value, such as a 999999 that stands for
     "missing", do not affect the fit to the other rows.
 
     Parameters
