@@ -158,8 +158,7 @@ def _judge(
         + rows.log_slope
     )
     if choose_weights:
-        is_blind = any(len(margin.frequencies) > 1 for margin in parts.margins)
-        model.weigh(choose_noise_weight(log_p, log_q, weights, is_blind))
+        model.weigh(choose_noise_weight(log_p, log_q, weights, model.noise.is_blind))
     if share := model.weights[-1]:
         log_p = np.logaddexp(log_p + np.log1p(-share), log_q + np.log(share))
     mean_log_z, mean_log_q, mean_log_p = np.average(

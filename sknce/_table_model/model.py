@@ -35,7 +35,7 @@ class TableModel(Ensemble):
         self, parts: Parts, members: list[Member], contrasted: RowNoise | None
     ) -> None:
         self.parts, self.members, self.contrasted = parts, members, contrasted
-        self.weigh(1 / len(members))
+        self.weigh(0 if self.noise.is_blind else 1 / len(members))
         self._derive()
 
     def _derive(self) -> None:

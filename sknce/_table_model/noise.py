@@ -97,6 +97,11 @@ class TableNoise(Stored):
             self.family_of = np.repeat(np.arange(len(means)), list(map(len, means)))
         self.prior = np.concatenate([[]] + [x.log_weights for x in self.families])
 
+    @property
+    def is_blind(self) -> bool:
+        """Whether the table has levels, heaps or gaps, whose relations it cannot see."""
+        return any(len(margin.frequencies) > 1 for margin in self.parts.margins)
+
     def score(self, rows: Encoded) -> Floats:
         """Return each row's log-likelihood. Missing cells are integrated out."""
         scores = rows.log_fixed.copy()

@@ -83,7 +83,9 @@ def _has_wall(differences: Floats, step: float, slack: float = 0.0) -> bool:
     mirror = 2.001 * np.median(differences) - distinct[0]
     n_mirrored = np.count_nonzero(differences > mirror) - 0.005 * len(differences)
     n_below = max(expected_below(distinct, counts, step), n_mirrored * (counts[0] >= 5))
-    return bool(is_near and n_below >= _TELLING_ROWS)
+    # Where no step gathers the lowest rows, a steep rise is easily taken for a wall.
+    least = min(22, len(differences) / 12) * (counts[0] < 3)
+    return bool(is_near and n_below >= max(_TELLING_ROWS, least))
 
 
 def find_copies(columns: list[Column], X: Floats, places: list[int]) -> Iterator[Copy]:
