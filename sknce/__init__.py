@@ -7,8 +7,10 @@ from sknce._classifier import NCEClassifier
 from sknce._contrastive import InfoNCEEncoder, MutualInformation, mutual_information
 from sknce._density import NCEDensityEstimator, Summary
 from sknce._embedding import NegativeSamplingEmbedder
+from sknce._imputation import NCEImputer
 from sknce._language import NCELanguageModel
 from sknce._persistence import load, save
+from sknce._regression import NCERegressor
 from sknce._utils.release import __version__
 from sknce._utils.versions import show_versions
 from sknce.metrics import log_likelihood_scorer
@@ -18,7 +20,9 @@ __all__ = [
     "MutualInformation",
     "NCEClassifier",
     "NCEDensityEstimator",
+    "NCEImputer",
     "NCELanguageModel",
+    "NCERegressor",
     "NegativeSamplingEmbedder",
     "Summary",
     "__version__",

@@ -48,6 +48,7 @@ class FixedNoise(NamedTuple):
     """A noise's conditionals for one network; ``_kernels/table.h`` has their form."""
 
     terms: Floats
+    #: Those of each row, or of one row that stands for all.
     bumps: Floats
 
 
@@ -132,7 +133,7 @@ class CellTask:
             # that among batches. So this l1 penalty is in standard errors of the mean.
             sparsity=schedule.sparsity / (len(self.ends) - 1) ** 0.5,
             noise_terms=noise and noise.terms,
-            noise=noise and noise.bumps.take(numbers, axis=0),
+            noise=noise and noise.bumps.take(numbers, axis=0, mode="clip"),
         )
         self.on_step()
         return -log_likelihood, float(weights.sum())

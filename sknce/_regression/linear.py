@@ -1,0 +1,93 @@
+"""The linear model from which each network starts, and the scales on which it holds.
+
+Normal scores would bend a linear relation. So each number also has a *twin*, which is
+its standardized value, and the target is warped only by a smooth curve, if at all.
+"""
+
+import numpy as np
+from sklearn.linear_model import BayesianRidge
+
+from sknce._table_model.regression import fit_moments
+from sknce._table_model.warp import ColumnWarp
+from sknce._utils.typing import Floats, Indices
+
+# How far from its centre an arcsinh stays straight, as shares of the target's range.
+_BENDS = (0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-6)
+# In nats, what a bend must gain for each row, and in all.
+_GAIN_PER_ROW, _GAIN = 0.03, 4.0
+_KNOTS_PER_UNIT = 20
+_LEAST_VARIANCE = 1e-6
+
+
+def _standardized(knots: Floats, values: Floats, x: Floats) -> ColumnWarp:
+    """Return a warp through these points, but with mean 0 and variance 1 over `x`."""
+    knots, firsts = np.unique(knots, return_index=True)
+    u = np.interp(x, knots, values[firsts])
+    return ColumnWarp(knots, (values[firsts] - u.mean()) / u.std())
+
+
+def twin_warp(x: Floats) -> ColumnWarp:
+    """Return the straight warp of a column that is not constant, up to its wild cells."""
+    x = x[~np.isnan(x)]
+    low, high = np.quantile(x, [0.05, 0.95], method="nearest")
+    ends = np.array([x.min(), x.max()])
+    with np.errstate(over="ignore"):
+        if reach := 2 * (high - low):
+            ends = np.clip(ends, low - reach, high + reach)
+    return _standardized(ends, np.array([0.0, 1.0]), x)
+
+
+def target_warp(y: Floats, twins: Floats, weights: Floats, step: float) -> ColumnWarp:
+    """Return the warp under which `y` is likeliest as a linear model with normal errors.
+
+    As in Box and Cox (1964), but the curves are arcsinhs, which take any sign.
+    """
+    distinct = np.unique(y)
+    # The most extreme values may be wild ones, if there are enough others.
+    low, high = distinct[[1, -2] if len(distinct) > 20 else [0, -1]]
+    y, span = np.clip(y, low, high), high - low
+    ends = np.array([low - span, high + span])
+    warps = [_standardized(ends, np.array([0.0, 1.0]), y)]
+    usual = np.ptp(np.quantile(y, [0.05, 0.95]))
+    bends = [x for x in np.r_[span * np.array(_BENDS), usual] if x > max(step, usual / 300)]
+    for centre in (low, np.median(y), high):
+        for bend in bends:
+            first, last = np.arcsinh((ends - centre) / bend)
+            values = np.linspace(first, last, int((last - first) * _KNOTS_PER_UNIT))
+            warps.append(_standardized(centre + bend * np.sinh(values), values, y))
+    U, log_slopes = np.transpose([warp.forward(y) for warp in warps], (1, 2, 0))
+    A = np.column_stack([np.ones(len(y)), np.nan_to_num(twins)])
+    weighted = A.T * weights
+    U -= A @ np.linalg.solve(weighted @ A + np.eye(A.shape[1]), weighted @ U)
+    variances = np.average(U**2, axis=0, weights=weights) + _LEAST_VARIANCE
+    scores = np.average(log_slopes, axis=0, weights=weights) - np.log(variances) / 2
+    scores[0] += _GAIN_PER_ROW + _GAIN / len(y)
+    return warps[scores.argmax()]
+
+
+def linear_moments(
+    positions: Floats, weights: Floats, twins: Indices
+) -> tuple[Floats, Floats]:
+    """Return moments under which the first part is its ridge regression on the twins.
+
+    The twins and the other inputs are whitened apart, since they nearly repeat each
+    other. `positions` has NaN where a part lacks one.
+    """
+    d, nobody = positions.shape[1], np.zeros(len(weights), dtype=bool)
+    mean, covariance = np.zeros(d), np.eye(d)
+    for block in (twins, np.setdiff1d(np.arange(1, d), twins)):
+        moments = fit_moments(positions[:, block], weights, nobody)
+        mean[block], covariance[np.ix_(block, block)] = moments
+    U = np.clip(positions[:, np.r_[0, twins]].astype(np.float64), -6, 6)
+    is_known = ~np.isnan(U[:, 0])
+    y, A = U[is_known, 0], np.nan_to_num(U[is_known, 1:] - mean[twins])
+    if len(twins) and len(np.unique(y)) > 2:
+        weights = weights[is_known] / weights[is_known].mean()
+        ridge = BayesianRidge().fit(A, y, sample_weight=weights)
+        shared = covariance[np.ix_(twins, twins)] @ ridge.coef_
+        # The doubt about the slopes adds to the errors of new rows.
+        doubt = np.sum(ridge.sigma_ * covariance[np.ix_(twins, twins)])
+        variance = (1 + 1 / len(y)) / ridge.alpha_ + doubt + _LEAST_VARIANCE
+        mean[0], covariance[0, 0] = ridge.intercept_, shared @ ridge.coef_ + variance
+        covariance[0, twins] = covariance[twins, 0] = shared
+    return mean, covariance

@@ -1,0 +1,181 @@
+"""The distribution of one target, given some columns."""
+
+import numpy as np
+
+from sknce._regression.calibration import calibrate, combine
+from sknce._regression.linear import linear_moments, target_warp, twin_warp
+from sknce._table_model.fitting import hold_out_folds
+from sknce._table_model.heads import Head, Pass
+from sknce._table_model.margin import POSITION
+from sknce._table_model.network import Design, TableNetwork
+from sknce._table_model.parts import Encoded, Parts
+from sknce._table_model.predictors import (
+    Job,
+    Recipe,
+    Trainer,
+    as_inputs,
+    encode_all,
+    find_groups,
+    used_parts,
+)
+from sknce._table_model.training import Examples
+from sknce._tables.columns import Column, Reals
+from sknce._tables.reading import RawColumn
+from sknce._tables.space import TableSpace
+from sknce._training import History, Rule, some_rows
+from sknce._utils import fields
+from sknce._utils.stored import Schema, Stored
+from sknce._utils.typing import Floats, Indices, Mask, Rng
+
+_ROWS_FOR_WARP, _ROWS_FOR_MOMENTS, _ROWS_FOR_CALIBRATION = 5000, 20_000, 5000
+_LINEAR = Design(n_units=1, n_blocks=0, n_bumps=4, frequencies=())
+# Detailed networks run all their epochs. Their means go on improving long after their
+# scales have become too narrow, and calibration mends the scales.
+_DETAILED = Recipe(
+    n_networks=Rule({2000: 5, 8000: 4, 100_000: 3, 400_000: 2}),
+    n_units=Rule({8000: 64, 30_000: 128}),
+    max_iter=Rule({300: 250, 1000: 110, 8000: 60, 40_000: 24, 1_000_000: 2}),
+    batch_size=Rule({500: 32, 8000: 128, 100_000: 256, 400_000: 512}),
+    sparsity=Rule({1: 0.1}),
+    frequencies=(1.0, 2.5, 6.0, 15.0),
+)
+# Smooth networks serve noisy tables, and stop early.
+_SMOOTH = _DETAILED._replace(
+    n_units=Rule({1000: 32, 8000: 64}),
+    max_iter=Rule({300: 60, 1000: 40, 8000: 25, 40_000: 8, 1_000_000: 1}),
+    sparsity=Rule({1: 0.4}),
+    frequencies=(1.0, 2.5),
+)
+
+
+class TargetModel(Stored):
+    """A weighted average of models of one target. It takes rows that were read.
+
+    Its `kinds` are detailed networks, smooth networks, and one untrained network, which
+    is the linear model. The columns of its `parts` are the target, the inputs, and then
+    the twins of the inputs at `sources`.
+    """
+
+    _schema = Schema(
+        "TargetModel",
+        parts=fields.part(Parts),
+        sources=fields.array(np.int64, "n_twins?", non_negative=True),
+        kinds=fields.list_of(fields.list_of(fields.part(TableNetwork))),
+        corrections="3 3",
+        shares=fields.array(np.float64, "3", non_negative=True),
+    )
+
+    def __init__(
+        self,
+        columns: list[Column],
+        target: Column,
+        X: Floats,
+        y: Floats,
+        weights: Floats,
+        rng: Rng,
+    ) -> None:
+        """Fit the margins."""
+        is_varied = np.fmin.reduce(X) < np.fmax.reduce(X)
+        has_order = [x.type != "categorical" or len(x.values) == 2 for x in columns]
+        self.sources = np.flatnonzero(is_varied & has_order).astype(np.int64)
+        twins = [Reals(RawColumn(0, "float", y)) for _ in self.sources]
+        space = TableSpace([target, *columns, *twins], is_strict=False)
+        self.parts = parts = Parts(space, self._widen(X, y), weights, has_heaps=False)
+        self.kinds: list[list[TableNetwork]] = [[], [], []]
+        for twin, j in zip(self._twins, self.sources, strict=True):
+            parts.margins[twin].warp = twin_warp(X[:, j])
+        if (margin := parts.margins[0]).has_body:
+            is_apart = np.isin(target.snap(y), margin.specials[margin.is_apart])
+            rows = np.flatnonzero(~is_apart)
+            some = rows[some_rows(len(rows), _ROWS_FOR_WARP, rng)]
+            some = np.r_[some, rows[y[rows].argmin()], rows[y[rows].argmax()]]
+            if np.ptp(y[some]):
+                inputs = self._encode(X[some]).cells[:, self._twins, POSITION]
+                margin.warp = target_warp(y[some], inputs, weights[some], target.step)
+
+    @property
+    def _twins(self) -> Indices:
+        return np.arange(-len(self.sources), 0) + len(self.parts.spellings)
+
+    def _widen(self, X: Floats, y: Floats) -> Floats:
+        return np.column_stack([y, X, X[:, self.sources]])
+
+    def _encode(self, X: Floats, y: Floats | None = None) -> Encoded:
+        """Encode rows so that their sums are those of the target alone."""
+        parts = self.parts
+        values = as_inputs(parts, self._widen(X, np.full(len(X), np.nan)))
+        rows = parts.encode(values, range(1, len(parts.spellings)))
+        rows.log_fixed[:] = rows.log_slope[:] = 0
+        if y is not None:
+            values[:, 0] = y
+            parts.encode_column(rows, 0)
+        return rows
+
+    def train(self, X: Floats, y: Floats, weights: Floats, trainer: Trainer) -> History:
+        """Train the networks, or train them further, and choose how to combine them."""
+        parts, n, (settings, streams, _) = self.parts, len(y), trainer
+        rows = encode_all(lambda at: self._encode(X[at], y[at]), n, len(parts.margins))
+        count = len(self.kinds[0]) or _DETAILED.design(settings, parts, n)[0]
+        folds = [nobody := np.zeros(n, dtype=bool)] * count
+        if settings.early_stopping:
+            groups = find_groups(parts.space.columns, np.column_stack([y, X]))
+            share = settings.validation_fraction / min(count, 2)
+            folds = hold_out_folds(groups, share, count, streams.hold_out)
+        # Network i of a kind holds out the folds i and i + 1. So each fold can judge the
+        # average of two networks, which tells how to combine all of them.
+        pairs = zip(folds, folds[1:] + folds[:1], strict=True)
+        held_out = [a if (a | b).all() else a | b for a, b in pairs]
+        order = np.array([*used_parts(parts, range(1, len(parts.spellings))), 0])
+        ranks = np.array([order == 0, np.where(order == 0, 1, -1)])
+
+        def start(left_out: Mask, *designs: Design) -> list[TableNetwork]:
+            some = np.flatnonzero(~left_out)[:: -(-n // _ROWS_FOR_MOMENTS)]
+            positions = rows.cells[some, :, POSITION]
+            moments = linear_moments(positions, weights[some], self._twins)
+            given = parts, order, ranks, moments
+            return [TableNetwork(*given, x, streams.weights) for x in designs]
+
+        designs = [x.design(settings, parts, n)[1] for x in (_DETAILED, _SMOOTH)]
+        new = list(zip(*(start(x, *designs, _LINEAR) for x in held_out), strict=True))
+        detailed, smooth = (self.kinds[i] or list(new[i]) for i in range(2))
+        self.kinds, jobs = [detailed, smooth, start(nobody, _LINEAR)], []
+        for i, mask in enumerate(held_out):
+            training, judges = Examples.split(rows, weights, mask)
+            none = judges._replace(numbers=judges.numbers[:0])
+            jobs.insert(0, Job(detailed[i], _DETAILED.schedule(settings, n), training, none))
+            jobs.append(Job(smooth[i], _SMOOTH.schedule(settings, n), training, judges))
+        space = TableSpace(parts.space.columns[:1], is_strict=False)
+        alone = Parts.from_state({"space": space, "margins": parts.margins[:1]})
+        noise = trainer.propose(alone, y[:, None], weights, smooth[0])
+        history = trainer.train(jobs, noise)
+        self.corrections, self.shares = np.zeros((3, 3)), np.array([0.5, 0.5, 0])
+        if settings.early_stopping:
+            size = _ROWS_FOR_CALIBRATION // count + 1
+            own = [np.flatnonzero(x) for x in folds]
+            own = [x[some_rows(len(x), size, streams.hold_out)] for x in own]
+            self.corrections, self.shares = calibrate(
+                [detailed, smooth, new[2]], [rows.take(x) for x in own], weights[np.hstack(own)]
+            )
+        return history
+
+    def head(self, X: Floats) -> Head:
+        """Return the target's distribution in each row."""
+        rows, used = self._encode(X), np.flatnonzero(self.shares)
+        heads = [
+            combine(Pass(self.kinds[i], rows).heads(0), self.corrections[i]) for i in used
+        ]
+        return Head.average(heads, self.shares[used])
+
+    def log_density(self, X: Floats, y: Floats) -> Floats:
+        """Return the log-density of each row's target, in its own units."""
+        cells, log_fixed, log_slope = self.parts.margins[0].encode(y)
+        return self.head(X).log_probability(cells) + log_fixed + log_slope
+
+    def _check_state(self, check: fields.Check) -> None:
+        n_inputs = len(self.parts.spellings) - len(self.sources) - 1
+        check.shape("parts", (n_inputs,), "n_inputs")
+        check.require((self.sources < n_inputs).all(), "sources", "inputs")
+        is_own = all(x.parts is self.parts for kind in self.kinds for x in kind)
+        is_whole = len(self.kinds) == 3 and all(self.kinds)
+        check.require(is_own and is_whole, "kinds", "three, of the same parts")
+        check.require(abs(self.shares.sum() - 1) < 1e-9, "shares", "shares")

@@ -1,0 +1,201 @@
+"""What networks say about one part of some rows, as distributions in NumPy.
+
+The arrays here have a line for each term, and a column for each row. All that is said
+about a row depends on no other row.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit, ndtr
+
+from sknce._table_model.margin import LOW, TERM, WIDTH, Margin
+from sknce._table_model.network import TableNetwork
+from sknce._table_model.parts import Encoded
+from sknce._training import checkpoint
+from sknce._utils.typing import Floats, Indices
+
+# In its own scales, a bump's tail is exponential this far from its location.
+_TAIL = 20.0
+# The nodes of a bump reach this far, as normal scores.
+_OUTER_NODE = 4.0
+_N_HALVINGS = 44
+
+
+class Head(NamedTuple):
+    """A part's distribution: single values, and logistic bumps on the warped scale."""
+
+    margin: Margin
+    #: The probabilities of the terms of special values, and then those of copies.
+    singles: Floats
+    #: The values that the copies stand for.
+    copied: Floats
+    #: The bumps' probabilities, locations and scales.
+    weights: Floats
+    locations: Floats
+    scales: Floats
+
+    @classmethod
+    def average(cls, heads: Sequence["Head"], shares: Floats | None = None) -> "Head":
+        """Return the mixture of some heads of the same part and rows."""
+        shares = np.full(len(heads), 1 / len(heads)) if shares is None else shares
+        pairs = list(zip(heads, shares, strict=True))
+        return heads[0]._replace(
+            singles=np.sum([x.singles * share for x, share in pairs], axis=0),
+            weights=np.concatenate([x.weights * share for x, share in pairs]),
+            locations=np.concatenate([x.locations for x in heads]),
+            scales=np.concatenate([x.scales for x in heads]),
+        )
+
+    def log_probability(self, cells: Floats) -> Floats:
+        """Score encoded cells as the kernel does, if the part has no bounds or copies."""
+        terms = cells[:, TERM].astype(np.intp)
+        low, width = cells[:, LOW].astype(float), cells[:, WIDTH].astype(float)
+        is_single, is_wide = (terms >= 0) & (terms < len(self.singles)), width > 0
+        own = np.zeros(len(cells))
+        own[is_single] = self.singles[terms[is_single], is_single] + 1e-300
+        a, length = (low - self.locations) / self.scales, width / self.scales + 1e-300
+        # A logistic's mass up to b is sigmoid(b) sigmoid(-a) (1 - exp(a - b)).
+        logs = np.minimum(a + length, 0) - np.maximum(a, 0)
+        top = logs.max(axis=0, initial=-np.inf)
+        bumps = np.exp(logs - top) * -np.expm1(-length) / length / self.scales
+        bumps /= (1 + np.exp(-np.abs(a))) * (1 + np.exp(-np.abs(a + length)))
+        with np.errstate(divide="ignore"):
+            body = top + np.log((bumps * (self.weights + 1e-300)).sum(axis=0))
+            own = np.log(own / np.where(is_wide, width, 1))
+        scores = np.logaddexp(own, np.where(is_single & ~is_wide, -np.inf, body))
+        return np.where(terms < 0, 0, scores)
+
+    def within_walls(self) -> "Outcomes":
+        """Return the distribution of what may be drawn or filled in."""
+        margin, column, n = self.margin, self.margin.column, self.singles.shape[1]
+        is_own = margin.terms < margin.n_values
+        values = np.repeat(margin.specials[is_own, None], n, axis=1)
+        masses = self.singles[margin.terms[is_own]]
+        if not margin.has_body:
+            shares = np.exp(margin.log_shares)
+            masses *= (shares / np.bincount(margin.terms, shares)[margin.terms])[:, None]
+        is_usable = column.permits(self.copied) & ~np.isnan(self.copied)
+        values = np.vstack([values, np.where(is_usable, self.copied, column.origin)])
+        masses = np.vstack([masses, self.singles[margin.n_values :] * is_usable])
+
+        reach = column.reach
+        if column.has_steps and margin.has_body:
+            halves = column.span(reach) + np.array([-0.5, 0.5])
+            reach = column.origin + halves * column.step
+        walls, scales = margin.warp.forward(reach)[0], self.scales
+        locations = self.locations.clip(
+            walls[0] - _TAIL * scales, walls[1] + _TAIL * scales
+        )
+        start, stop, first, last = (
+            expit((u - locations) / scales) for u in (*walls, *margin.warped_edges)
+        )
+        weights = self.weights * (stop - start) / (last - first) + 1e-300
+        total = masses.sum(axis=0) + weights.sum(axis=0)
+        bumps = weights / total, locations, scales, start, stop - start
+        return Outcomes(margin, values, masses / total, *bumps)
+
+
+class Outcomes(NamedTuple):
+    """Single `values` with their `masses`, and bumps that are cut off at the walls."""
+
+    margin: Margin
+    values: Floats
+    masses: Floats
+    weights: Floats
+    locations: Floats
+    scales: Floats
+    #: The shares of each whole bump that lie below the walls, and between them.
+    below: Floats
+    between: Floats
+
+    def nodes(self, count: int) -> tuple[Floats, Floats]:
+        """Return the single values and `count` of each bump, with their probabilities.
+
+        Each bump's nodes are shifted, so that together they resolve a column's steps.
+        """
+        n_bumps, n = self.weights.shape
+        shifts = (np.arange(n_bumps) * (5**0.5 - 1) / 2 + 0.5) % 1
+        scores = (2 * (np.arange(count)[:, None] + shifts) / count - 1) * _OUTER_NODE
+        shares = np.exp(-(scores**2) / 2)
+        shares = (shares / shares.sum(axis=0))[..., None] * self.weights
+        offsets = logit(self.below + ndtr(scores)[..., None] * self.between)
+        # The warp's tails grow so fast that they would decide a mean, so they are cut.
+        warp = self.margin.warp
+        grid = np.r_[warp.values[0] - 1, warp.values, warp.values[-1] + 1]
+        x = np.interp(self.locations + self.scales * offsets, grid, warp.inverse(grid))
+        return (
+            np.vstack([self.values, x.reshape(-1, n)]),
+            np.vstack([self.masses, shares.reshape(-1, n)]),
+        )
+
+    def quantiles(self, levels: Floats) -> Floats:
+        """Return, with a line for each of the rising `levels`, where they are reached."""
+        warp, n = self.margin.warp, self.masses.shape[1]
+        places = warp.forward(self.values)[0]
+        reach = 3 * _TAIL * self.scales
+        ends = np.vstack([places, self.locations - reach, self.locations + reach])
+        low = np.tile(ends.min(axis=0) - 1, (len(levels), 1))
+        width = ends.max(axis=0) + 1 - low[0]
+        for _ in range(_N_HALVINGS):
+            width = width / 2
+            u = (low + width)[:, None]
+            shares = expit((u - self.locations) / self.scales) - self.below
+            total = (np.clip(shares / self.between, 0, 1) * self.weights).sum(axis=1)
+            total += ((places <= u) * self.masses).sum(axis=1)
+            low += width * (total < levels[:, None])
+        x = self._as_values(low + width / 2).reshape(-1, n)
+        for value, place in zip(self.values, places, strict=True):
+            np.copyto(x, value, where=np.abs(place - low) <= 2 * width)
+        # Rounding may carry a value past a heap that lies between two steps.
+        return np.maximum.accumulate(x)
+
+    def draw(self, uniforms: Floats) -> Floats:
+        """Return a draw for each of `uniforms`, which has one or more lines of rows."""
+        shares, rows = np.vstack([self.masses, self.weights]), np.arange(len(uniforms.T))
+        ends = np.cumsum(shares, axis=0)
+        uniforms = uniforms * ends[-1]
+        terms = (ends[:-1, None] <= uniforms).sum(axis=0)
+        x, rows = np.empty(terms.shape), np.broadcast_to(rows, terms.shape)
+        is_single = terms < len(self.masses)
+        x[is_single] = self.values[terms[is_single], rows[is_single]]
+        # What is left of the uniform number places the draw within its bump.
+        term, row = terms[~is_single], rows[~is_single]
+        rest = (ends[term, row] - uniforms[~is_single]) / shares[term, row]
+        at = term - len(self.masses), row
+        share = self.below[at] + np.clip(1 - rest, 0, 1) * self.between[at]
+        offsets = logit(np.clip(share, 1e-300, 1 - 1e-16))
+        x[~is_single] = self._as_values(self.locations[at] + self.scales[at] * offsets)
+        return x
+
+    def _as_values(self, u: Floats) -> Floats:
+        return self.margin.column.nearest(self.margin.warp.inverse(u))
+
+
+class Pass:
+    """One pass of each network over some rows, after which any head can be read."""
+
+    def __init__(self, networks: Sequence[TableNetwork], rows: Encoded) -> None:
+        self.networks, self.rows = networks, rows
+        self.tapes = [network.kernel.tapes(len(rows.cells)) for network in networks]
+        for network, tapes in zip(networks, self.tapes, strict=True):
+            checkpoint()
+            network.kernel.advance(rows.cells, rows.flags, tapes, 0, len(network.order))
+
+    def heads(self, part: int, which: Indices | None = None) -> list[Head]:
+        """Return each network's head of a part, for some of the rows or for all."""
+        which = np.arange(len(self.rows.cells)) if which is None else which
+        parts, heads = self.networks[0].parts, []
+        margin, sources = parts.margins[part], [x for x, _ in parts.copies.get(part, ())]
+        copied = margin.column.snap(self.rows.values[which][:, sources].T)
+        n_singles = margin.n_values + len(sources)
+        for network, tapes in zip(self.networks, self.tapes, strict=True):
+            lines = network.kernel.describe(network.order.tolist().index(part), tapes)
+            lines = lines.take(which, axis=1).astype(np.float64)
+            weights, locations, scales = np.split(lines[n_singles:], 3)
+            singles = lines[:n_singles]
+            total = singles.sum(axis=0) + weights.sum(axis=0)
+            bumps = weights / total, locations, scales
+            heads.append(Head(margin, singles / total, copied, *bumps))
+        return heads
