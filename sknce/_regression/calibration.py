@@ -18,6 +18,9 @@ _GUESSES, _PRECISIONS = np.array([0.0, 0.0, 0.7]), np.array([4.0, 4.0, 4.0])
 _LIMITS = [(-2, 3), (-2, 3), (0, 1)]
 # In nats, how far below the usual score one wild row can count.
 _WILD = 12
+# Many networks err less together than the two that were judged. The log of their
+# spread falls by about this factor times the fall in one over their number.
+_NARROWING = 0.3
 
 
 def combine(heads: Sequence[Head], corrections: Floats) -> Head:
@@ -68,7 +71,9 @@ def calibrate(
         share = round(share) if min(share, 1 - share) < _LEAST_SHARE else share
         shares = np.append(shares * (1 - share), share)
         mixed = np.log((1 - share) * np.exp(mixed) + share * np.exp(other))
-    return np.array([*best, np.zeros(3)]), shares
+    corrections = np.array([*best, np.zeros(3)])
+    corrections[:-1, :2] -= _NARROWING * max(0, 1 / 2 - 1 / len(folds))
+    return corrections, shares
 
 
 def _unseen_heads(networks: Sequence[TableNetwork], folds: list[Encoded]) -> list[Head]:

@@ -85,6 +85,7 @@ class Recipe(NamedTuple):
             max_iter=self.max_iter.count(settings.max_iter, n),
             batch_size=min(self.batch_size.count(settings.batch_size, n), n),
             learning_rate=or_auto(settings.learning_rate, 0.01),
+            hiding=0.0,
             sparsity=self.sparsity.at(n),
         )
 

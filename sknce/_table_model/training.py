@@ -103,6 +103,8 @@ class CellTask:
 
     def hide(self, flags: Flags) -> None:
         """Hide some inputs, which teaches the network to read rows with gaps."""
+        if not self.schedule.hiding:
+            return
         rng, n, d = self.streams.draws, len(flags), len(self.network.parts.spellings)
         rows = np.flatnonzero(rng.random(n) < self.schedule.hiding)
         rates = rng.random((len(rows), 1)) * min(0.6, _MOST_HIDDEN / d)
