@@ -40,10 +40,16 @@ def likelihood(data: Path) -> None:
             boosting = HistGradientBoostingRegressor(random_state=0).fit(X, y)
             results.append(
                 {
-                    "negative log-likelihood": -model.log_density(X_test, y_test).mean(),
+                    "negative log-likelihood": -model.log_density(
+                        X_test, y_test
+                    ).mean(),
                     "RMSE": root_mean_squared_error(y_test, model.predict(X_test)),
-                    "boosting's RMSE": root_mean_squared_error(y_test, boosting.predict(X_test)),
-                    "coverage of 90% intervals": np.mean((low <= y_test) & (y_test <= high)),
+                    "boosting's RMSE": root_mean_squared_error(
+                        y_test, boosting.predict(X_test)
+                    ),
+                    "coverage of 90% intervals": np.mean(
+                        (low <= y_test) & (y_test <= high)
+                    ),
                     "fit, CPU seconds": seconds,
                 }
             )
@@ -56,7 +62,9 @@ def ngboost(data: Path) -> None:
 
     for name in ("concrete", "power"):
         X, y, X_test, y_test = split(data, name, 0)
-        ours, seconds = cpu_timed(NCERegressor(point_masses=False, random_state=0).fit, X, y)
+        ours, seconds = cpu_timed(
+            NCERegressor(point_masses=False, random_state=0).fit, X, y
+        )
         loss = -ours.log_density(X_test, y_test).mean()
         report(f"{name}: sknce's fit, CPU seconds", seconds, f"loss {loss:.2f}")
         peer, seconds = cpu_timed(NGBRegressor(verbose=False, random_state=0).fit, X, y)
@@ -72,7 +80,9 @@ def quantiles(data: Path) -> None:
         X, X_test = both[: len(train)], both[len(train) :]
         ours = NCERegressor(random_state=0).fit(X, y).predict_quantiles(X_test, LEVELS)
         for level, own in zip(LEVELS, ours.T, strict=True):
-            peer = HistGradientBoostingRegressor(loss="quantile", quantile=level, random_state=0)
+            peer = HistGradientBoostingRegressor(
+                loss="quantile", quantile=level, random_state=0
+            )
             guesses = {"sknce": own, "boosting": peer.fit(X, y).predict(X_test)}
             for label, guess in guesses.items():
                 loss = mean_pinball_loss(y_test, guess, alpha=level)
@@ -116,7 +126,9 @@ def compare_imputers(name: str, train: pd.DataFrame, test: pd.DataFrame) -> None
 
     for model in (NCEImputer(random_state=0), NCEDensityEstimator(random_state=0)):
         _, fit_seconds = cpu_timed(model.fit, train)
-        filled, seconds = cpu_timed(getattr(model, "transform", None) or model.impute, blanked)
+        filled, seconds = cpu_timed(
+            getattr(model, "transform", None) or model.impute, blanked
+        )
         note = f"fit {fit_seconds:.1f} s, {len(test) / seconds:,.0f} rows a second"
         result = error(((filled[numbers] - mean) / scale).to_numpy())
         report(f"{name}: RMSE, {type(model).__name__}", result, note)

@@ -19,6 +19,7 @@ from sknce._tables.inference import ColumnTypes, Reading, infer_space
 from sknce._tables.reading import as_frame
 from sknce._training import Workers, blocks
 from sknce._utils import fields
+from sknce._utils.compat import output_library
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats, Mask, Seed
 from sknce._utils.validation import check_flag, make_rng
@@ -272,10 +273,14 @@ class NCEImputer(OneToOneFeatureMixin, TransformerMixin, BaseTablePredictor):
         with Workers(self.n_jobs) as workers:
             workers.map(fill, self._blocks(len(wanted)))
         result = self._space.fill(X, table, filled, np.random.default_rng(seed))
-        if not (marked := self._marked()).any():
-            return result
-        names = self.get_feature_names_out()[table.shape[1] :]
-        return _append(result, gaps[:, marked], names.tolist())
+        if (marked := self._marked()).any():
+            names = self.get_feature_names_out()[table.shape[1] :]
+            result = _append(result, gaps[:, marked], names.tolist())
+        # scikit-learn would lose the dtypes of another library's frame.
+        frame, library = as_frame(result), output_library(self)
+        if frame is not None and library in ("pandas", "polars"):
+            return frame.to_pandas() if library == "pandas" else frame.to_polars()
+        return result
 
     def _marked(self) -> Mask:
         """Tell which columns get an indicator."""

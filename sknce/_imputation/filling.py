@@ -82,9 +82,14 @@ class Filler:
         if self.rng:
             return outcomes.draw(self.rng.random((1, outcomes.masses.shape[1])))[0]
         if column.type == "categorical":
-            return outcomes.values[outcomes.masses.argmax(axis=0), 0]
+            # Pooled levels compete one by one, and not with their joint probability.
+            levels = outcomes.values[:, :1]
+            masses = outcomes.masses * np.exp(column.log_discount(levels))
+            return levels[masses.argmax(axis=0), 0]
         values, shares = outcomes.nodes(_N_NODES)
-        x = np.clip((values * shares).sum(axis=0), values.min(axis=0), values.max(axis=0))
+        x = np.clip(
+            (values * shares).sum(axis=0), values.min(axis=0), values.max(axis=0)
+        )
         if is_exact or (column.is_closed and margin.has_body):
             return column.nearest(x)
         return np.where(np.isin(x, margin.specials), x, np.clip(x, *column.reach))
@@ -106,7 +111,13 @@ class Filler:
         return keeps_rules(self.parts, before, after).reshape(candidates.shape)
 
     def _mend(
-        self, j: int, part: int, rows: Indices, values: Floats, some: Outcomes, x: Floats
+        self,
+        j: int,
+        part: int,
+        rows: Indices,
+        values: Floats,
+        some: Outcomes,
+        x: Floats,
     ) -> Floats:
         """Return values near the cells `x` that keep the rules, where there are any."""
         column, (nodes, shares) = self.parts.space.columns[j], some.nodes(_N_NODES)
@@ -116,7 +127,9 @@ class Filler:
         if column.type != "categorical":
             # If the networks expect nothing allowed, a rule's own limit may still be.
             others = [k for rule in self._rules(j) for k in rule.places]
-            limits = np.vstack([self.X[rows][:, others].T, 0 * x + column.reach[:, None]])
+            limits = np.vstack(
+                [self.X[rows][:, others].T, 0 * x + column.reach[:, None]]
+            )
             limits = column.nearest(np.where(np.isfinite(limits), limits, x))
             candidates = np.vstack([candidates, limits])
             shares = np.vstack([shares, np.zeros(limits.shape)])

@@ -31,7 +31,10 @@ def combine(heads: Sequence[Head], corrections: Floats) -> Head:
     how far each centre moves toward the mean of all centres, from 0 to 1.
     """
     (width, stretch), pull = np.exp(corrections[:2]), corrections[2]
-    centres = [np.average(x.locations, 0, x.weights + 1e-300) for x in heads]
+    centres = [
+        (x.weights * x.locations).sum(axis=0) / (x.weights.sum(axis=0) + 1e-300)
+        for x in heads
+    ]
     common = np.mean(centres, axis=0)
     moved = [
         x._replace(

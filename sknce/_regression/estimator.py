@@ -35,11 +35,13 @@ _N_NODES, _N_ROUNDED_NODES = 16, 64
 class NCERegressor(RegressorMixin, BaseTablePredictor):
     """A regressor that gives the whole distribution of y, fitted by NCE.
 
-    A few networks each give ``p(y | x)`` as a mixture, which may be skewed or have
-    several modes. NCE sets each y against `k` noise samples and learns log Z, and
-    the exact Z of each row normalizes all results. `X` may hold text, dates and
-    missing cells, and needs no scaling. `y` may be real, whole, mostly zero, or
-    several columns. See :ref:`regression`.
+    Each of some networks gives ``p(y | x)`` as a mixture, which may be skewed or have
+    several modes. NCE sets each y against `k` noise samples and learns log Z, and the
+    exact Z of each row normalizes all results. Held-out rows weigh detailed networks
+    against smooth ones and a linear model, and calibrate their spread.
+
+    `X` may hold text, dates and missing cells, and needs no scaling. `y` may be real,
+    whole, mostly zero, or several columns. See :ref:`regression`.
 
     Parameters
     ----------
@@ -60,9 +62,10 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
     min_frequency : int, default=5
         In a plain text column of over 50 levels, those with fewer rows are pooled.
     n_networks : int or "auto", default="auto"
-        The number of networks for each output: ``"auto"`` is 5, or 3 on long tables.
+        The number of detailed networks, and of smooth ones: ``"auto"`` is 5, falling to
+        2 on long tables.
     n_units : int or "auto", default="auto"
-        The width of their layers: ``"auto"`` grows from 64 to 128 with the rows.
+        The width of their layers: ``"auto"`` is 32 to 128, by kind and by rows.
     n_blocks : int, default=2
         The number of residual blocks, each of two layers.
     n_bumps : int, default=4
@@ -70,7 +73,8 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
     dropout : float, default=0.1
         The share of a block's inner units that each training row goes without.
     max_iter : int or "auto", default="auto"
-        The number of epochs: ``"auto"`` is 300, falling to 3 on long tables.
+        The number of epochs: ``"auto"`` is 250, falling to 2 on long tables, and about
+        a third of that for the smooth networks.
     alpha : float or "auto", default="auto"
         The weight decay: ``"auto"`` is 0.05.
     learning_rate : float or "auto", default="auto"
@@ -78,12 +82,12 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
     batch_size : int or "auto", default="auto"
         The rows in each step: ``"auto"`` is 32 to 512.
     early_stopping : bool, default=True
-        Whether each network holds some rows out. They choose its best epoch, and
-        calibrate the distributions, which are otherwise too narrow.
+        Whether each network holds some rows out. They choose a smooth network's best
+        epoch, and calibrate the distributions, which are otherwise far too narrow.
     validation_fraction : float, default=0.1
         The share of rows that each network holds out, up to 4,000 of them.
     n_iter_no_change : int, default=20
-        Stop after this many epochs that are clearly worse than the best.
+        Stop a smooth network after this many epochs that are clearly worse than the best.
     tol : float, default=1e-5
         The gain in nats that an epoch needs to count as better.
     warm_start : bool, default=False
@@ -107,9 +111,9 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
     n_iter_ : int
         The number of epochs run.
     loss_curve_ : list of float
-        The negative log-likelihood of each, as a mean over networks and outputs.
+        The negative log-likelihood in each, as a mean over networks and outputs.
     validation_scores_ : list of float or None
-        Likewise the held-out log-likelihood, before calibration.
+        The smooth networks' held-out log-likelihood after each of their epochs.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -226,13 +230,17 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
             else:
                 self.n_outputs_ = len(outputs)
                 self._is_flat = np.asarray(y).ndim == 1
-                self._models = self._new_models(inputs, outputs, weights, streams.jitter)
+                self._models = self._new_models(
+                    inputs, outputs, weights, streams.jitter
+                )
             Y, histories = as_matrix(outputs, self._targets), []
             trainer = Trainer(settings, streams, workers)
             for model, (j, n_given) in zip(self._models, self._tasks, strict=True):
                 given = _beside(inputs, Y[:, :n_given])
                 histories.append(model.train(given, Y[:, j], weights, trainer))
-        networks = [x for model in self._models for kind in model.kinds[:-1] for x in kind]
+        networks = [
+            x for model in self._models for kind in model.kinds[:-1] for x in kind
+        ]
         self._record(mean_history(histories), networks)
         return self
 
@@ -348,7 +356,9 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
             )
         checked = [check_real("Each of quantiles", x, 0, 1, "neither") for x in given]
         levels, places = np.unique(checked, return_inverse=True)
-        result = self._for_each_output(table, lambda x: x.quantiles(levels), len(levels))
+        result = self._for_each_output(
+            table, lambda x: x.quantiles(levels), len(levels)
+        )
         return result[..., places]
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> Floats:
@@ -436,6 +446,27 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
             return Y
 
         return self._by_block(of_block, len(table), n_samples)
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return R² of the means. :func:`log_likelihood_scorer` judges distributions.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            The inputs.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights.
+
+        Returns
+        -------
+        score : float
+            At most 1, and 0 for a constant guess of the mean.
+        """
+        return super().score(X, y, sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -49,7 +49,9 @@ def target_warp(y: Floats, twins: Floats, weights: Floats, step: float) -> Colum
     ends = np.array([low - span, high + span])
     warps = [_standardized(ends, np.array([0.0, 1.0]), y)]
     usual = np.ptp(np.quantile(y, [0.05, 0.95]))
-    bends = [x for x in np.r_[span * np.array(_BENDS), usual] if x > max(step, usual / 300)]
+    bends = [
+        x for x in np.r_[span * np.array(_BENDS), usual] if x > max(step, usual / 300)
+    ]
     for centre in (low, np.median(y), high):
         for bend in bends:
             first, last = np.arcsinh((ends - centre) / bend)

@@ -80,7 +80,9 @@ class TargetModel(Stored):
         self.sources = np.flatnonzero(is_varied & has_order).astype(np.int64)
         twins = [Reals(RawColumn(0, "float", y)) for _ in self.sources]
         space = TableSpace([target, *columns, *twins], is_strict=False)
-        self.parts = parts = Parts(space, self._widen(X, y), weights, has_heaps=False)
+        table = self._widen(X, y)
+        table[:, [x.type == "identifier" for x in space.columns]] = 0
+        self.parts = parts = Parts(space, table, weights, has_heaps=False)
         self.kinds: list[list[TableNetwork]] = [[], [], []]
         for twin, j in zip(self._twins, self.sources, strict=True):
             parts.margins[twin].warp = twin_warp(X[:, j])
@@ -142,7 +144,9 @@ class TargetModel(Stored):
         for i, mask in enumerate(held_out):
             training, judges = Examples.split(rows, weights, mask)
             none = judges._replace(numbers=judges.numbers[:0])
-            jobs.insert(0, Job(detailed[i], _DETAILED.schedule(settings, n), training, none))
+            jobs.insert(
+                0, Job(detailed[i], _DETAILED.schedule(settings, n), training, none)
+            )
             jobs.append(Job(smooth[i], _SMOOTH.schedule(settings, n), training, judges))
         space = TableSpace(parts.space.columns[:1], is_strict=False)
         alone = Parts.from_state({"space": space, "margins": parts.margins[:1]})
@@ -154,7 +158,9 @@ class TargetModel(Stored):
             own = [np.flatnonzero(x) for x in folds]
             own = [x[some_rows(len(x), size, streams.hold_out)] for x in own]
             self.corrections, self.shares = calibrate(
-                [detailed, smooth, new[2]], [rows.take(x) for x in own], weights[np.hstack(own)]
+                [detailed, smooth, new[2]],
+                [rows.take(x) for x in own],
+                weights[np.hstack(own)],
             )
         return history
 
@@ -162,7 +168,8 @@ class TargetModel(Stored):
         """Return the target's distribution in each row."""
         rows, used = self._encode(X), np.flatnonzero(self.shares)
         heads = [
-            combine(Pass(self.kinds[i], rows).heads(0), self.corrections[i]) for i in used
+            combine(Pass(self.kinds[i], rows).heads(0), self.corrections[i])
+            for i in used
         ]
         return Head.average(heads, self.shares[used])
 

@@ -18,7 +18,9 @@ _LARGEST = 1e150
 def read_targets(y: Any, n_rows: int) -> list[RawColumn]:
     """Return the columns of `y`, if it has a finite number in each for every row."""
     if y is None:
-        raise ValueError("NCERegressor requires y to be passed, but the target y is None.")
+        raise ValueError(
+            "NCERegressor requires y to be passed, but the target y is None."
+        )
     if to_frame(y) is None:
         mask = y.mask if np.ma.isMaskedArray(y) else False
         options = {"ensure_2d": False, "ensure_all_finite": False, "input_name": "y"}
@@ -26,7 +28,9 @@ def read_targets(y: Any, n_rows: int) -> list[RawColumn]:
         y = y.reshape(len(y), -1)
     columns = []
     for raw in read_columns(y, "y"):
-        x = raw.as_numbers("y", "A regressor needs numbers; for classes, use a classifier.")
+        x = raw.as_numbers(
+            "y", "A regressor needs numbers; for classes, use a classifier."
+        )
         if len(x) != n_rows:
             raise ValueError(
                 f"X has {n_rows} rows and y has {len(x)}, which are inconsistent "
@@ -51,7 +55,9 @@ def as_matrix(columns: list[RawColumn], targets: list[Column]) -> Floats:
             f"y has {len(columns)} columns, and the regressor was fitted on "
             f"{len(targets)}. Give it the same outputs."
         )
-    return np.column_stack([x.encode(y, "y") for x, y in zip(targets, columns, strict=True)])
+    return np.column_stack(
+        [x.encode(y, "y") for x, y in zip(targets, columns, strict=True)]
+    )
 
 
 def fit_target(raw: RawColumn, point_masses: bool) -> Column:

@@ -75,7 +75,9 @@ class Head(NamedTuple):
         masses = self.singles[margin.terms[is_own]]
         if not margin.has_body:
             shares = np.exp(margin.log_shares)
-            masses *= (shares / np.bincount(margin.terms, shares)[margin.terms])[:, None]
+            masses *= (shares / np.bincount(margin.terms, shares)[margin.terms])[
+                :, None
+            ]
         is_usable = column.permits(self.copied) & ~np.isnan(self.copied)
         values = np.vstack([values, np.where(is_usable, self.copied, column.origin)])
         masses = np.vstack([masses, self.singles[margin.n_values :] * is_usable])
@@ -153,7 +155,10 @@ class Outcomes(NamedTuple):
 
     def draw(self, uniforms: Floats) -> Floats:
         """Return a draw for each of `uniforms`, which has one or more lines of rows."""
-        shares, rows = np.vstack([self.masses, self.weights]), np.arange(len(uniforms.T))
+        shares, rows = (
+            np.vstack([self.masses, self.weights]),
+            np.arange(len(uniforms.T)),
+        )
         ends = np.cumsum(shares, axis=0)
         uniforms = uniforms * ends[-1]
         terms = (ends[:-1, None] <= uniforms).sum(axis=0)
@@ -187,7 +192,10 @@ class Pass:
         """Return each network's head of a part, for some of the rows or for all."""
         which = np.arange(len(self.rows.cells)) if which is None else which
         parts, heads = self.networks[0].parts, []
-        margin, sources = parts.margins[part], [x for x, _ in parts.copies.get(part, ())]
+        margin, sources = (
+            parts.margins[part],
+            [x for x, _ in parts.copies.get(part, ())],
+        )
         copied = margin.column.snap(self.rows.values[which][:, sources].T)
         n_singles = margin.n_values + len(sources)
         for network, tapes in zip(self.networks, self.tapes, strict=True):

@@ -238,7 +238,9 @@ class BaseTablePredictor(BaseNCE):
         weights = np.ones(n_rows) if given is None else given / given.max()
         used = slice(None) if weights.all() else np.flatnonzero(weights)
         if len(weights := weights[used]) < _MIN_ROWS:
-            kind = "rows" if len(weights) == n_rows else "rows of positive sample_weight"
+            kind = (
+                "rows" if len(weights) == n_rows else "rows of positive sample_weight"
+            )
             raise ValueError(
                 f"X has too few {kind}: n_samples={len(weights)}. "
                 f"{type(self).__name__} needs at least {_MIN_ROWS} rows."
@@ -249,7 +251,9 @@ class BaseTablePredictor(BaseNCE):
         self.loss_curve_, self.n_iter_ = history.loss_curve, history.n_iter
         self.validation_scores_ = history.validation_scores
         self.column_types_ = {x.name: x.type for x in self._space.columns}
-        self.log_partition_ = float(np.mean([x.learned_log_partition for x in networks]))
+        self.log_partition_ = float(
+            np.mean([x.learned_log_partition for x in networks])
+        )
 
     def _read(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)

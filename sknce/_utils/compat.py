@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 from sklearn.utils._metadata_requests import SIMPLE_METHODS
+from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import _get_feature_names
 
 from sknce._utils.typing import Floats
@@ -35,6 +36,11 @@ def with_visible_names(X: Any) -> Any:
     """Wrap a polars frame whose column names scikit-learn 1.6 would overlook."""
     is_polars = type(X).__module__.startswith("polars") and hasattr(X, "columns")
     return _NamedColumns(X) if is_polars and _get_feature_names(X) is None else X
+
+
+def output_library(transformer: BaseEstimator) -> str:
+    """Return the kind of frame that ``set_output`` has asked for, or "default"."""
+    return _get_output_config("transform", transformer)["dense"]
 
 
 def pop_settings(attributes: dict[str, Any]) -> dict[str, Any]:

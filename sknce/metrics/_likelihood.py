@@ -10,6 +10,7 @@ from sknce._base import BaseTextNCE
 from sknce._classifier import NCEClassifier
 from sknce._classifier.targets import scorable
 from sknce._density import NCEDensityEstimator
+from sknce._regression import NCERegressor
 from sknce._utils.wrappers import split_steps, unwrap
 from sknce.metrics._cells import scored_cells
 from sknce.metrics._jacobian import log_jacobian, tables_between
@@ -34,16 +35,18 @@ def log_likelihood_scorer(
     mean**. They are the same rows for every candidate of a search, so the comparison
     is fair.
 
+    **For an** :class:`~sknce.NCERegressor`, it is the mean of ``log_density(X, y)``.
+
     Parameters
     ----------
-    estimator : fitted density or classifier
+    estimator : fitted density, classifier or NCERegressor
         Or a pipeline or search that ends in one. A density is anything whose
         ``score_samples`` gives normalized log-densities, as that of ``GaussianMixture``
         and ``KernelDensity`` does. A classifier needs ``predict_proba``.
     X : array-like of shape (n_samples, n_features)
         The rows, or whatever the pipeline takes.
     y : array-like of shape (n_samples,), default=None
-        The rows' classes. A density ignores it.
+        The rows' classes or targets. A density ignores it.
     sample_weight : array-like of shape (n_samples,), default=None
         Each row's weight in the mean. Under metadata routing, search with the scorer
         that ``log_likelihood_scorer.set_score_request(sample_weight=True)`` returns.
@@ -69,6 +72,10 @@ def log_likelihood_scorer(
     -2.53
     """
     steps, model = split_steps(estimator)
+    if isinstance(model, NCERegressor):
+        return weighted_mean(
+            model.log_density(unwrap(estimator, X)[1], y), sample_weight
+        )
     if hasattr(model, "classes_") or not hasattr(model, "score_samples"):
         return _of_classifier(*unwrap(estimator, X), y, sample_weight)
     is_detector = isinstance(model, OutlierMixin) and not isinstance(

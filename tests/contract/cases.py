@@ -1,6 +1,7 @@
 """One small problem for each estimator. A new estimator adds a case here."""
 
 import copy
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,9 @@ from sknce import (
     InfoNCEEncoder,
     NCEClassifier,
     NCEDensityEstimator,
+    NCEImputer,
     NCELanguageModel,
+    NCERegressor,
     NegativeSamplingEmbedder,
 )
 from sknce.datasets import make_markov_text
@@ -55,6 +58,15 @@ class Case:
         return getattr(estimator, self.method)(self.X if X is None else X)
 
 
+class ImputerCase(Case):
+    def output(self, estimator, X=None):
+        """Complete rows come through unchanged, so blank their first column."""
+        X = np.array(super().output(estimator, X), dtype=float)
+        X[:, 0] = np.nan
+        with warnings.catch_warnings(action="ignore"):  # The names are gone.
+            return estimator.transform(X)
+
+
 _rng = np.random.default_rng(0)
 _table = _rng.normal(size=(600, 3))
 _documents, _entropy = make_markov_text(300, n_words=10, random_state=0)
@@ -69,6 +81,7 @@ _bent_entropy = 1.5 * np.log(2 * np.pi * np.e) + np.log(0.4)
 _discrete_grid = {"k": [2, 8], "noise": ["uniform", UnigramNoise(0.5)]}
 
 _density = {"noise": "gaussian", "max_iter": 2, "batch_size": 200}
+_small = {"n_networks": 2, "n_units": 16, "n_blocks": 1, **_density}
 
 TABLE_CASES = [
     Case(
@@ -118,6 +131,27 @@ TABLE_CASES = [
         {"k": [7, 31]},
         (1.0, np.log(128)),
         {"max_iter": 20},
+    ),
+    Case(
+        "regressor",
+        NCERegressor(**_small),
+        _table,
+        _bent[:, 2] - 0.4 * _table[:, 1] + np.random.default_rng(1).normal(0, 0.3, 600),
+        "predict",
+        {"k": [1, 3], "noise": ["gaussian", "uniform"]},
+        (0.7, 0.92),
+        {"max_iter": 15, "batch_size": 64, "learning_rate": 0.03},
+    ),
+    ImputerCase(
+        "imputer",
+        NCEImputer(**_small),
+        _bent,
+        None,
+        "transform",
+        {"k": [1, 3], "noise": ["gaussian", "uniform"]},
+        # Given the others, the cells have entropies of about 0.7, 1.4 and 0.5.
+        (-3.6, -2.4),
+        {"max_iter": 25, "batch_size": 64, "learning_rate": 0.03},
     ),
 ]
 TEXT_CASES = [

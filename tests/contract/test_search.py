@@ -39,6 +39,8 @@ LOSSY = [
         [{"step": COARSE}, {"step": FIRST_COLUMN}, {"model__n_components": 1}],
     ),
     ("encoder", None, [{"step": FIRST_COLUMN}, {"model__n_components": 1}]),
+    ("regressor", log_likelihood_scorer, [{"step": COARSE}, {"model__n_units": 1}]),
+    ("imputer", None, [{"step": COARSE}, {"model__n_units": 1}]),
     ("language", None, SMALL_VOCABULARY),
     ("language", hit_rate_scorer(10), SMALL_VOCABULARY),
     ("embedder", None, SMALL_VOCABULARY),

@@ -11,6 +11,7 @@ from tests.contract.cases import TABLE_CASES, for_each
 pytestmark = pytest.mark.filterwarnings("ignore:The held-out score was still rising")
 
 NAMES = ["count", "flag", "size"]
+ANY_TABLE = ("autoregressive", "regressor", "imputer")
 
 
 def mixed_table(case):
@@ -52,7 +53,7 @@ def test_every_form_gives_the_same_model(case, tmp_path):
         assert_array_equal(output(form), expected, err_msg=name)
 
 
-@for_each([case for case in TABLE_CASES if case.name != "autoregressive"])
+@for_each([case for case in TABLE_CASES if case.name not in ANY_TABLE])
 @pytest.mark.parametrize(
     ("value", "message"),
     [

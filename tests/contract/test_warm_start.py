@@ -130,9 +130,25 @@ OWN = {
 OWN["autoregressive"] = OWN["density"] | {
     "point_masses": reported(False),
 }
+OWN["regressor"] = {
+    "column_types": reported("continuous"),
+    "dropout": to(0.4),
+    "min_frequency": reported(2),
+    "n_blocks": reported(2),
+    "n_bumps": reported(2),
+    "n_networks": reported(3),
+    "n_units": reported(8),
+    "point_masses": reported(False),
+    "tol": to(0.0, **STOPS | {"learning_rate": 0.01, "batch_size": 100}),
+}
+OWN["imputer"] = OWN["regressor"] | {
+    "rules": reported(False),
+    "sample_posterior": to(True),
+}
 #: Parameters that only the energy of the other density case reads.
 UNUSED = {
     "autoregressive": {"max_partition_samples", "partition_tol"},
+    "imputer": {"add_indicator"},  # Its table has no gaps to indicate.
     "density": {"point_masses"},
 }
 

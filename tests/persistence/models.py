@@ -10,7 +10,9 @@ from sknce import (
     InfoNCEEncoder,
     NCEClassifier,
     NCEDensityEstimator,
+    NCEImputer,
     NCELanguageModel,
+    NCERegressor,
     NegativeSamplingEmbedder,
 )
 from sknce.energy import AutoregressiveEnergy, AutoregressiveNoise, MLPEnergy
@@ -29,6 +31,7 @@ _DENSITY = {"max_iter": 3, "early_stopping": False, "max_partition_samples": 100
 _LANGUAGE = {"n_components": 4, "k": 3, "max_iter": 2}
 _EMBEDDER = {"n_components": 5, "min_count": 1, "subsample": 0, "max_iter": 2}
 _NETWORK = {"n_components": 4, "hidden_layer_sizes": (5,), "max_iter": 2}
+_CELLS = {"n_networks": 1, "n_units": 4, "n_blocks": 1, "n_bumps": 2, "max_iter": 2}
 
 # Text, counts, amounts that are often zero, and numbers with gaps.
 MIXED = np.array(
@@ -122,6 +125,8 @@ MODELS = {
         ),
         (MIXED,),
     ),
+    "regressor": (NCERegressor(**_CELLS), (MIXED[:, ::3], ROWS[:, :2].clip(0))),
+    "imputer": (NCEImputer(add_indicator=True, **_CELLS), (MIXED,)),
     "language, LSTM": (
         NCELanguageModel(
             architecture="lstm", ngram_size=3, hidden_layer_sizes=(5, 3), **_LANGUAGE
