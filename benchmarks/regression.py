@@ -1,4 +1,4 @@
-"""The regressor and the imputer beside their peers. The part ``ngboost`` needs NGBoost."""
+"""The regressor and the imputer beside their peers, one of which is NGBoost."""
 
 import warnings
 from pathlib import Path

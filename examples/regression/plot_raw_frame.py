@@ -45,7 +45,7 @@ encoder = make_column_transformer(
     (OneHotEncoder(), ["district"]), (SimpleImputer(), numbers)
 )
 models = {
-    "column means,\nthen ridge": make_pipeline(encoder, RidgeCV()),
+    "means,\nthen ridge": make_pipeline(encoder, RidgeCV()),
     "NCEImputer,\nthen ridge": make_pipeline(
         NCEImputer(random_state=0), encoder, RidgeCV()
     ),
@@ -57,7 +57,7 @@ errors = [
 ]
 
 _, axes = plt.subplots(
-    1, 3, figsize=(12, 4), width_ratios=[3, 4, 3], layout="constrained"
+    1, 3, figsize=(12, 4), width_ratios=[4, 4, 3], layout="constrained"
 )
 axes[0].bar(list(models), errors, color=["0.7", "C1", "C0"])
 axes[0].set(title="Error on new flats", ylabel="RMS error of the rent")

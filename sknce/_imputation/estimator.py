@@ -21,7 +21,7 @@ from sknce._training import Workers, blocks
 from sknce._utils import fields
 from sknce._utils.compat import output_library
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats, Mask, Seed
+from sknce._utils.typing import Mask, Seed
 from sknce._utils.validation import check_flag, make_rng
 from sknce.noise.base import weighted_rows
 
@@ -261,7 +261,7 @@ class NCEImputer(OneToOneFeatureMixin, TransformerMixin, BaseTablePredictor):
         """
         table = self._read(X)
         is_drawn = check_flag("sample_posterior", self.sample_posterior)
-        seed = self._generator.integers(2**63) if is_drawn else 0
+        seed = int(self._generator.integers(2**63)) if is_drawn else 0
         filled, gaps = table.copy(), np.isnan(table)
         wanted = np.flatnonzero(gaps.any(axis=1))
 

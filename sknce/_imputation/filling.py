@@ -42,7 +42,7 @@ class Filler:
             # Beside a known partner in an order, their difference is what is predicted.
             for target, rule in parts.space.derivations.items():
                 if isinstance(rule, Order) and j in rule.places:
-                    is_paired = ~np.isnan(X[:, rule.places]).all(axis=1)
+                    is_paired = np.any(~np.isnan(X[:, rule.places]), axis=1)
                     self._fill(j, [parts.spellings[target].difference], is_paired)
             self._fill(j, parts.spellings[j].digits, np.ones(len(X), dtype=bool))
         return X
@@ -95,7 +95,7 @@ class Filler:
         return np.where(np.isin(x, margin.specials), x, np.clip(x, *column.reach))
 
     def _cells(self, j: int, part: int, values: Floats) -> Floats:
-        """Return column `j` as it follows from the `values` of a part and its fellows."""
+        """Return column `j` as it follows from the `values` of a difference or digits."""
         parts, owner = self.parts, int(self.parts.owners[part])
         if part == parts.spellings[owner].difference:
             order = cast(Order, parts.space.derivations[owner])

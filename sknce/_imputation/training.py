@@ -22,7 +22,7 @@ from sknce._utils.typing import Floats, Mask, Rng
 _RECIPE = Recipe(
     n_networks=Rule({1000: 4, 10_000: 2}),
     n_units=Rule({1000: 48, 4000: 64, 12_000: 128}),
-    max_iter=Rule({1000: 100, 15_000: 60, 30_000: 30, 100_000: 12, 1_000_000: 2}),
+    max_iter=Rule({1000: 100, 15_000: 60, 30_000: 30, 100_000: 8, 1_000_000: 2}),
     batch_size=Rule({640: 32, 10_000: 256, 100_000: 256, 400_000: 512}),
     sparsity=Rule({4000: 0.3, 10_000: 0.1}),
     frequencies=(1.0, 2.5, 6.0, 15.0),
@@ -112,7 +112,7 @@ def train_imputer(
 
 
 def score_cells(networks: list[TableNetwork], X: Floats) -> Floats:
-    """Return each row's sum of the log-likelihoods of its cells, each given the rest."""
+    """Return the sum of the log-likelihoods of a row's cells, each given the rest."""
     parts = networks[0].parts
     rows = parts.encode(parts.expand(X))
     total = rows.log_fixed + rows.log_slope

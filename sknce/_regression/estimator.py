@@ -47,7 +47,7 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
     ----------
     noise : {"auto", "mixture", "gaussian", "uniform"} or object, default="auto"
         The noise q. ``"auto"`` is each network's own distribution, held fixed. Any
-        other is as for :class:`NCEDensityEstimator`, and is fitted to each output alone.
+        other is as for :class:`NCEDensityEstimator`, and is fitted to y alone.
     k : int, default=4
         Noise samples for each observation. Raising it brings the estimate closer to
         maximum likelihood, and takes longer. With the default noise, every ``k`` is
@@ -87,7 +87,7 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
     validation_fraction : float, default=0.1
         The share of rows that each network holds out, up to 4,000 of them.
     n_iter_no_change : int, default=20
-        Stop a smooth network after this many epochs that are clearly worse than the best.
+        Stop a smooth network after this many epochs that are clearly not its best.
     tol : float, default=1e-5
         The gain in nats that an epoch needs to count as better.
     warm_start : bool, default=False

@@ -5,7 +5,7 @@ its standardized value, and the target is warped only by a smooth curve, if at a
 """
 
 import numpy as np
-from sklearn.linear_model import BayesianRidge
+from sklearn.linear_model import RidgeCV
 
 from sknce._table_model.regression import fit_moments
 from sknce._table_model.warp import ColumnWarp
@@ -16,6 +16,7 @@ _BENDS = (0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-6)
 # In nats, what a bend must gain for each row, and in all.
 _GAIN_PER_ROW, _GAIN = 0.03, 4.0
 _KNOTS_PER_UNIT = 20
+_PENALTIES = np.logspace(-3, 5, 17)
 _LEAST_VARIANCE = 1e-6
 
 
@@ -27,18 +28,23 @@ def _standardized(knots: Floats, values: Floats, x: Floats) -> ColumnWarp:
 
 
 def twin_warp(x: Floats) -> ColumnWarp:
-    """Return the straight warp of a column that is not constant, up to its wild cells."""
-    x = x[~np.isnan(x)]
-    low, high = np.quantile(x, [0.05, 0.95], method="nearest")
-    ends = np.array([x.min(), x.max()])
-    with np.errstate(over="ignore"):
-        if reach := 2 * (high - low):
-            ends = np.clip(ends, low - reach, high + reach)
+    """Return the straight warp of a column that is not constant.
+
+    Inputs are kept within its knots. Those leave out wild cells, but go beyond a thin
+    tail, as some new rows will.
+    """
+    x = np.sort(x[~np.isnan(x)])
+    ends, rank = x[[0, -1]], min(10, len(x) // 20)
+    low, high = x[[len(x) // 20, -1 - len(x) // 20]]
+    if reach := 2 * (high - low):
+        x = np.clip(x, low - reach, high + reach)
+        ends = x[[0, -1]] + 1.5 * (x[[0, -1]] - x[[rank, -1 - rank]])
+        ends = np.clip(ends, low - reach, high + reach)
     return _standardized(ends, np.array([0.0, 1.0]), x)
 
 
 def target_warp(y: Floats, twins: Floats, weights: Floats, step: float) -> ColumnWarp:
-    """Return the warp under which `y` is likeliest as a linear model with normal errors.
+    """Return the warp under which `y` best fits a linear model with normal errors.
 
     As in Box and Cox (1964), but the curves are arcsinhs, which take any sign.
     """
@@ -85,11 +91,9 @@ def linear_moments(
     y, A = U[is_known, 0], np.nan_to_num(U[is_known, 1:] - mean[twins])
     if len(twins) and len(np.unique(y)) > 2:
         weights = weights[is_known] / weights[is_known].mean()
-        ridge = BayesianRidge().fit(A, y, sample_weight=weights)
+        ridge = RidgeCV(_PENALTIES).fit(A, y, sample_weight=weights)
         shared = covariance[np.ix_(twins, twins)] @ ridge.coef_
-        # The doubt about the slopes adds to the errors of new rows.
-        doubt = np.sum(ridge.sigma_ * covariance[np.ix_(twins, twins)])
-        variance = (1 + 1 / len(y)) / ridge.alpha_ + doubt + _LEAST_VARIANCE
+        variance = _LEAST_VARIANCE - ridge.best_score_  # Of rows left out in turn.
         mean[0], covariance[0, 0] = ridge.intercept_, shared @ ridge.coef_ + variance
         covariance[0, twins] = covariance[twins, 0] = shared
     return mean, covariance

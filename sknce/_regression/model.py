@@ -28,13 +28,15 @@ from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Indices, Mask, Rng
 
 _ROWS_FOR_WARP, _ROWS_FOR_MOMENTS, _ROWS_FOR_CALIBRATION = 5000, 20_000, 5000
+# One bump as wide as all of y has this share, so that no single miss decides a score.
+_WIDE_SHARE = 1e-6
 _LINEAR = Design(n_units=1, n_blocks=0, n_bumps=4, frequencies=())
 # Detailed networks run all their epochs. Their means go on improving long after their
 # scales have become too narrow, and calibration mends the scales.
 _DETAILED = Recipe(
     n_networks=Rule({2000: 5, 8000: 4, 100_000: 3, 400_000: 2}),
     n_units=Rule({8000: 64, 30_000: 128}),
-    max_iter=Rule({300: 250, 1000: 110, 8000: 60, 40_000: 24, 1_000_000: 2}),
+    max_iter=Rule({300: 250, 1000: 110, 8000: 60, 40_000: 24, 10**5: 8, 10**6: 2}),
     batch_size=Rule({500: 32, 8000: 128, 100_000: 256, 400_000: 512}),
     sparsity=Rule({1: 0.1}),
     frequencies=(1.0, 2.5, 6.0, 15.0),
@@ -42,7 +44,7 @@ _DETAILED = Recipe(
 # Smooth networks serve noisy tables, and stop early.
 _SMOOTH = _DETAILED._replace(
     n_units=Rule({1000: 32, 8000: 64}),
-    max_iter=Rule({300: 60, 1000: 40, 8000: 25, 40_000: 8, 1_000_000: 1}),
+    max_iter=Rule({300: 60, 1000: 40, 8000: 25, 40_000: 8, 10**5: 3, 10**6: 1}),
     sparsity=Rule({1: 0.4}),
     frequencies=(1.0, 2.5),
 )
@@ -123,8 +125,8 @@ class TargetModel(Stored):
             groups = find_groups(parts.space.columns, np.column_stack([y, X]))
             share = settings.validation_fraction / min(count, 2)
             folds = hold_out_folds(groups, share, count, streams.hold_out)
-        # Network i of a kind holds out the folds i and i + 1. So each fold can judge the
-        # average of two networks, which tells how to combine all of them.
+        # Network i of a kind holds out the folds i and i + 1. So each fold can judge
+        # the average of two networks, which tells how to combine all of them.
         pairs = zip(folds, folds[1:] + folds[:1], strict=True)
         held_out = [a if (a | b).all() else a | b for a, b in pairs]
         order = np.array([*used_parts(parts, range(1, len(parts.spellings))), 0])
@@ -140,7 +142,8 @@ class TargetModel(Stored):
         designs = [x.design(settings, parts, n)[1] for x in (_DETAILED, _SMOOTH)]
         new = list(zip(*(start(x, *designs, _LINEAR) for x in held_out), strict=True))
         detailed, smooth = (self.kinds[i] or list(new[i]) for i in range(2))
-        self.kinds, jobs = [detailed, smooth, start(nobody, _LINEAR)], []
+        self.kinds = [detailed, smooth, start(nobody, _LINEAR)]
+        jobs: list[Job] = []
         for i, mask in enumerate(held_out):
             training, judges = Examples.split(rows, weights, mask)
             none = judges._replace(numbers=judges.numbers[:0])
@@ -171,7 +174,12 @@ class TargetModel(Stored):
             combine(Pass(self.kinds[i], rows).heads(0), self.corrections[i])
             for i in used
         ]
-        return Head.average(heads, self.shares[used])
+        head = Head.average(heads, self.shares[used])
+        if not head.margin.has_body:
+            return head
+        ones = np.ones((1, len(X)))
+        wide = Head(head.margin, 0 * head.singles, head.copied, ones, 0 * ones, ones)
+        return Head.average([head, wide], np.array([1 - _WIDE_SHARE, _WIDE_SHARE]))
 
     def log_density(self, X: Floats, y: Floats) -> Floats:
         """Return the log-density of each row's target, in its own units."""

@@ -49,7 +49,7 @@ class Head(NamedTuple):
         )
 
     def log_probability(self, cells: Floats) -> Floats:
-        """Score encoded cells as the kernel does, if the part has no bounds or copies."""
+        """Score encoded cells as the kernel does. The part has no bounds or copies."""
         terms = cells[:, TERM].astype(np.intp)
         low, width = cells[:, LOW].astype(float), cells[:, WIDTH].astype(float)
         is_single, is_wide = (terms >= 0) & (terms < len(self.singles)), width > 0
@@ -133,7 +133,7 @@ class Outcomes(NamedTuple):
         )
 
     def quantiles(self, levels: Floats) -> Floats:
-        """Return, with a line for each of the rising `levels`, where they are reached."""
+        """Return a line of quantiles for each of the rising `levels`."""
         warp, n = self.margin.warp, self.masses.shape[1]
         places = warp.forward(self.values)[0]
         reach = 3 * _TAIL * self.scales

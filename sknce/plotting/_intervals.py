@@ -151,7 +151,8 @@ class IntervalDisplay(Display):
             This display.
         """
         ax, order = self._use_axes(ax), np.lexsort([self.medians, self.x])
-        x, self.bands_, labels = self.x[order], [], []
+        x, self.bands_ = self.x[order], []
+        labels: list[str] = []
         for level, (low, high) in sorted(self.intervals.items(), reverse=True):
             style: dict[str, Any] = {"alpha": 0.2 + 0.15 * min(len(labels), 4), "lw": 0}
             self.bands_.append(

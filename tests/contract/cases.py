@@ -60,11 +60,11 @@ class Case:
 
 class ImputerCase(Case):
     def output(self, estimator, X=None):
-        """Complete rows come through unchanged, so blank their first column."""
+        """Complete rows come through unchanged, so blank their last column."""
         X = np.array(super().output(estimator, X), dtype=float)
-        X[:, 0] = np.nan
+        X[:, -1] = np.nan
         with warnings.catch_warnings(action="ignore"):  # The names are gone.
-            return estimator.transform(X)
+            return estimator.transform(X).astype(np.float32)
 
 
 _rng = np.random.default_rng(0)

@@ -119,6 +119,14 @@ def test_defaults_match_a_linear_model_on_few_noisy_rows(rng):
     assert log_likelihood_scorer(model, X[300:], y[300:]) > best - 0.03
 
 
+def test_a_tight_line_holds_for_new_rows_just_beyond_the_old(rng):
+    X = rng.normal(size=(1200, 3))
+    y = X.sum(axis=1) + rng.normal(0, 0.01, len(X))
+    logs = quick().fit(X[:200], y[:200]).log_density(X[200:], y[200:])
+    assert logs.mean() > stats.norm(0, 0.01).logpdf(0) - 0.5 - 0.25
+    assert logs.min() > -25
+
+
 def test_two_modes_stay_apart(rng):
     y = rng.choice([-1, 1], len(X)) * (1 + X[:, 0]) + rng.normal(0, 0.1, len(X))
     logs = quick().fit(X, y).log_density([[0.5]] * 3, [-1.5, 0, 1.5])
@@ -166,7 +174,7 @@ def test_a_raw_frame(rng):
             "empty": np.nan,
         }
     )
-    y = 3 * (frame.kind == "a") + 2 * (frame.day.dt.weekday > 4) + 2 * frame["size"]
+    y = 3 * (frame.kind == "a") + 2 * (frame.day.dt.day_of_week > 4) + 2 * frame["size"]
     frame.loc[::4, "size"] = np.nan
     model = quick(max_iter=30).fit(frame, y + rng.normal(0, 0.2, n))
     new = frame[:3].assign(kind=["a", "a", "new"], size=[1, None, 1], empty="text")
@@ -210,7 +218,7 @@ def test_a_constant_target(value, point_masses):
 
 def test_log_partition_is_learned_and_more_noise_samples_help(rng):
     y = np.sin(8 * X[:, 0]) + rng.normal(0, 0.02, len(X))
-    models = [quick(noise="gaussian", k=k).fit(X, y) for k in (1, 32)]
+    models = [quick(noise="gaussian", k=k, max_iter=3).fit(X, y) for k in (1, 32)]
     few, many = (log_likelihood_scorer(model, X, y) for model in models)
     assert many > few + 0.1
     own = fitted("real")._models[0]
