@@ -95,7 +95,7 @@ class Filler:
         return np.where(np.isin(x, margin.specials), x, np.clip(x, *column.reach))
 
     def _cells(self, j: int, part: int, values: Floats) -> Floats:
-        """Return column `j` as it follows from the `values` of a difference or digits."""
+        """Return column `j` as it follows from a difference or from its digits."""
         parts, owner = self.parts, int(self.parts.owners[part])
         if part == parts.spellings[owner].difference:
             order = cast(Order, parts.space.derivations[owner])
