@@ -87,7 +87,9 @@ class TargetModel(Stored):
         self.parts = parts = Parts(space, table, weights, has_heaps=False)
         self.kinds: list[list[TableNetwork]] = [[], [], []]
         for twin, j in zip(self._twins, self.sources, strict=True):
-            parts.margins[twin].warp = twin_warp(X[:, j])
+            margin = parts.margins[twin]
+            margin.warp = twin_warp(X[:, j])
+            margin.extent = margin.warp.knots.copy()
         if (margin := parts.margins[0]).has_body:
             is_apart = np.isin(target.snap(y), margin.specials[margin.is_apart])
             rows = np.flatnonzero(~is_apart)

@@ -8,6 +8,7 @@ probability aside for unseen values.
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -44,6 +45,7 @@ class Margin(Stored):
 
     _schema = Schema(
         "Margin",
+        derived=["edges"],
         column=fields.part(Column),
         specials="n_specials?",
         is_apart=fields.array(np.bool_, "n_specials?"),
@@ -53,6 +55,7 @@ class Margin(Stored):
         has_body=fields.of(bool),
         log_unseen=fields.NUMBER,
         warp=fields.part(ColumnWarp),
+        extent="2",
     )
 
     def __init__(self, column: Column, x: Floats, weights: Floats) -> None:
@@ -60,6 +63,8 @@ class Margin(Stored):
         self.column = column
         x, weights = column.snap(x[~np.isnan(x)]), weights[~np.isnan(x)]
         weights, distinct = weights / weights.mean(), np.unique(x)
+        #: The range of the training cells, apart from wild ones.
+        self.extent = distinct[[0, -1]]
         self.specials = specials = self._find_specials(distinct)
         self.is_apart = np.ones(len(specials), dtype=bool)
         if column.has_steps and len(distinct) > 2:
@@ -81,6 +86,10 @@ class Margin(Stored):
         weights = weights * (1 - np.append(in_term, 0)[place])
         step *= not getattr(column, "is_smooth", False)
         self.warp = ColumnWarp.fit(x[weights > 0], weights[weights > 0], step, specials)
+        # The outer knots skip the most extreme rows.
+        self.extent = self.extent.clip(
+            *self.warp.inverse(self.warp.values[[0, -1]] + [-1, 1])
+        )
         self.log_unseen, self.log_shares = -math.inf, np.zeros(len(specials))
         totals = np.bincount(self.terms, counts * in_term)[: _MAX_TERMS - 1]
         shares = np.append(totals, weights.sum()) + 0.5
@@ -135,7 +144,7 @@ class Margin(Stored):
         """The number of embeddings: the special values', any other value's, a gap's."""
         return len(self.specials) + 2
 
-    @property
+    @cached_property
     def edges(self) -> Floats:
         """Where the body ends: at the bounds, or at the outer edges of the steps."""
         column = self.column
@@ -152,8 +161,10 @@ class Margin(Stored):
     def interval(self, x: Floats, step: float = 0.0) -> tuple[Floats, Floats]:
         """Return the warped start and width of the step, or of `step`, at `x`."""
         step, edges = step or self.column.step, self.edges
-        low, log_slope = self.warp.forward(np.maximum(x - step / 2, edges[0]))
-        high, _ = self.warp.forward(np.minimum(x + step / 2, edges[1]))
+        ends = (x + np.multiply.outer([-step / 2, step / 2], np.ones(x.shape))).clip(
+            *edges
+        )
+        (low, high), (log_slope, _) = self.warp.forward(ends)
         # Far out, subtracting the two loses every digit of the width.
         is_exact = high - low > 1e-7
         return low, np.where(is_exact, high - low, np.exp(log_slope) * step + 1e-300)
@@ -288,8 +299,8 @@ class Margin(Stored):
         return self.log_unseen + self.log_normal(x) - math.log(self._room())
 
     def _check_state(self, check: fields.Check) -> None:
-        own = self.terms[self.terms != self.n_values] if self.has_body else self.terms
-        is_whole = np.array_equal(np.unique(own), np.arange(self.n_values))
+        n_terms = self.n_values + (self.has_body and len(self.terms) >= _MAX_TERMS)
+        is_whole = np.array_equal(np.unique(self.terms), np.arange(n_terms))
         check.require(is_whole, "terms", "all the terms of values")
 
 

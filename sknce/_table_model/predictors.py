@@ -156,14 +156,9 @@ def as_inputs(parts: Parts, X: Floats) -> Floats:
     """Return the values of rows' parts, within the range of the training rows."""
     X = X.copy()
     for x, margin in zip(X.T, parts.margins, strict=False):
-        column, specials = margin.column, margin.specials
-        if len(specials) and column.type != "categorical":
-            # What lies beyond an outermost special value must look like that value.
-            low, high = margin.warp.knots[[0, -1]] + column.step * np.array([1, -1])
-            if specials[0] <= low or not margin.has_body:
-                np.maximum(x, specials[0], out=x)
-            if specials[-1] >= high or not margin.has_body:
-                np.minimum(x, specials[-1], out=x)
+        # A number with two known values would read any other as their average.
+        if not margin.has_body and margin.column.type != "categorical":
+            np.clip(x, *margin.extent, out=x)
     return clamp(parts, parts.expand(X))
 
 
@@ -202,7 +197,6 @@ class BaseTablePredictor(BaseNCE):
         params = self.get_params(deep=False)
         check_option("objective", self.objective, ("binary", "ranking", "importance"))
         resolve_noise(self.noise)
-        check_memory(1024 * self.k, f"Fitting with k={self.k}", "Use a smaller k.")
         for name in (*_FORM, "min_frequency"):
             if name not in ("n_networks", "n_units") or not is_auto(params[name]):
                 check_int(name, params[name])

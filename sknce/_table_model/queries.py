@@ -4,21 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sknce._table_model.conditionals import PartDistribution, count_candidates
+from sknce._table_model.conditionals import PartDistribution
 from sknce._table_model.ensemble import Ensemble
 from sknce._table_model.parts import Parts
+from sknce._table_model.trials import Trials
 from sknce._tables.columns import LOG_EXCEPTION
 from sknce._tables.rules.kinds import Formula, Lookup, Order
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Indices, Mask, Rng
 
-_BLOCK_CELLS = 2**18
+_BLOCK_CELLS, _BLOCK_CANDIDATES = 2**15, 2**18
 
 
 def _jobs(parts: Parts, rows: Indices, part: int) -> Iterator[Indices]:
     """Cut the rows in which a part is wanted into blocks of bounded memory."""
-    width = count_candidates(parts.margins[part]) * max(len(parts.margins), 10)
-    return (rows[span] for span in blocks(len(rows), max(1, _BLOCK_CELLS // width)))
+    size = int(np.clip(_BLOCK_CELLS // len(parts.margins), 64, 512))
+    size = min(size, 1 + _BLOCK_CANDIDATES // parts.margins[part].n_levels)
+    return (rows[span] for span in blocks(len(rows), size))
 
 
 def clamp(parts: Parts, values: Floats) -> Floats:
@@ -31,8 +33,8 @@ def clamp(parts: Parts, values: Floats) -> Floats:
         for part in {spelling.difference, *spelling.digits[:1]} - {-1}:
             margin, x = parts.margins[part], values[:, part]
             if margin.has_body:
-                inside = margin.column.round(x, margin.warp.knots[[0, -1]])
-                is_out = (x < margin.warp.knots[0]) | (x > margin.warp.knots[-1])
+                inside = margin.column.round(x, margin.extent)
+                is_out = (x < margin.extent[0]) | (x > margin.extent[1])
                 np.copyto(x, inside, where=is_out & ~np.isin(x, margin.specials))
     for j in parts.space.sources_first(list(range(len(parts.spellings)))):
         parts.join(values, j)
@@ -127,17 +129,17 @@ def _fill(
     )
 
     def is_allowed(x: Floats) -> Mask:
-        trials = np.repeat(values, x.shape[1], axis=0)
-        before = trials[:, :d].copy()
-        cell.vary(trials, x.ravel())
-        return keeps_rules(parts, before, trials[:, :d]).reshape(x.shape)
+        after = np.repeat(values, x.shape[1], axis=0)
+        before = after[:, :d].copy()
+        trials.vary(after, x.ravel())
+        return keeps_rules(parts, before, after[:, :d]).reshape(x.shape)
 
     for each in digits if part in digits else [part]:
-        cell = PartDistribution(ensemble, inside, each, is_back)
+        cell = PartDistribution(trials := Trials(ensemble, inside, each, is_back))
         x = cell.choose(rng, is_allowed if is_tied or each != owner else None)
-        cell.vary(inside, x)
-        cell.vary(values, x)
-    return cell.moved, values[:, cell.moved]
+        trials.vary(inside, x)
+        trials.vary(values, x)
+    return trials.moved, values[:, trials.moved]
 
 
 def cell_pvalues(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
@@ -157,7 +159,7 @@ def cell_pvalues(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
 
     def judge(job: tuple[Indices, int, bool]) -> None:
         rows, part, is_back = job
-        cell = PartDistribution(ensemble, values[rows], part, is_back)
+        cell = PartDistribution(Trials(ensemble, values[rows], part, is_back))
         by_part[rows, part, int(is_back)] = cell.pvalues()
 
     workers.map(judge, jobs)

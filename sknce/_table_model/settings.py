@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from joblib import Memory
 
+from sknce._kernels.table import CHUNK_ROWS
 from sknce._training import Rule, or_auto
 from sknce._training.loop import ProgressBar
 
@@ -15,6 +16,8 @@ _SPARSITY = Rule({4000: 0.5, 10_000: 0.3})
 # Networks that have seen very many rows differ little, so averaging gains less.
 _NETWORKS = Rule({800: 8, 2500: 4, 100_000: 4, 400_000: 2})
 _UNITS = Rule({1000: 48, 4000: 64, 12_000: 128})
+# Draws need no memory, but a step cannot be interrupted.
+_MOST_DRAWS = 10_000
 
 
 class Schedule(NamedTuple):
@@ -54,6 +57,13 @@ class Settings:
     memory: Memory | str | None
     verbose: int
 
+    def __post_init__(self) -> None:
+        if self.k > _MOST_DRAWS:
+            raise ValueError(
+                f"k={self.k} is too large: a table's network takes at most "
+                f"{_MOST_DRAWS:,} draws for each cell. A few hundred are plenty."
+            )
+
     def count_networks(self, n_rows: int) -> int:
         """Return the number of networks. An automatic one is a number of pairs."""
         return int(or_auto(self.n_networks, 2 * round(_NETWORKS.at(n_rows) / 2)))
@@ -72,9 +82,10 @@ class Settings:
 
     def schedule(self, n_rows: int) -> Schedule:
         """Return how to train on `n_rows`."""
+        chunks = round(_BATCH_SIZE.at(n_rows) / CHUNK_ROWS)
         return Schedule(
             max_iter=_EPOCHS.count(self.max_iter, n_rows),
-            batch_size=min(_BATCH_SIZE.count(self.batch_size, n_rows), n_rows),
+            batch_size=min(int(or_auto(self.batch_size, chunks * CHUNK_ROWS)), n_rows),
             learning_rate=or_auto(self.learning_rate, 0.012),
             alpha=or_auto(self.alpha, 0.05),
             hiding=0.3,

@@ -11,10 +11,10 @@ from sknce._utils.typing import Floats
 OFF_GRID = 0.02
 #: A column of up to this many steps has levels, with nothing between them.
 FEW_STEPS = 16
+LARGEST = float(np.finfo(np.float64).max)
 _MOST_DECIMALS = 12
 # The log of the odds against chance at which a grid is believed.
 _EVIDENCE = 20
-_MOST_VALUES = 20_000
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,11 @@ def find_grid(distinct: Floats, precision: float = 2.0**-53) -> Grid:
         (4 if precision > 1e-10 else 64) * precision * np.maximum(np.abs(x), typical)
     )
     grid = _decimal_grid(x, errors)
-    if len(x) > _MOST_VALUES and grid.step:
-        return grid
     gaps = np.diff(x)
-    step = _even_step(gaps[gaps > errors[1:] + errors[:-1]])
+    gaps = gaps[gaps > errors[1:] + errors[:-1]]
+    if grid.step and gaps.min(initial=math.inf) < 1.5 * grid.step:
+        return grid
+    step = _even_step(gaps, 8 * errors.max())
     if step > 1.5 * grid.step:
         origin = grid.origin if grid.step else float(x[len(x) // 2])
         # Thirds that were written with three decimals fit a grid only after rounding.
@@ -105,7 +106,7 @@ def _decimal_grid(x: Floats, errors: Floats) -> Grid:
     return Grid()
 
 
-def _even_step(gaps: Floats) -> float:
+def _even_step(gaps: Floats, error: float) -> float:
     """Return the longest step of which the gaps seem to be multiples, or 0."""
     if not len(gaps):
         return 0.0
@@ -115,6 +116,14 @@ def _even_step(gaps: Floats) -> float:
     multiples = gaps[:24] / gaps[0] * parts
     misses = np.abs(multiples - np.round(multiples)) * (multiples <= 16 * parts)
     fits = misses.max(axis=1) < OFF_GRID
+    # A few values off the others' grid, such as a cap of 500,001, call for a finer one.
+    ratios = gaps / gaps[0]
+    slack = 2 * error * (1 + ratios) / gaps[0]
+    is_odd = np.abs(ratios - np.round(ratios)) > slack
+    if is_odd.sum() <= min(len(gaps) / 8, 2 * FEW_STEPS):
+        multiples = ratios[is_odd] * parts
+        misses = np.abs(multiples - np.round(multiples))
+        fits &= (misses <= slack[is_odd] * parts).all(axis=1)
     if not fits.any():
         return 0.0
     step = gaps[0] / (fits.argmax() + 1)
@@ -122,5 +131,5 @@ def _even_step(gaps: Floats) -> float:
     # the step on the shorter gaps, for use on longer ones.
     for longest in 16.0 ** np.arange(1, 9):
         short = gaps[gaps < longest * gaps[0]]
-        step = math.fsum(short) / np.round(short / step).sum()
+        step = short.sum() / np.round(short / step).sum()
     return float(step)

@@ -129,6 +129,8 @@ OWN = {
 }
 OWN["autoregressive"] = OWN["density"] | {
     "point_masses": reported(False),
+    "rules": reported(False),
+    "min_frequency": reported(1),
 }
 OWN["regressor"] = {
     "column_types": reported("continuous"),
@@ -149,7 +151,7 @@ OWN["imputer"] = OWN["regressor"] | {
 UNUSED = {
     "autoregressive": {"max_partition_samples", "partition_tol"},
     "imputer": {"add_indicator"},  # Its table has no gaps to indicate.
-    "density": {"point_masses"},
+    "density": {"point_masses", "rules", "min_frequency"},
 }
 
 

@@ -97,6 +97,11 @@ def planted(kind, rng, n=600):
             "b": start + pd.to_timedelta(few, unit="D"),
             "c": few,
         },
+        "b = a + c": {
+            "a": start,
+            "b": start + (took := pd.to_timedelta(a.round(), unit="m")),
+            "c": took,
+        },
         "a decides b": {
             "a": (codes := rng.integers(32, size=n)),
             "b": [f"n{i}" for i in codes],
@@ -120,6 +125,7 @@ def planted(kind, rng, n=600):
         "b = 0.19 * a",
         "d = a + b + c",
         "b = a + c, in days",
+        "b = a + c",
         "a decides b",
         "a <= b",
         "b <= a",
@@ -135,6 +141,13 @@ def test_a_planted_rule_is_found_among_other_columns_and_gaps(rule, rng):
 
 def test_unrelated_or_merely_correlated_columns_have_no_rule():
     assert not [rules for seed in range(25) if (rules := rules_of(correlated(seed)))]
+
+
+def test_columns_that_are_only_zero_together_are_in_no_order(rng):
+    visits = rng.poisson(2, 600)
+    assert not rules_of(
+        {"visits": visits, "spent": visits * rng.lognormal(3, 0.2, 600)}
+    )
 
 
 def correlated(seed):

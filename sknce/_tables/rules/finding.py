@@ -9,7 +9,7 @@ from sknce._kernels.table import MOST_COPIES
 from sknce._tables.columns import Column, find
 from sknce._tables.grids import FEW_STEPS
 from sknce._tables.rules.formulas import find_formulas
-from sknce._tables.rules.kinds import Order, Rule
+from sknce._tables.rules.kinds import Lookup, Order, Rule
 from sknce._tables.rules.lookups import find_gap_lookups, find_lookups
 from sknce._tables.rules.pairs import find_copies, find_orders
 from sknce._utils.typing import Floats
@@ -70,7 +70,8 @@ def find_rules(columns: list[Column], X: Floats) -> list[Rule]:
             for lookup in find_lookups(columns, sample, X, varied, evidence):
                 if rules.allows(lookup):
                     rules.add(lookup)
-        wide = [j for j in numbers if sizes[j] > 2]
+        looked_up = {j for j, x in rules.by_target.items() if isinstance(x, Lookup)}
+        wide = [j for j in numbers if sizes[j] > 2 and j not in looked_up]
         _add_orders(rules, columns, sample, X, wide)
         _add_copies(rules, columns, sample, wide)
     return [*rules.all, *find_gap_lookups(columns, sample, X, varied, evidence)]
@@ -94,15 +95,12 @@ def _add_orders(
 
     above: dict[int, set[int]] = {j: set() for j in places}
     for low, high, is_listed in find_orders(columns, sample, X, places):
-        if (
-            high in above[low]
-            or low in rules.ancestors(high)
-            or high in rules.ancestors(low)
-        ):
-            continue
+        is_implied = high in above[low]
         for j in places:
             if j == low or low in above[j]:
                 above[j] |= {high, *above[high]}
+        if is_implied or low in rules.ancestors(high) or high in rules.ancestors(low):
+            continue
         # A derived column's own heaps are lost, so the smoother one is derived.
         ways = [(low, high, 1), (high, low, -1)][
             :: 1 if heaped(high) <= heaped(low) else -1
