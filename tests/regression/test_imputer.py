@@ -152,11 +152,6 @@ def test_a_copy_in_some_rows_is_drawn(rng):
     assert np.mean(filled[:, 1] == bill) == pytest.approx(0.5, abs=0.1)
 
 
-@parametrize_with_checks(
-    [quick(n_networks=1, max_iter=2)],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "Repeats change the batches."
-    },
-)
+@parametrize_with_checks([quick(n_networks=1, max_iter=2)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
