@@ -1,4 +1,4 @@
-"""The model of tables. It works on arrays, and knows no estimator and no energy."""
+"""The model of tables, and what the estimators that are built on it share."""
 
 from sknce._table_model.fitting import Trained, fit_table_model
 from sknce._table_model.model import TableModel
