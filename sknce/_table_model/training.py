@@ -53,6 +53,7 @@ class FixedNoise(NamedTuple):
     """A noise's conditionals for one network; ``_kernels/table.h`` has their form."""
 
     terms: Floats
+    #: Those of each row, or of one row that stands for all.
     bumps: Floats
 
 
@@ -111,6 +112,8 @@ class CellTask:
 
     def hide(self, flags: Flags) -> None:
         """Hide some inputs, which teaches the network to read rows with gaps."""
+        if not self.schedule.hiding:
+            return
         rng, n, d = self.streams.draws, len(flags), len(self.network.parts.spellings)
         rows = np.flatnonzero(rng.random(n) < self.schedule.hiding)
         rates = rng.random((len(rows), 1)) * min(0.6, _MOST_HIDDEN / d)
@@ -141,7 +144,7 @@ class CellTask:
             # that among batches. So this l1 penalty is in standard errors of the mean.
             sparsity=schedule.sparsity / (len(self.ends) - 1) ** 0.5,
             noise_terms=noise and noise.terms,
-            noise=noise and noise.bumps.take(numbers, axis=0),
+            noise=noise and noise.bumps.take(numbers, axis=0, mode="clip"),
         )
         share = len(ends) / (len(self.ends) - 1) / schedule.max_iter / _MEMORY
         self.mean += -math.expm1(-share) * (self.network.weights.value - self.mean)
