@@ -46,6 +46,7 @@ for ax, (title, X) in zip(axes, samples.items(), strict=True):
         ax.plot(values, np.exp(model.score_samples(values)), style, label=label)
     _, _, lower, upper = model.summary()["theta[1]"]
     ax.set(title=f"{title}\ndispersion {lower:.2f} to {upper:.2f}", xlabel="count")
+    ax.set_xticks(values[::5, 0])
     ax.legend(fontsize="small")
 axes[0].set(ylabel="probability", ylim=(0, 0.35))
 plt.show()

@@ -3,7 +3,7 @@ Error against k, for a good and a poor noise
 ============================================
 
 More noise samples bring NCE toward maximum likelihood. With a noise like the data, a
-few are enough. A poor noise gets there too, but needs two or three times as many.
+few are enough. A poor noise gets there too, but needs about four times as many.
 """
 
 import warnings

@@ -44,6 +44,7 @@ model = NCEDensityEstimator(random_state=0).fit(train)
 print(model.sample(5, random_state=0).round(1).to_string())
 
 SamplesDisplay.from_estimator(model, test)
+plt.show()
 
 # %%
 # Columns that match one by one could still be unrelated, so look at a pair too.
