@@ -16,7 +16,7 @@ from sknce._utils.typing import Floats, Mask, Rng
 from sknce.noise.families import log_normal_density
 
 _MOST_STEPS = 24
-_N_COARSE, _N_FINE = 9, 9
+_N_COARSE, _N_FINE = 9, 12
 # In standard deviations of the peak that the noise expects.
 _AROUND_PEAK = np.array([-5, -2.5, -1.2, 0, 1.2, 2.5, 5])
 _PIECES = 4

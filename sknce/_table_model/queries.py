@@ -14,6 +14,8 @@ from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Indices, Mask, Rng
 
 _BLOCK_CELLS, _BLOCK_CANDIDATES = 2**15, 2**18
+# How many networks are asked. A mean gains more from an average than a draw does.
+_FOR_ESTIMATES, _FOR_OTHERS = 4, 2
 
 
 def _jobs(parts: Parts, rows: Indices, part: int) -> Iterator[Indices]:
@@ -128,6 +130,8 @@ def _fill(
         for rule in parts.space.rules
     )
 
+    count = _FOR_OTHERS if rng else _FOR_ESTIMATES
+
     def is_allowed(x: Floats) -> Mask:
         after = np.repeat(values, x.shape[1], axis=0)
         before = after[:, :d].copy()
@@ -135,7 +139,9 @@ def _fill(
         return keeps_rules(parts, before, after[:, :d]).reshape(x.shape)
 
     for each in digits if part in digits else [part]:
-        cell = PartDistribution(trials := Trials(ensemble, inside, each, is_back))
+        cell = PartDistribution(
+            trials := Trials(ensemble, inside, each, is_back, count)
+        )
         x = cell.choose(rng, is_allowed if is_tied or each != owner else None)
         trials.vary(inside, x)
         trials.vary(values, x)
@@ -159,7 +165,9 @@ def cell_pvalues(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
 
     def judge(job: tuple[Indices, int, bool]) -> None:
         rows, part, is_back = job
-        cell = PartDistribution(Trials(ensemble, values[rows], part, is_back))
+        cell = PartDistribution(
+            Trials(ensemble, values[rows], part, is_back, _FOR_OTHERS)
+        )
         by_part[rows, part, int(is_back)] = cell.pvalues()
 
     workers.map(judge, jobs)

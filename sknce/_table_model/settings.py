@@ -88,6 +88,6 @@ class Settings:
             batch_size=min(int(or_auto(self.batch_size, chunks * CHUNK_ROWS)), n_rows),
             learning_rate=or_auto(self.learning_rate, 0.012),
             alpha=or_auto(self.alpha, 0.05),
-            hiding=0.3,
+            hiding=0.45,
             sparsity=_SPARSITY.at(n_rows),
         )

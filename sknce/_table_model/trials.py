@@ -24,12 +24,17 @@ class Trials:
 
     A new difference moves its column or, if `is_back`, that column's source.
 
-    Only the half of the networks that predict the part latest are asked. They have seen
+    Only the `n_networks` that predict the part latest are asked. They have seen
     most of the row by then, and that work is done once for all values.
     """
 
     def __init__(
-        self, ensemble: Ensemble, values: Floats, part: int, is_back: bool = False
+        self,
+        ensemble: Ensemble,
+        values: Floats,
+        part: int,
+        is_back: bool,
+        n_networks: int,
     ) -> None:
         self.ensemble, self.parts = ensemble, (parts := ensemble.parts)
         self.values, self.part, self.is_back = values, part, is_back
@@ -39,7 +44,7 @@ class Trials:
             self.moved = parts.space.derivations[self.owner].sources[0]
         self.changed = parts.dependents(self.moved)
         is_long = margin.column.is_closed and len(margin.specials) > _MANY_LEVELS
-        count = 1 if is_long else max(2, len(ensemble.networks) // 2)
+        count = 1 if is_long else n_networks
         starts = [
             np.argmax(parts.owners[x.order] == self.moved) for x in ensemble.networks
         ]
