@@ -22,7 +22,7 @@ train, new = table[:400], table[400:403].reset_index(drop=True)
 new.loc[1, "bp"] //= 10
 new.loc[2, "s1"] = table.loc[0, "s1"]
 
-model = NCEDensityEstimator(contamination=0.02, random_state=0).fit(train)
+model = NCEDensityEstimator(novelty=True, contamination=0.02, random_state=0).fit(train)
 verdicts = ["an outlier" if label < 0 else "ordinary" for label in model.predict(new)]
 
 _, axes = plt.subplots(3, 1, figsize=(8, 8), layout="constrained")

@@ -85,12 +85,16 @@ class Margin(Stored):
         in_term = np.where(self.is_apart, 1, self.term_share) * (ranks < _MAX_TERMS - 1)
         weights = weights * (1 - np.append(in_term, 0)[place])
         step *= not getattr(column, "is_smooth", False)
-        self.warp = ColumnWarp.fit(x[weights > 0], weights[weights > 0], step, specials)
+        self.warp = ColumnWarp.fit(
+            x[weights > 0], weights[weights > 0], step, specials[counts > 0]
+        )
         # The outer knots skip the most extreme rows.
         self.extent = self.extent.clip(
             *self.warp.inverse(self.warp.values[[0, -1]] + [-1, 1])
         )
         self.log_unseen, self.log_shares = -math.inf, np.zeros(len(specials))
+        if column.is_closed:  # The body holds this share. Only p-values need it.
+            self.log_unseen = math.log((np.sum(counts < 1.5) + 0.05) / (len(x) + 1))
         totals = np.bincount(self.terms, counts * in_term)[: _MAX_TERMS - 1]
         shares = np.append(totals, weights.sum()) + 0.5
         self.frequencies = shares / shares.sum()

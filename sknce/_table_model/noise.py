@@ -99,7 +99,7 @@ class TableNoise(Stored):
 
     @property
     def is_blind(self) -> bool:
-        """Whether the table has levels, heaps or gaps, whose relations it cannot see."""
+        """Whether the table has levels, heaps or gaps, which it takes as unrelated."""
         return any(len(margin.frequencies) > 1 for margin in self.parts.margins)
 
     def score(self, rows: Encoded) -> Floats:

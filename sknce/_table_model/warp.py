@@ -17,7 +17,9 @@ _POPULAR_ROWS, _POPULAR_SHARE = 5, 0.003
 _SURE_ROWS, _WIDE_SHARE = 100, 0.08
 # Where the data ends abruptly, the warp goes on to this value, so that a model gives
 # almost no probability to what lies beyond.
-_BEYOND_REACH = 7.0
+_BEYOND_REACH = 5.5
+# An end that is this many times as steep as the middle stays so only up to this value.
+_TOO_STEEP, _STEEP_UNTIL = 4.0, 3.5
 _ABRUPT_ROWS = 20
 _PIECES = 8
 
@@ -74,7 +76,7 @@ class ColumnWarp(Stored):
         if (above := heaps[heaps > max(knots[-1], distinct[-1])]).size:
             knots, values = np.r_[knots, above[0]], np.r_[values, _BEYOND_REACH]
         is_rising = np.r_[True, values[1:] > np.maximum.accumulate(values)[:-1]]
-        return cls(knots[is_rising], values[is_rising])
+        return cls(*_ease_tails(knots[is_rising], values[is_rising]))
 
     @classmethod
     def around(cls, values: Floats, step: float) -> Self:
@@ -111,6 +113,25 @@ class ColumnWarp(Stored):
     def _check_state(self, check: fields.Check) -> None:
         is_rising = (np.diff([self.knots, self.values]) > 0).all()
         check.require(len(self.knots) > 1 and is_rising, "knots", "rising")
+
+
+def _ease_tails(knots: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Give each tail a moderate slope.
+
+    A tail goes on at the slope of the outermost piece. At a wall or in a heap that is
+    so steep that a slightly larger value would lie extremely far out.
+    """
+    unit = np.ptp(np.interp([-1, 1], values, knots / 2))
+    for _ in range(2):
+        run, rise = knots[-1] - knots[-2], values[-1] - values[-2]
+        if unit / _TOO_STEEP > run / rise:
+            more = max(_STEEP_UNTIL - values[-1], 0.01)
+            added = knots[-1] + np.cumsum([more * run / rise, unit / 100])
+            if knots[-1] < added[0] < added[1] < np.inf:
+                knots = np.append(knots, added)
+                values = np.append(values, values[-1] + np.cumsum([more, 0.01]))
+        knots, values = -knots[::-1], -values[::-1]
+    return knots, values
 
 
 def _find_popular(distinct: Floats, counts: Floats, step: float) -> Mask:

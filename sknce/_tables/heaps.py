@@ -46,7 +46,7 @@ def are_codes(distinct: Floats, counts: Indices, step: float) -> bool:
     has_gap = np.diff(distinct) > 1.5 * step
     empty = has_gap @ (weights[1:] + weights[:-1]) / 2
     alone = weights[counts == 1].sum()
-    return bool(alone < 0.2 and empty > 3 * alone + 0.2)
+    return bool(alone < 0.1 and empty > 3 * alone + 0.2)
 
 
 def expected_below(distinct: Floats, counts: Indices, step: float) -> float:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.datasets import load_diabetes
 
 from sknce import NCEDensityEstimator
 from sknce.noise import MixtureNoise
@@ -165,6 +166,15 @@ def test_any_change_of_a_constant_column_is_an_outlier(constant, rng):
     rows = [[0, constant + change] for change in (0, 1e-9, 0.02, 380)]
     assert_array_equal(model.predict(rows), [1, -1, -1, -1])
     assert (model.sample(50, 0)[:, 1] == constant).all()
+
+
+def test_on_a_real_small_table_clean_cells_are_ordinary_and_a_lost_digit_is_not():
+    table = load_diabetes(as_frame=True, scaled=False).data
+    model = NCEDensityEstimator(novelty=True, contamination=0.02, random_state=0)
+    model.fit(table[:400])
+    assert (np.mean(model.cell_pvalues(table[400:]) < 1e-3, axis=0) < 0.05).all()
+    assert np.ptp(np.quantile(model.score_samples(table), [0, 0.5])) < 30
+    assert (model.cell_pvalues(table[400:410].assign(bp=7))[:, 3] < 0.01).all()
 
 
 def test_tied_outliers_are_flagged_together_or_reported(rng):

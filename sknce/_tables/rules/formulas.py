@@ -97,17 +97,21 @@ def _write(
         places = [*np.array(members)[others], target]
         rule = Formula(columns, places, 0.0 if column.has_steps else box_of(x))
         rule.is_product = is_product
-        for digits in (1, 2, 3, 4, 5, 6, 17):
-            rule.coefficients = (
-                slopes.round() if is_product else _rounded(slopes, digits)
-            )
-            if _fit_constant(rule, X, digits):
+        # Only round coefficients may rely on the target's rounding, which could
+        # otherwise be fitted. They do so only if no others are exact.
+        tries = [(True, n) for n in (1, 2, 3, 4, 6, 17)] + [
+            (False, n) for n in range(1, 7)
+        ]
+        for is_exact, digits in tries:
+            rounded = slopes.round() if is_product else _rounded(slopes, digits)
+            rule.coefficients = rounded
+            if _fit_constant(rule, X, digits, is_exact):
                 is_sum = (slopes > 0).all() and rule.constant == is_product
                 yield np.log(len(np.unique(x))) + 0.3 * is_sum + 1e-6 * i, rule
                 break
 
 
-def _fit_constant(rule: Formula, X: Floats, digits: int) -> bool:
+def _fit_constant(rule: Formula, X: Floats, digits: int, is_exact: bool) -> bool:
     """Give a formula a constant of so many digits; tell whether it then holds."""
     x, rule.constant = X[:, rule.target], float(rule.is_product)
     with np.errstate(all="ignore"):
@@ -118,12 +122,9 @@ def _fit_constant(rule: Formula, X: Floats, digits: int) -> bool:
         return False
     for constant in (rule.is_product, _rounded(np.median(constants), digits)):
         rule.constant = float(constant)
-        # Coefficients that are no round numbers could be fitted to the rounding errors.
         errors = np.abs(x - rule.compute(X))
-        is_tight = (
-            digits < 7 or not (errors > 1e-3 * rule.columns[-1].step + rule.box).any()
-        )
-        if is_tight and not rule.is_broken(X).any():
+        is_loose = (errors > 1e-3 * rule.columns[-1].step + rule.box).any()
+        if not (is_exact and is_loose) and not rule.is_broken(X).any():
             return True
     return False
 
