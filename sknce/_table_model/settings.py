@@ -11,7 +11,7 @@ from sknce._training.loop import ProgressBar
 
 # These go by the number of training rows.
 _BATCH_SIZE = Rule({640: 32, 10_000: 256, 100_000: 256, 400_000: 512})
-_EPOCHS = Rule({1000: 40, 15_000: 30, 30_000: 16, 100_000: 6, 1_000_000: 2})
+_EPOCHS = Rule({1000: 40, 15_000: 28, 30_000: 16, 100_000: 6, 1_000_000: 2})
 _SPARSITY = Rule({4000: 0.5, 10_000: 0.3})
 # Networks that have seen very many rows differ little, so averaging gains less.
 _NETWORKS = Rule({800: 8, 2500: 4, 100_000: 4, 400_000: 2})
