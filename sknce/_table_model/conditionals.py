@@ -48,13 +48,13 @@ class PartDistribution:
         margin, self.part = trials.margin, trials.part
         self.own = margin.column.snap(trials.values[:, self.part])
         steps = _few_steps(margin)
-        listed, rare = np.union1d(margin.specials, [] if steps is None else steps), []
-        if steps is None:
-            rare = margin.specials[~margin.is_apart & (margin.terms >= _TRIED_HEAPS)]
+        listed = np.union1d(margin.specials, [] if steps is None else steps)
+        is_rare = ~margin.is_apart & (margin.terms >= _TRIED_HEAPS)
+        rare = margin.specials[is_rare & (steps is None)]
         tried = np.setdiff1d(listed, rare)
         pieces = [self._listed(tried)] if len(tried) else []
         if steps is None:
-            pieces += [*self._copies(listed), *self._grid(listed, np.array(rare))]
+            pieces += [*self._copies(listed), *self._grid(listed, rare)]
         self.values, self.reach, self.widths, log_joint = (
             np.concatenate(field, axis=-1) for field in zip(*pieces, strict=True)
         )

@@ -95,7 +95,7 @@ def _automatic_noise(parts: Parts, n_rows: int) -> MixtureNoise:
         return MixtureNoise(1, max_samples=10_000)
     if n_levelled and n_rows > 2000:
         return MixtureNoise(4, warp=True, max_samples=5000)
-    if n_levelled and n_rows < 400:  # Only tight clusters could win so few judges.
+    if 2 * n_levelled > n_bodies and n_rows < 400:  # Only tight clusters could win.
         return MixtureNoise(max_components=8)
     return MixtureNoise(warp=True)
 
