@@ -6,6 +6,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtr, ndtri
 
+from sknce._kernels.knots import interpolate
 from sknce._tables.grids import LARGEST
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
@@ -87,13 +88,11 @@ class ColumnWarp(Stored):
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:
         """Return the warped values, and the log of the slope at each."""
-        inside = np.clip(x, self.knots[0], self.knots[-1])
-        left = np.searchsorted(self.knots[1:-1], inside, side="right")
-        u = self.values[left] + self.slopes[left] * (inside - self.knots[left])
-        log_slope = self.log_slopes[left]
-        if (is_out := x != inside).any():
+        u, pieces = interpolate(self.knots, self.values, x)
+        log_slope, (low, high) = self.log_slopes[pieces], self.knots[[0, -1]]
+        if (is_out := ~((low <= x) & (x <= high))).any():
             # Halving, and working in logs, keeps the largest doubles from overflowing.
-            half = x[is_out] / 2 - inside[is_out] / 2
+            half = x[is_out] / 2 - x[is_out].clip(low, high) / 2
             with np.errstate(divide="ignore"):
                 log_distance = np.log(np.abs(half)) + np.log(2 / self.reach)
             growth = np.logaddexp(0, log_distance + log_slope[is_out])
@@ -103,12 +102,14 @@ class ColumnWarp(Stored):
 
     def inverse(self, u: Floats) -> Floats:
         """Return the values that `forward` maps to `u`."""
-        inside = np.clip(u, self.values[0], self.values[-1])
-        left = np.searchsorted(self.values[1:-1], inside, side="right")
         with np.errstate(over="ignore"):
-            beyond = self.reach * np.expm1(np.abs(u - inside) / self.reach)
-            rise = inside - self.values[left] + np.copysign(beyond, u - inside)
-            return (self.knots[left] + rise / self.slopes[left]).clip(-LARGEST, LARGEST)
+            x, pieces = interpolate(self.values, self.knots, u)
+            low, high = self.values[[0, -1]]
+            if (is_out := (u < low) | (u > high)).any():
+                excess = u[is_out] - u[is_out].clip(low, high)
+                rise = self.reach * np.expm1(np.abs(excess) / self.reach)
+                x[is_out] += np.copysign(rise, excess) / self.slopes[pieces[is_out]]
+        return x.clip(-LARGEST, LARGEST)
 
     def _check_state(self, check: fields.Check) -> None:
         is_rising = (np.diff([self.knots, self.values]) > 0).all()

@@ -11,6 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from sknce._kernels.knots import locate
 from sknce._tables.forms import Form
 from sknce._tables.grids import LARGEST, OFF_GRID, Grid
 from sknce._tables.reading import STORAGES, RawColumn
@@ -26,7 +27,7 @@ def find(values: Floats, x: Floats) -> Indices:
     """Return the position of each of `x` among the rising `values`, or -1."""
     if not len(values):
         return np.full(x.shape, -1)
-    places = np.minimum(np.searchsorted(values, x), len(values) - 1)
+    places = locate(values[1:], x)
     return np.where(values[places] == x, places, -1)
 
 

@@ -13,6 +13,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from sknce._kernels.chains import log_cells
+from sknce._kernels.knots import interpolate, locate
 from sknce._table_model.fitting import rank_parts
 from sknce._table_model.margin import HIDDEN, OWN_NOISE, TERM, UNCOUNTED, UNTRAINED
 from sknce._table_model.network import Design, TableNetwork
@@ -272,3 +273,16 @@ def test_a_warp_rises_inverts_and_has_its_slope(values, unit, is_integer):
     rise = warp.forward(points + 1e-4 * unit)[0] - u
     assert_allclose(rise / 1e-4, np.exp(log_slope) * unit, rtol=0.01, atol=1e-8)
     assert np.abs(warp.forward(np.array([-1.7e308, 1.7e308]))[0]).max() < 1e4
+
+
+@given(
+    st.lists(st.integers(-50, 50), min_size=2, max_size=40, unique=True).map(sorted),
+    st.lists(st.floats() | st.integers(-60, 60), max_size=40),
+)
+def test_the_search_among_knots_is_numpys(knots, x):
+    x, values = np.array(x, dtype=float)[::-1, None], np.sin(knots)
+    counts = np.where(np.isnan(x), 0, np.searchsorted(knots, x, "right"))
+    assert_array_equal(locate(knots, x), counts, strict=True)
+    heights, pieces = interpolate(knots, values, x)
+    assert_allclose(heights, np.interp(x, knots, values), atol=1e-14, strict=True)
+    assert_array_equal(pieces, np.clip(counts - 1, 0, len(knots) - 2))
