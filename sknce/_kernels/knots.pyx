@@ -44,15 +44,15 @@ def interpolate(knots, values, x):
     cdef const double[::1] at = flat(knots), heights = flat(values), numbers = flat(x)
     if not 2 <= at.shape[0] == heights.shape[0]:
         raise ValueError("There must be a value for each of two or more knots.")
-    cdef const double[::1] slopes = np.diff(heights) / np.diff(at)
     cdef Py_ssize_t[::1] pieces = np.zeros(numbers.shape[0], dtype=np.intp)
     cdef double[::1] out = np.empty(numbers.shape[0])
-    cdef Py_ssize_t i, last = at.shape[0] - 1
-    cdef double inside
+    cdef Py_ssize_t i, p, last = at.shape[0] - 1
+    cdef double share
     with nogil:
         search(at[1:last], numbers, pieces)
         for i in range(numbers.shape[0]):
-            inside = at[0] if numbers[i] < at[0] else numbers[i]
-            inside = at[last] if inside > at[last] else inside
-            out[i] = heights[pieces[i]] + slopes[pieces[i]] * (inside - at[pieces[i]])
+            p = pieces[i]
+            share = (numbers[i] - at[p]) / (at[p + 1] - at[p])
+            share = 0 if share < 0 else 1 if share > 1 else share
+            out[i] = heights[p] + share * (heights[p + 1] - heights[p])
     return np.asarray(out).reshape(np.shape(x)), np.asarray(pieces).reshape(np.shape(x))

@@ -262,6 +262,9 @@ void KERNEL(draw_part)(const Net *net, ptrdiff_t p, float *tapes, float *room, p
     Chunk c;
     Head head;
     for (ptrdiff_t first = 0; first < n; first += CHUNK) {
+        int is_wanted = 0;
+        for (int r = 0; r < CHUNK; r++) is_wanted |= uniforms[first + r] >= 0;
+        if (!is_wanted) continue;
         open_chunk(&c, net, tapes + first * tape_lines(net), room);
         predict(&c, p);
         EACH_VECTOR(v) {

@@ -98,7 +98,8 @@ DECLARE_KERNEL(void, advance_rows,
                (const Net *net, Rows rows, float *tapes, int share_tape, float *room,
                 ptrdiff_t start, ptrdiff_t stop, double *sums));
 /* The next two use tapes that have advanced to `part`. Their arrays have whole chunks.
- * out (3, n): a drawn term and position, and the log-likelihood of the present cell. */
+ * out (3, n): a drawn term and position, and the log-likelihood of the present cell.
+ * A row with a negative uniform is not wanted. */
 DECLARE_KERNEL(void, draw_part,
                (const Net *net, ptrdiff_t part, float *tapes, float *room, ptrdiff_t n,
                 const float *uniforms, float *out));

@@ -31,7 +31,11 @@ class Kernel:
         scored: bool = False,
     ) -> NDArray[np.float64]: ...
     def draw(
-        self, part: int, tapes: _Floats, uniforms: NDArray[np.floating]
+        self,
+        part: int,
+        tapes: _Floats,
+        which: NDArray[np.integer],
+        uniforms: NDArray[np.floating],
     ) -> _Floats: ...
     def describe(self, part: int, tapes: _Floats) -> _Floats: ...
     def train(

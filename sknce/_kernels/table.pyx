@@ -178,18 +178,22 @@ cdef class Kernel:
             )
         return np.asarray(sums).T if scored else None
 
-    def draw(self, Py_ssize_t part, float[::1] tapes, uniforms):
-        """Return drawn terms and positions, and the present cells' log-likelihoods."""
+    def draw(self, Py_ssize_t part, float[::1] tapes, which, uniforms):
+        """Return drawn terms and positions, and the present cells' log-likelihoods.
+
+        `which` are the numbers of some rows, each with one of `uniforms`.
+        """
         cdef Py_ssize_t n = self.count_rows(tapes, part)
         self.count_outputs(part)
+        lines = np.full((4, n), -1, dtype=np.float32)
+        lines[3][which] = uniforms
         cdef float[::1] room = self.room()
-        cdef float[::1] quantiles = np.resize(uniforms, n).astype(np.float32)
-        cdef float[:, ::1] out = np.empty((3, n), dtype=np.float32)
+        cdef float[:, ::1] out = lines
         with nogil:
             draw_part[level()](
-                &self.net, part, &tapes[0], &room[0], n, &quantiles[0], &out[0, 0]
+                &self.net, part, &tapes[0], &room[0], n, &out[3, 0], &out[0, 0]
             )
-        return np.asarray(out)[:, :len(uniforms)]
+        return lines[:3].take(which, axis=1)
 
     def describe(self, Py_ssize_t part, float[::1] tapes):
         """Return lines: each term's probability, each bump's location and scale."""

@@ -11,7 +11,7 @@ from sknce._table_model.parts import Encoded, Parts
 from sknce._training import Workers, blocks
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
-from sknce._utils.typing import Floats, Rng
+from sknce._utils.typing import Floats, Indices, Rng
 
 _Result = TypeVar("_Result")
 
@@ -24,8 +24,8 @@ class Walk(Protocol):
     #: The order of the columns, in which a derived one follows its sources.
     columns: list[int]
 
-    def draw(self, part: int) -> Floats:
-        """Return a value of the part for each row. It may be called again."""
+    def draw(self, part: int, which: Indices) -> Floats:
+        """Return a value of the part for some of the rows. It may be called again."""
 
     def weigh(self, part: int) -> Floats:
         """Return the log-likelihood of the part's cells, on the warped scale."""

@@ -206,7 +206,7 @@ class NetworkWalk:
         self.places = {part: i for i, part in enumerate(network.order.tolist())}
         self.tapes, self.place = network.kernel.tapes(len(rows.cells)), -1
 
-    def _visit(self, part: int, is_changed: bool) -> Floats:
+    def _visit(self, part: int, is_changed: bool, which: Indices) -> Floats:
         kernel, rows, place = self.network.kernel, self.rows, self.places[part]
         if is_changed or place != self.place:
             checkpoint()
@@ -214,25 +214,24 @@ class NetworkWalk:
                 rows.cells, rows.flags, self.tapes, max(self.place, 0), place
             )
             self.place = place
-        return kernel.draw(place, self.tapes, self.rng.random(len(rows.cells)))
+        return kernel.draw(place, self.tapes, which, self.rng.random(len(which)))
 
     def weigh(self, part: int) -> Floats:
         """Return the log-likelihood of the part's cells, on the warped scale."""
-        return self._visit(part, True)[2]
+        return self._visit(part, True, np.arange(len(self.rows.cells)))[2]
 
-    def draw(self, part: int) -> Floats:
-        """Return a value of the part for each row. It may be called again."""
-        parts, (terms, u, _) = self.network.parts, self._visit(part, False)
-        margin, (jitter, uniforms) = parts.margins[part], self.rng.random((2, len(u)))
+    def draw(self, part: int, which: Indices) -> Floats:
+        """Return a value of the part for some of the rows. It may be called again."""
+        parts, (terms, u, _) = self.network.parts, self._visit(part, False, which)
+        margin, uniforms = parts.margins[part], self.rng.random(len(u))
         # The jitter fills in the digits that single precision lacks.
-        x = margin.warp.inverse(u + 1e-6 * (jitter - 0.5)) if margin.has_body else u
+        x = margin.warp.inverse(u + 1e-6 * (uniforms - 0.5)) if margin.has_body else u
         x = margin.decode(terms.astype(np.intp), x, uniforms)
         for term, (source, _) in enumerate(
             parts.copies.get(part, ()), margin.n_values + 1
         ):
-            x[terms == term] = margin.column.snap(
-                self.rows.values[terms == term, source]
-            )
+            copied = self.rows.values[which[terms == term], source]
+            x[terms == term] = margin.column.snap(copied)
         return x
 
 

@@ -287,19 +287,19 @@ class NoiseWalk:
         self._observe_until(self.rank + 1)
         return logsumexp(self.joint) - before - log_slope
 
-    def draw(self, part: int) -> Floats:
-        """Return a value of the part for each row. It may be called again."""
-        noise, rng, n = self.noise, self.rng, len(self.joint)
+    def draw(self, part: int, which: Indices) -> Floats:
+        """Return a value of the part for some of the rows. It may be called again."""
+        noise, rng, n = self.noise, self.rng, len(which)
         margin, frequencies = noise.parts.margins[part], noise.frequencies[part]
         if part not in noise.places:
             return margin.draw_alone(n, rng, frequencies=frequencies)
         self._observe_until(self.bodies.index(part))
         normal = self._conditional()
-        inside = self._inside(margin, *normal)
+        inside = self._inside(margin, *normal)[which]
         ends = np.cumsum(np.exp(inside - inside.max(axis=1, keepdims=True)), axis=1)
         place = (ends < rng.random((n, 1)) * ends[:, -1:]).sum(axis=1)
         mean, deviation, own = (
-            np.broadcast_to(each, inside.shape)[np.arange(n), place]
+            np.broadcast_to(each, self.joint.shape)[which, place]
             for each in (*normal, noise.family_of[self.chosen])
         )
         edges = self._map(part, np.clip(margin.edges, -1e300, 1e300))[0][own].T

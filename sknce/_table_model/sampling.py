@@ -157,12 +157,13 @@ def _draw_column(parts: Parts, walk: Walk, rows: Encoded, j: int) -> None:
 def _draw_part(parts: Parts, walk: Walk, rows: Encoded, part: int) -> None:
     """Draw the cells that a part still lacks, within its walls, and encode all."""
     margin, x = parts.margins[part], rows.values[:, part]
-    is_open: Mask = np.isnan(x)
+    which = np.flatnonzero(np.isnan(x))
     for _ in range(_MOST_REDRAWS):
-        if is_open.any():
-            x[is_open] = walk.draw(part)[is_open]
-            is_open[is_open] = ~margin.permits(x[is_open])
-    x[is_open] = margin.column.nearest(x[is_open])
+        if len(which):
+            x[which] = drawn = walk.draw(part, which)
+            which = which[~margin.permits(drawn)]
+    if len(which):
+        x[which] = margin.column.nearest(x[which])
     parts.encode_part(rows, part)
 
 
@@ -191,7 +192,8 @@ def _blank(
                 np.isnan(decided), likelihoods, LOG_EXCEPTION * decided
             )
             continue
-        is_gap = np.where(np.isnan(decided), walk.draw(spelling.gap), decided) == 1
+        drawn = walk.draw(spelling.gap, np.arange(len(X)))
+        is_gap = np.where(np.isnan(decided), drawn, decided) == 1
         X[is_gap, j] = np.nan
         rows.flags[np.ix_(is_gap, spelling.parts)] |= HIDDEN
     return log_weights

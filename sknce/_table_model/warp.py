@@ -89,7 +89,7 @@ class ColumnWarp(Stored):
     def forward(self, x: Floats) -> tuple[Floats, Floats]:
         """Return the warped values, and the log of the slope at each."""
         u, pieces = interpolate(self.knots, self.values, x)
-        log_slope, (low, high) = self.log_slopes[pieces], self.knots[[0, -1]]
+        log_slope, low, high = self.log_slopes[pieces], self.knots[0], self.knots[-1]
         if (is_out := ~((low <= x) & (x <= high))).any():
             # Halving, and working in logs, keeps the largest doubles from overflowing.
             half = x[is_out] / 2 - x[is_out].clip(low, high) / 2
@@ -102,14 +102,15 @@ class ColumnWarp(Stored):
 
     def inverse(self, u: Floats) -> Floats:
         """Return the values that `forward` maps to `u`."""
-        with np.errstate(over="ignore"):
-            x, pieces = interpolate(self.values, self.knots, u)
-            low, high = self.values[[0, -1]]
-            if (is_out := (u < low) | (u > high)).any():
-                excess = u[is_out] - u[is_out].clip(low, high)
+        x, pieces = interpolate(self.values, self.knots, u)
+        low, high = self.values[0], self.values[-1]
+        if (is_out := (u < low) | (u > high)).any():
+            excess = u[is_out] - u[is_out].clip(low, high)
+            with np.errstate(over="ignore"):
                 rise = self.reach * np.expm1(np.abs(excess) / self.reach)
-                x[is_out] += np.copysign(rise, excess) / self.slopes[pieces[is_out]]
-        return x.clip(-LARGEST, LARGEST)
+                run = np.copysign(rise, excess) / self.slopes[pieces[is_out]]
+                x[is_out] = (x[is_out] + run).clip(-LARGEST, LARGEST)
+        return x
 
     def _check_state(self, check: fields.Check) -> None:
         is_rising = (np.diff([self.knots, self.values]) > 0).all()

@@ -74,7 +74,10 @@ def test_scores_and_draws_match_the_twin(is_tied, level, rng):
         # A regression on all known cells has no meaning in the middle of a row.
         start, stop = (0, len(heads)) if is_tied else (max(place - 1, 0), place)
         kernel.advance(rows.cells, rows.flags, tapes, start, stop)
-        term, low, score = kernel.draw(place, tapes, quantiles := rng.random(N))
+        quantiles = rng.random(N)
+        term, low, score = drawn = kernel.draw(place, tapes, np.arange(N), quantiles)
+        last = kernel.draw(place, tapes, [N - 1], quantiles[-1:])
+        assert_array_equal(last, drawn[:, -1:])
         assert_allclose(score, np.where(is_known[place], scores[place], 0), atol=1e-4)
         expected_term, expected_low = head.draw(quantiles)
         assert_array_equal(term, expected_term)
