@@ -3,12 +3,17 @@
 import numpy as np
 
 from sknce._table_model.ensemble import Ensemble
+from sknce._table_model.margin import Margin
 from sknce._table_model.sampling import sample
+from sknce._tables.columns import find
 from sknce._tables.given import Given
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats
+from sknce.noise.families import log_normal_mass
 
 _N_REFERENCE = 128
+# On the warped scale, the values around a heap lie within this distance.
+_NEAR = 0.2
 _PATTERNS_AT_ONCE, _PATTERNS_KEPT = 64, 10_000
 
 
@@ -67,17 +72,30 @@ class OutlierScale:
 
 
 def _densities(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
-    """Return log-likelihoods in which each heap of a continuous column has a width.
-
-    That width is one standard deviation on the warped scale, at the body's middle.
-    """
+    """Return log-likelihoods in which no heap of a continuous column is a spike."""
     scores, parts = ensemble.score(X, workers), ensemble.parts
     for j, (margin, x) in enumerate(zip(parts.margins, X.T, strict=False)):
-        is_free = (
-            margin.column.type == "continuous" and j not in parts.space.derivations
-        )
-        if is_free and len(margin.specials):
-            low, high = margin.warp.inverse(np.array([-0.5, 0.5]))
-            is_mass = np.isin(margin.column.snap(x), margin.specials)
-            scores -= is_mass * (np.log(high - low) - margin.log_step)
+        is_free = j not in parts.space.derivations and len(margin.specials)
+        if is_free and margin.column.type == "continuous":
+            place = find(margin.specials, margin.column.snap(x))
+            scores -= np.append(_log_excess(margin), 0)[place]
     return scores
+
+
+def _log_excess(margin: Margin) -> Floats:
+    """Return by how much each heap's score is to be lowered.
+
+    A heap is spread over one standard deviation of the warped scale, at its middle. But
+    one that stands among ordinary values does not sink below them.
+    """
+    low, high = margin.warp.inverse(np.array([-0.5, 0.5]))
+    excess = np.full(len(margin.specials), np.log(high - low) - margin.log_step)
+    if not margin.column.is_closed and (is_inner := ~margin.is_apart).any():
+        x = margin.specials[is_inner]
+        start, width = margin.interval(x)
+        ends = np.array([start - _NEAR, start + width + _NEAR])
+        log_height = log_normal_mass(*ends) + np.log(margin.frequencies[-1])
+        log_height -= np.log(np.ptp(margin.warp.inverse(ends), axis=0))
+        above = margin.score_alone(x, margin.encode(x)[0]) - log_height
+        excess[is_inner] = np.minimum(excess[is_inner], above)
+    return excess

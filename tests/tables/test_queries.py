@@ -177,6 +177,17 @@ def test_on_a_real_small_table_clean_cells_are_ordinary_and_a_lost_digit_is_not(
     assert (model.cell_pvalues(table[400:410].assign(bp=7))[:, 3] < 0.01).all()
 
 
+def test_a_popular_round_amount_is_as_ordinary_as_its_neighbours(rng):
+    x = rng.normal(100, 20, 4000).round(2)
+    x[:400] = x[:400].round(-1)
+    model = quick().fit(x[:, None])
+    assert 130 in model.point_masses_[0]
+    heaps, beside = model.decision_function([[100], [130], [101.37], [131.21]]).reshape(
+        2, 2
+    )
+    assert_allclose(heaps, beside, atol=0.7)
+
+
 def test_tied_outliers_are_flagged_together_or_reported(rng):
     X = np.r_[rng.integers(10, 13, 492), [40] * 8][:, None]
     flagged = quick(contamination=0.01).fit_predict(X) == -1
