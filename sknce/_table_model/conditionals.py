@@ -113,7 +113,7 @@ class PartDistribution:
     def _expected(self) -> Floats:
         """Return nodes around the noise's peak, which the grid might miss."""
         noise, n = self.trials.ensemble.noise, len(self.own)
-        if not self.trials.ensemble.weights[-1] or self.part not in noise.places:
+        if not self.trials.noise_share or self.part not in noise.places:
             return np.empty((n, 0))
         values = self.trials.values.copy()
         values[:, self.part] = np.nan

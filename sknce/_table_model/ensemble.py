@@ -65,6 +65,17 @@ class Ensemble(Stored):
         """The noise, carried over to the sample space."""
         return cast(TableNoise, self.members[-1])
 
+    @property
+    def shares(self) -> Floats:
+        """The members' weights in drawing and in filling cells.
+
+        A noise that omits columns may improve the score, but its rows would lack the
+        relations of those columns, and so give a small group the numbers of all others.
+        """
+        if not self.weights[-1] or not self.noise.omits_columns:
+            return self.weights
+        return np.append(self.weights[:-1] / self.weights[:-1].sum(), 0)
+
     def weigh(self, noise_weight: float) -> None:
         """Give the noise this weight, and all other members equal shares."""
         n = len(self.members) - 1

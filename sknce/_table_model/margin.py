@@ -32,6 +32,9 @@ COPIED, UNCOPIABLE = 16, 128
 
 # Rarer levels than this many share one term, and rarer heaps have only the body.
 _MAX_TERMS = 128
+# The warp's tails grow so fast that a draw beyond this could be millions of deviations
+# out. Scores need those tails, to stay moderate for a wild cell.
+_WILD = 4.5
 # A constant column has never changed, so a change must count as an outlier.
 _CHANGE_OF_A_CONSTANT = 1e-15
 
@@ -45,7 +48,7 @@ class Margin(Stored):
 
     _schema = Schema(
         "Margin",
-        derived=["edges"],
+        derived=["edges", "_tame"],
         column=fields.part(Column),
         specials="n_specials?",
         is_apart=fields.array(np.bool_, "n_specials?"),
@@ -238,6 +241,17 @@ class Margin(Stored):
         if self.has_body:
             return self.column.permits(x)
         return np.isnan(x) | (find(self.specials, x) >= 0)
+
+    @cached_property
+    def _tame(self) -> Floats:
+        ends = self.warp.values[[0, -1]]
+        return self.warp.inverse(np.maximum(np.abs(ends) + 1, _WILD) * [-1, 1])
+
+    def is_wild(self, x: Floats) -> Mask:
+        """Tell which drawn values lie absurdly far beyond the training cells."""
+        is_far = (x < self._tame[0]) | (x > self._tame[1])
+        is_far[is_far] = find(self.specials, x[is_far]) < 0
+        return is_far
 
     def _room(self) -> float:
         """Return the standard normal mass of the warped values that are not special."""

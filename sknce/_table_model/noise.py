@@ -15,6 +15,7 @@ from sknce._kernels.losses import logsumexp
 from sknce._table_model.margin import UNCOUNTED, Margin, truncated_normal
 from sknce._table_model.parts import Encoded, Parts
 from sknce._table_model.regression import Regression
+from sknce._tables.rules.kinds import Function
 from sknce._training import blocks, checkpoint
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
@@ -101,6 +102,17 @@ class TableNoise(Stored):
     def is_blind(self) -> bool:
         """Whether the table has levels, heaps or gaps, which it takes as unrelated."""
         return any(len(margin.frequencies) > 1 for margin in self.parts.margins)
+
+    @property
+    def omits_columns(self) -> bool:
+        """Whether it takes a whole column as unrelated: levels, a date, a difference."""
+        parts, derived = self.parts, self.parts.space.derivations
+        return any(
+            margin.has_body or len(margin.specials) > 1
+            for j, spelling in enumerate(parts.spellings)
+            if j not in self.places and not isinstance(derived.get(j), Function)
+            for margin in (parts.margins[part] for part in spelling.digits)
+        )
 
     def score(self, rows: Encoded) -> Floats:
         """Return each row's log-likelihood. Missing cells are integrated out."""

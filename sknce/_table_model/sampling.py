@@ -86,7 +86,7 @@ def _propose(
     """Return those of `n` proposals that are possible, and their log-weights."""
     parts, networks, given = ensemble.parts, ensemble.networks, presets.given
     size = int(np.clip(_BLOCK_CELLS // len(parts.margins), 256, 2048))
-    counts = rng.multinomial(n, np.trim_zeros(ensemble.weights, "b"))
+    counts = rng.multinomial(n, np.trim_zeros(ensemble.shares, "b"))
     jobs = [
         (member, rows.stop - rows.start, int(rng.integers(2**63)))
         for member, count in zip(ensemble.members, counts, strict=False)
@@ -161,7 +161,7 @@ def _draw_part(parts: Parts, walk: Walk, rows: Encoded, part: int) -> None:
     for _ in range(_MOST_REDRAWS):
         if len(which):
             x[which] = drawn = walk.draw(part, which)
-            which = which[~margin.permits(drawn)]
+            which = which[~margin.permits(drawn) | margin.is_wild(drawn)]
     if len(which):
         x[which] = margin.column.nearest(x[which])
     parts.encode_part(rows, part)

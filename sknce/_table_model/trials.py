@@ -38,6 +38,7 @@ class Trials:
     ) -> None:
         self.ensemble, self.parts = ensemble, (parts := ensemble.parts)
         self.values, self.part, self.is_back = values, part, is_back
+        self.noise_share = float(ensemble.shares[-1])
         self.margin = margin = parts.margins[part]
         self.owner = self.moved = int(parts.owners[part])
         if is_back:
@@ -94,7 +95,7 @@ class Trials:
 
     def _score_round(self, x: Floats, only_body: bool) -> Floats:
         checkpoint()
-        rows, share = self.rows, self.ensemble.weights[-1]
+        rows, share = self.rows, self.noise_share
         rows.log_fixed[:], rows.log_slope[:] = self.log_fixed, self.log_slope
         self.vary(rows.values, x)
         for j in self.changed:
