@@ -247,11 +247,9 @@ class Margin(Stored):
         ends = self.warp.values[[0, -1]]
         return self.warp.inverse(np.maximum(np.abs(ends) + 1, _WILD) * [-1, 1])
 
-    def is_wild(self, x: Floats) -> Mask:
-        """Tell which drawn values lie absurdly far beyond the training cells."""
-        is_far = (x < self._tame[0]) | (x > self._tame[1])
-        is_far[is_far] = find(self.specials, x[is_far]) < 0
-        return is_far
+    def pull_in(self, x: Floats) -> Floats:
+        """Return drawn values, of which none lies absurdly far beyond the rows."""
+        return np.where(find(self.specials, x) < 0, x.clip(*self._tame), x)
 
     def _room(self) -> float:
         """Return the standard normal mass of the warped values that are not special."""

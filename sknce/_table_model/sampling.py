@@ -161,9 +161,9 @@ def _draw_part(parts: Parts, walk: Walk, rows: Encoded, part: int) -> None:
     for _ in range(_MOST_REDRAWS):
         if len(which):
             x[which] = drawn = walk.draw(part, which)
-            which = which[~margin.permits(drawn) | margin.is_wild(drawn)]
+            which = which[~margin.permits(drawn) | (margin.pull_in(drawn) != drawn)]
     if len(which):
-        x[which] = margin.column.nearest(x[which])
+        x[which] = margin.column.nearest(margin.pull_in(x[which]))
     parts.encode_part(rows, part)
 
 

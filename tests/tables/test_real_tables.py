@@ -246,8 +246,25 @@ def test_a_small_group_keeps_its_numbers(rng):
     table["group"] = rng.choice(["a", "b", "c"], 2000)
     table.loc[::100, "group"] = "rare"
     table.loc[::100, "x"] += 4
-    drawn = default().fit(table).sample(30_000, 0).query("group == 'rare'")
+    drawn = default().fit(table).sample(200_000, 0).query("group == 'rare'")
     assert drawn.x.mean() == pytest.approx(table.x[::100].mean(), abs=0.4)
+
+
+def test_a_noise_that_ignores_the_levels_neither_draws_nor_fills(rng):
+    table = pd.DataFrame({"group": ["low", "high"] * 300, "x": rng.normal(size=600)})
+    table.loc[table.group == "high", "x"] += 10
+    model = default().fit(table)
+    model.energy_._model.weigh(0.9)
+    assert model.sample(2000, 0).query("group == 'high'").x.mean() > 9.5
+    assert model.impute(table[1:2].assign(x=np.nan)).x.item() > 9.5
+
+
+def test_no_draw_lies_absurdly_far_out(rng):
+    model = default(max_iter=1).fit(rng.normal(size=(600, 2)))
+    for network in model.energy_._model.networks:  # These have very wide bumps.
+        network.weights.value[:] += rng.normal(0, 0.3, network.weights.value.shape)
+    model.energy_._model.weigh(0)
+    assert np.abs(model.sample(5000, 0)).max() < 12
 
 
 def test_given_takes_ranges_and_lists():
