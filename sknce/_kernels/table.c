@@ -129,7 +129,8 @@ INLINE void sine_cosine(vec angle, vec *sine, vec *cosine) {
 #endif
 }
 
-/* A part's inputs: its position, its residual, waves of its position, and its embedding. */
+/* A part's inputs: its position, its residual, waves of its position, its embedding, and
+ * whether it is a copy of each source. */
 static void make_inputs(Chunk *c, ptrdiff_t p) {
     const Net *net = c->net;
     const Part part = net->parts[p];
@@ -138,6 +139,12 @@ static void make_inputs(Chunk *c, ptrdiff_t p) {
     for (int r = 0; r < CHUNK; r++) {
         const float *row = table + (ptrdiff_t)field(c, p, LEVEL)[r] * part.n_slots;
         for (ptrdiff_t s = 0; s < part.n_slots; s++) LINE(slots, s)[r] = row[s];
+    }
+    for (int n = 0; n < part.n_copies; n++) EACH_VECTOR(v) {
+        ivec flags;
+        memcpy(&flags, LINE(c->flags, p) + v, sizeof flags);
+        flags &= HIDDEN | (COPIED | UNCOPIABLE) << n;
+        store(LINE(slots, part.n_slots + n) + v, choose(flags == COPIED << n, splat(1), splat(0)));
     }
     if (part.body < 0) return;
     const float *frequencies = matrix(net, net->weights, FREQUENCIES).values + part.body * net->n_waves;

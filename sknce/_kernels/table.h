@@ -35,7 +35,7 @@ enum { EMBEDDING, LAST, LINKS, OUTPUT_BIAS, N_PER_PART };
 typedef struct {
     int64_t cell;        /* Its place in a row. */
     int64_t body;        /* Its number among the parts that have a position, or -1. */
-    int64_t first_input; /* The position's inputs come first, and then the embedding's. */
+    int64_t first_input; /* Of its position, then of its embedding, then one for each copy. */
     int64_t n_slots;     /* The width of its embedding, whose last row stands for a gap. */
     int64_t n_levels;
     int64_t n_values, n_copies, n_bumps; /* Its head's terms. */

@@ -45,6 +45,7 @@ class TableNetwork(Stored):
     Each cell has an embedding of its level, or of its being missing. A number also has
     its position, its residual from a linear regression on the earlier positions, and
     sines and cosines of the position at learned frequencies, which resolve fine detail.
+    One that may be a copy of an earlier cell also says whether it is.
     """
 
     _schema = Schema(

@@ -105,7 +105,7 @@ class TableNoise(Stored):
 
     @property
     def omits_columns(self) -> bool:
-        """Whether it takes a whole column as unrelated: levels, a date, a difference."""
+        """Whether it takes a whole column as unrelated, such as levels or a date."""
         parts, derived = self.parts, self.parts.space.derivations
         return any(
             margin.has_body or len(margin.specials) > 1

@@ -147,6 +147,8 @@ def _draw_column(parts: Parts, walk: Walk, rows: Encoded, j: int) -> None:
         parts.spell(values, [j])
     for part in spelling.digits:
         _draw_part(parts, walk, rows, part)
+    if j in parts.copies:
+        parts.mark_copies(rows, j)
     if isinstance(column, Dates):
         parts.join(values, j)
         parts.spell(values, [j])

@@ -37,7 +37,9 @@ class Wiring:
         self.parts = parts = np.zeros(len(margins), [(x, "i8") for x in _PART.split()])
         has_body = np.array([margin.has_body for margin in margins])
         self.n_bodies, n_waves = int(has_body.sum()), len(network.amplitudes)
-        widths = has_body * (2 + 2 * n_waves) + network.n_slots
+        copies = [network.parts.copies.get(part, []) for part in network.order]
+        parts["n_copies"] = list(map(len, copies)) * (outward >= 0)
+        widths = has_body * (2 + 2 * n_waves) + network.n_slots + parts["n_copies"]
         self.n_inputs = int(widths.sum())
         self.edges = np.array([margin.warped_edges for margin in margins])
         degrees = 1 + np.arange(self.n_units) * max(1, outward.max()) // self.n_units
@@ -53,13 +55,10 @@ class Wiring:
             degrees, np.maximum.accumulate(outward), "right"
         )
         rank_of = dict(zip(network.order.tolist(), inward, strict=True))
-        for part, rank in zip(parts, outward, strict=True):
-            copies = network.parts.copies.get(part["cell"], []) if rank >= 0 else []
-            part["n_copies"] = len(copies)
-            for number, (source, _) in enumerate(copies):
-                part["flags"] |= (UNCOPIABLE << number) * (
-                    rank_of.get(source, rank) >= rank
-                )
+        for part, rank, own in zip(parts, outward, copies, strict=True):
+            for number, (source, _) in enumerate(own):
+                is_later = rank_of.get(source, rank) >= rank
+                part["flags"] |= (UNCOPIABLE << number) * is_later
         n_single = parts["n_values"] + parts["n_copies"]
         self.n_outputs = int(n_single.max()) + 3 * max(network.n_bumps, N_NOISE_BUMPS)
 

@@ -114,13 +114,12 @@ class Twin:
                 lines += [x, np.clip((x - centre) / spread, -6, 6)]
                 lines += [*sizes * np.sin(angles), *sizes * np.cos(angles)]
             table = get(wiring.EMBEDDING, place).reshape(part["n_levels"], -1)
-            lines += list(
-                table[
-                    np.where(self.is_hidden[place], -1, self.cells[place, 4]).astype(
-                        int
-                    )
-                ].T
-            )
+            levels = np.where(self.is_hidden[place], -1, self.cells[place, 4])
+            lines += list(table[levels.astype(int)].T)
+            for number in range(part["n_copies"]):
+                flags = self.flags[place] >> number
+                is_copy = (flags & COPIED > 0) & (flags & UNCOPIABLE == 0)
+                lines.append(is_copy & ~self.is_hidden[place])
         inputs = np.array(lines)
         stream = times(get(wiring.FIRST), inputs)
         for i in range(0, plan.n_layers, 2):
