@@ -30,13 +30,17 @@ _GAIN, _LOWEST_INTEGRAL, _HIGHEST_LOG_FACTOR = 8.0, -1.0, 5.0
 _INERTIA = 60.0
 
 
-def _first_guess(n_components: int, n_classes: int) -> float:
+def _first_guess(task: ClassifierTask, n_classes: int) -> float:
     """Return a decay that regularizes about as a unit normal prior on weights does.
 
     Decay limits each weight. With few classes, many components add up to the same
-    score, so each must be held tighter.
+    score, so each must be held tighter. A prior counts for less beyond 100 rows, or 25
+    for each column. The held-back rows are slow to show that if a rare class suffers.
     """
-    return max(BASE_ALPHA, 0.4 * math.sqrt(n_components / (n_classes - 1)))
+    n_rows, n_columns = task.inputs.shape
+    prior_share = min(1, min(100, 25 * n_columns) / n_rows)
+    crowding = task.network.widths[-1] / (n_classes - 1)
+    return max(BASE_ALPHA, 0.4 * math.sqrt(prior_share * crowding))
 
 
 class DecayTuner:
@@ -49,7 +53,7 @@ class DecayTuner:
         self, task: ClassifierTask, examples: Examples, noise: Floats, n_epochs: int
     ) -> None:
         self.task, self.n_steps = task, task.n_steps
-        task.optimizer.alpha = _first_guess(task.network.widths[-1], len(noise))
+        task.optimizer.alpha = _first_guess(task, len(noise))
         count = min(task.n_samples // 10, _MOST_HELD_BACK)
         is_held = examples.hold_out(count, task.streams.hold_out)
         self.rows = np.flatnonzero(is_held & (count > 0))

@@ -95,10 +95,11 @@ class NCEClassifier(ClassifierMixin, BaseNCE):
         AdamW's first step size, which falls linearly to zero over a `fit`.
     alpha : float or "auto", default="auto"
         Weight decay. With "auto", `fit` starts from a guess that is higher for fewer
-        classes. It holds back a tenth of the rows (at most 2,048) for the first 60% of
-        its steps, and steers the decay until the model is neither overconfident nor
-        underconfident about them; then it trains on all rows. `partial_fit` and a warm
-        start do not tune the decay: they keep `alpha_`, or begin at 0.2.
+        classes and rows. It holds back a tenth of the rows (at most 2,048) for the
+        first 60% of its steps, and steers the decay until the model is neither
+        overconfident nor underconfident about them; then it trains on all rows.
+        `partial_fit` and a warm start do not tune the decay: they keep `alpha_`, or
+        begin at 0.2.
     dropout : float, default=0.1
         The share of the hidden layers' units that is dropped in training.
     early_stopping : bool, default=False

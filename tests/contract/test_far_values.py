@@ -18,6 +18,13 @@ def test_codes_that_are_the_label_are_told_apart(rng, codes):
     assert result.estimate == pytest.approx(np.log(4), abs=0.1)
 
 
+def test_rare_codes_are_told_apart_too(rng):
+    y = rng.choice([0, -99, -98, -97], size=3000, p=[0.94, 0.02, 0.02, 0.02])
+    X = np.where(y, y, rng.normal(size=3000))[:, None]
+    model = NCEClassifier(random_state=0).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > 0.998
+
+
 @pytest.mark.parametrize("kind", [NCEClassifier, InfoNCEEncoder])
 def test_a_saved_model_holds_only_the_range_of_each_column(rng, tmp_path, kind):
     X = rng.normal(size=(60, 3))
