@@ -38,6 +38,9 @@ _N_ORDERS = 4
 _HEAVY_KURTOSIS = 8
 _VALIDATION_FRACTION = 0.15
 _ALPHA = 0.5
+# Hidden layers may memorize fewer independent rows or blocks than this before the
+# linear part has learned them, so a critic without hidden layers is tried too.
+_FEW_GROUPS = 300
 # Keeps one wrong row from dragging the estimate down, at a cost of 0.001 nats.
 _DOUBT = 1e-3
 
@@ -114,7 +117,8 @@ def mutual_information(
         The length of the critic's vectors: about the number of separate directions of
         dependence that it can hold.
     hidden_layer_sizes : tuple of int, default=(64, 64)
-        The widths of the hidden layers on each side.
+        The widths of the hidden layers on each side. With under 300 independent rows,
+        or blocks of a series, a critic without them is tried too.
     max_iter : int or "auto", default="auto"
         The most epochs. The best is chosen on a part of the training rows. "auto" is
         about 700 steps of 256 rows, and from 4 to 300 epochs.
@@ -170,9 +174,10 @@ def mutual_information(
         f"A critic with n_components={n_components} and hidden_layer_sizes={hidden}",
         "Lower one of them.",
     )
-    critic = RatioCritic(pairs.scalers, widths, streams.weights)
-    judge = Judge(critic, pairs, held_out, seed=0, learn_scale=True, doubt=_DOUBT)
-    with Workers(n_jobs) as workers:
+
+    def train(widths: tuple[int, ...], workers: Workers) -> Judge:
+        critic = RatioCritic(pairs.scalers, widths, streams.weights)
+        judge = Judge(critic, pairs, held_out, seed=0, learn_scale=True, doubt=_DOUBT)
         task = ContrastTask(
             critic,
             pairs,
@@ -192,6 +197,13 @@ def mutual_information(
             stopping=EarlyStopping.watching(task, judge.score, patience, warn=False),
             verbose=verbose,
         )
+        return judge
+
+    with Workers(n_jobs) as workers:
+        judge = train(widths, workers)
+        if hidden and len(np.unique(relatives)) < _FEW_GROUPS:
+            judge = max(judge, train(widths[-1:], workers), key=Judge.score)
+        critic = judge.critic
         # A series may stray from all that the critic has seen. So the test rows may
         # lower its confidence further, though never raise it.
         second_judge = replace(judge, members=test[:MOST_HELD_OUT])

@@ -67,6 +67,12 @@ def test_dependent_series_give_their_information_with_a_wider_error(rng):
     assert 0.045 < np.mean([result.standard_error for result in results]) < 0.2
 
 
+def test_a_slow_series_is_not_memorized_in_place_of_its_dependence(rng):
+    draws = series(rng, 0.99, (3000, 18)).T.reshape(3, 2, 3, 3000)
+    results = [quick(x.T, (x + noise).T) for x, noise in draws]
+    assert 0.65 < np.mean([*map(float, results)]) < 1.5 * np.log(2) + 0.1
+
+
 @pytest.mark.parametrize("key", [X[:, 0], -Y[:, 1], X.sum(axis=1)])
 def test_sorted_rows_give_the_same_information(key):
     order = np.argsort(key)
