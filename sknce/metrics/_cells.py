@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from sknce._tables.grids import find_grid
+from sknce._tables.heaps import find_heaps
 from sknce._tables.reading import TEMPORAL, RawColumn, as_array, as_frame, read_columns
-from sknce._utils.typing import Floats, Mask
+from sknce._utils.typing import Floats, Indices, Mask
 
 
 class Cells(NamedTuple):
@@ -36,12 +37,22 @@ class Cells(NamedTuple):
         """Whether each column has no units, by its dtype or by its contents."""
         return self.is_text | [column.storage == "category" for column in self.columns]
 
-    def rounding_steps(self) -> Floats:
-        """Return the width of each column's steps, or 0 if it has none."""
-        steps = np.zeros(len(self.columns))
+    def widths(self) -> tuple[Floats, Floats]:
+        """Return each column's rounding step, and the width of each cell's span.
+
+        In a column without steps, only a point mass has a span. It is as wide as the
+        usual gap between values, and holds no other value.
+        """
+        steps, widths = np.zeros(len(self.columns)), np.zeros(self.values.shape)
         for j in np.flatnonzero(~self.is_text):
-            steps[j] = _rounding_step(self.values[:, j], self.columns[j].form.precision)
-        return steps
+            x, precision = self.values[:, j], self.columns[j].form.precision
+            distinct, counts = np.unique(x[np.isfinite(x)], return_counts=True)
+            widths[:, j] = steps[j] = _rounding_step(distinct, counts, precision)
+            if not steps[j] and len(gaps := np.diff(distinct)):
+                gaps = np.minimum(np.pad(gaps, 1, "edge"), np.median(gaps))
+                for i in np.flatnonzero(find_heaps(distinct, counts, 0)):
+                    widths[x == distinct[i], j] = gaps[i : i + 2].min()
+        return steps, widths
 
 
 def _ranks(column: RawColumn) -> Floats:
@@ -50,8 +61,7 @@ def _ranks(column: RawColumn) -> Floats:
     return column.replace_labels(np.argsort(np.argsort(column.labels)).astype(float))
 
 
-def _rounding_step(x: Floats, precision: float) -> float:
-    distinct, counts = np.unique(x[np.isfinite(x)], return_counts=True)
+def _rounding_step(distinct: Floats, counts: Indices, precision: float) -> float:
     if len(distinct) < 2:  # A constant has the width 1, as it has in the table model.
         return float(((counts > 1) | (distinct % 1 == 0)).any())
     grid = find_grid(distinct, precision)

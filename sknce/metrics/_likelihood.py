@@ -25,8 +25,9 @@ def log_likelihood_scorer(
     that scale or warp the columns differently can be compared. It adds the log of the
     factor by which the steps stretch each row (their log-Jacobian). Where a column of
     `X` is rounded and the density does not know it, the density is averaged over the
-    numbers that round to each cell, so that spikes on those cells gain nothing. If a
-    step loses information, the scorer raises and names it. See :ref:`choosing`.
+    numbers that round to each cell, so that spikes on those cells gain nothing. A value
+    that many rows of an unrounded column share counts by its probability. If a step
+    loses information, the scorer raises and names it. See :ref:`choosing`.
 
     **For a classifier**, unlike ``scoring="neg_log_loss"``, it works when the training
     or the test rows of a fold lack some classes, and it puts no floor under the

@@ -1,7 +1,9 @@
 """A density's score in the one measure that the pipeline's input sets.
 
 An unrounded number counts by its density. A rounded one counts by the probability of
-its *span*, the interval of the numbers that round to it, over that span's width.
+its *span*, the interval of the numbers that round to it, over that span's width. A
+point mass in an unrounded column counts by its bare probability, which for a smooth
+density is that of a narrow span around it.
 """
 
 from typing import Any
@@ -54,7 +56,8 @@ class _Conversion:
         self.steps, self.density, self.X = steps, density, X
         self.image = image = follow(steps, X)
         self.cells = cells = Cells.of(X)
-        self.widths = widths = cells.rounding_steps() * (not is_on_sphere(density))
+        rounding, widths = (x * (not is_on_sphere(density)) for x in cells.widths())
+        self.widths = widths
         kinds, own_widths, is_exact = (
             each[:, image.places] for each in measures_of(density, image.table)
         )
@@ -89,7 +92,7 @@ class _Conversion:
             [np.minimum(own_widths, self.spans), own_widths, self.spans, widths],
             default=1.0,
         )
-        has_width = (is_mass | self.is_averaged) & (widths > 0) & ~are_levels
+        has_width = (is_mass | self.is_averaged) & (rounding > 0) & ~are_levels
         self.log_fixed = np.log(factors / np.where(has_width, widths, 1)).sum(axis=1)
 
     def log_factors(self, log_slopes: Floats | None = None) -> Floats:

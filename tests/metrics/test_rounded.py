@@ -173,3 +173,22 @@ def test_a_grid_over_energies_scores_spins_alike(rng):
 def test_rounded_unit_vectors_stay_on_their_sphere(rng):
     X = pre.normalize(rng.normal(size=(50, 3))).round(9)
     assert score(SphereNoise(), train=X, test=X) == pytest.approx(-np.log(4 * np.pi))
+
+
+@pytest.mark.parametrize("unit", [1, 40])
+@pytest.mark.parametrize(
+    ("steps", "slack"),
+    [
+        ([GaussianMixture(5, reg_covar=0.01, random_state=0)], 1),
+        ([GaussianMixture(5, random_state=0)], 3),  # The points miss so narrow a spike.
+        ([pre.StandardScaler(), GaussianMixture(5, random_state=0)], 2),
+        ([pre.PowerTransformer(), GaussianMixture(5, random_state=0)], 2),
+        ([pre.StandardScaler(), table_model()], 0.1),
+        ([table_model(point_masses=False)], 2),
+    ],
+)
+def test_a_spike_on_a_point_mass_gains_only_its_probability(steps, slack, unit, rng):
+    law = stats.gamma(6, scale=unit)
+    train, test = law.rvs((2, 800, 1), rng) * (rng.random((2, 800, 1)) < 0.7)
+    truth = np.where(test, np.log(0.7) + law.logpdf(test), np.log(0.3)).mean()
+    assert truth - slack < score(*steps, train=train, test=test) < truth + 0.01
