@@ -133,6 +133,27 @@ def test_a_cubic_energy_gives_no_answers(mirrored, rng):
             verb(X)
 
 
+@pytest.mark.parametrize(
+    ("n_columns", "noise", "slack"),
+    [(1, "auto", 0.002), (2, "auto", 0.004), (1, stats.expon(scale=2), 0.02)],
+)
+def test_a_family_stops_at_the_edge_of_what_can_be_normalized(
+    n_columns, noise, slack, rng
+):
+    # The tail is heavier than exponential, so the square's best coefficient is 0.
+    X = rng.weibull(0.85, (600, n_columns))
+    model = family(lambda X: np.hstack([X, X**2]), bounds=POSITIVE, noise=noise).fit(X)
+    best = stats.expon(scale=X.mean(axis=0)).logpdf(X).sum(axis=1).mean()
+    assert best - slack < model.score(X) < best + 1e-5
+
+
+def test_counts_that_vary_more_than_geometric_ones_get_the_geometric_fit(rng):
+    X = rng.negative_binomial(0.6, 0.2, (600, 1))
+    model = family(lambda X: np.hstack([X, -gammaln(X + 1)])).fit(X)
+    best = stats.nbinom(1, 1 / (1 + X.mean())).logpmf(X).mean()
+    assert model.score(X) == pytest.approx(best, abs=0.003)
+
+
 @pytest.mark.parametrize(("shape", "n_columns"), [(3, 1), (0.2, 1), (3, 3)])
 def test_the_aic_of_a_gamma_model_is_exact(shape, n_columns, rng):
     X = rng.gamma(shape, size=(5000 // n_columns, n_columns))

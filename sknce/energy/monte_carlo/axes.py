@@ -38,7 +38,7 @@ class _Logarithms:
 
     def inverse(self, Y: Floats) -> tuple[Floats, Floats]:
         """Return the points and the log-Jacobian: ``-inf`` if rounded onto a bound."""
-        X, log_slopes = Y.copy(), np.zeros(len(Y))
+        X, log_slopes = Y.copy("F"), np.zeros(len(Y))
         for x, y, low, high in zip(X.T, Y.T, self.low, self.high, strict=True):
             if math.isfinite(width := high - low):
                 gap = width * expit(-np.abs(y))
@@ -120,7 +120,8 @@ class Axes:
         if not self.n_smooth:
             return self.space.from_index(points), np.zeros(len(points))
         listed, bent = points[:, : self.n_listed], points[:, self.n_listed :] / _BEND
-        X = np.empty((len(points), len(self.smooth)))
+        # Columns are few and long, so they are stored one after another.
+        X = np.empty((len(points), len(self.smooth)), order="F")
         with np.errstate(all="ignore"):
             Y = self.whitener.color(_BEND * np.sinh(bent))
             X[:, self.smooth], log_slopes = self.chart.inverse(Y)

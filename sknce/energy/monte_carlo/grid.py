@@ -1,13 +1,14 @@
 """Z as a sum over a grid: of the states of discrete columns, and by quadrature."""
 
 import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.fft import fftn
 from scipy.special import logsumexp
 
-from sknce._tables.space import TableSpace
 from sknce._tables.statistics import column_moments
 from sknce._utils.typing import Floats, Mask, Rng
 from sknce.energy.covers.chain import ChainNoise
@@ -39,24 +40,27 @@ class Nodes(NamedTuple):
     is_extreme: Mask
 
 
-class Grid(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Grid:
     """Evenly spaced points from `first` to `last` on each axis: the trapezoid rule."""
 
+    sampler: Importance
     axes: Axes
     first: Floats
     last: Floats
     step: Floats
 
     @classmethod
-    def around(cls, space: TableSpace, X: Floats, integrate: bool) -> Self | None:
+    def around(cls, sampler: Importance, X: Floats, integrate: bool) -> Self | None:
         """Return a first grid that covers the rows, or None if it would be too large.
 
         Unless it may `integrate`, the grid has every value of each column's range.
         """
+        space = sampler.energy.space_
         low, high = space.index_bounds()
         smooth = ~space.is_discrete
         if not smooth.any() and math.prod((high - low + 1).tolist()) <= MAX_NODES:
-            return cls(Axes(space, X, smooth), low, high, np.ones(len(low)))
+            return cls(sampler, Axes(space, X, smooth), low, high, np.ones(len(low)))
         is_level = np.array([each.type == "categorical" for each in space.columns])
         sizes = np.where(is_level, high, np.ptp(X, axis=0)) + 1
         n_states = math.prod(sizes[~smooth].tolist())
@@ -77,13 +81,12 @@ class Grid(NamedTuple):
             return None
         first = np.where(is_whole, axes.low, points.min(axis=0))
         last = np.where(is_whole, axes.high, points.max(axis=0))
-        grid = cls(axes, first, last, np.ones(len(first))).widened()
+        grid = cls(sampler, axes, first, last, np.ones(len(first))).widened()
         if axes.n_smooth:
             n_states = math.prod(grid.shape[: axes.n_listed].tolist())
             count = np.clip((8192 / n_states) ** (1 / axes.n_smooth), 16, 512)
-            grid.step[axes.n_listed :] = (grid.last - grid.first)[
-                axes.n_listed :
-            ] / count
+            lengths = grid.last - grid.first
+            grid.step[axes.n_listed :] = lengths[axes.n_listed :] / count
         return grid if grid.is_small else None
 
     @property
@@ -104,7 +107,7 @@ class Grid(NamedTuple):
     def including(self, first: Floats, last: Floats) -> Self:
         """Return the grid extended to these coordinates, as far as the axes go."""
         first = np.clip(first, self.axes.low, self.first)
-        return self._replace(first=first, last=np.clip(last, self.last, self.axes.high))
+        return replace(self, first=first, last=np.clip(last, self.last, self.axes.high))
 
     def widened(self, below: Mask | bool = True, above: Mask | bool = True) -> Self:
         """Return the grid extended by a margin at some ends of the axes."""
@@ -112,15 +115,17 @@ class Grid(NamedTuple):
         margin = np.append(2 + lengths[:n] // 4, np.maximum(0.7, lengths[n:] / 6))
         return self.including(self.first - margin * below, self.last + margin * above)
 
-    def nodes(self, sampler: Importance) -> Nodes:
-        """Return the nodes. The first axis changes fastest."""
-        shape = self.shape.astype(np.int32)
-        places = np.arange(int(self.size), dtype=np.int32)[:, None]
-        places = places // (np.cumprod(shape, dtype=np.int32) // shape) % shape
+    @cached_property
+    def nodes(self) -> Nodes:
+        """The nodes. The first axis changes fastest."""
+        shape = self.shape.astype(np.intp)
+        places = np.empty((int(self.size), len(shape)), order="F")
+        for column, n, run in zip(places.T, shape, shape.cumprod(), strict=True):
+            column.reshape(-1, n, run // n)[:] = np.arange(n)[:, None]
         X, log_slopes = self.axes.rows(self.first + places * self.step)
         is_extreme = np.zeros(len(X), dtype=bool)
         if self.axes.n_smooth or self.can_widen().any():
-            is_extreme = sampler.is_far(X) | sampler.is_at_bound(X)
+            is_extreme = self.sampler.is_far(X) | self.sampler.is_at_bound(X)
         return Nodes(X, log_slopes + np.log(self.step).sum(), is_extreme)
 
     def can_widen(self) -> Mask:
@@ -131,10 +136,10 @@ class Grid(NamedTuple):
 class Sum:
     """An energy's mass at the nodes of a grid."""
 
-    def __init__(self, grid: Grid, sampler: Importance) -> None:
-        self.grid, self.nodes = grid, grid.nodes(sampler)
-        X, log_volumes, is_extreme = self.nodes
-        self.scores = sampler.log_score(X, is_extreme)
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        X, log_volumes, is_extreme = grid.nodes
+        self.scores = grid.sampler.log_score(X, is_extreme)
         #: log Z. It is not finite if the energy has no mass, or an infinite one.
         self.log_partition = float(logsumexp(self.scores + log_volumes))
         with np.errstate(invalid="ignore"):
@@ -144,7 +149,8 @@ class Sum:
 
     def sample(self, n_samples: int, rng: Rng) -> Floats:
         """Return nodes, drawn in proportion to their mass."""
-        return rng.choice(self.nodes.X, n_samples, p=self.shares / self.shares.sum())
+        shares = self.shares / self.shares.sum()
+        return rng.choice(self.grid.nodes.X, n_samples, p=shares)
 
     def tails(self) -> Floats:
         """Return a generous guess of the share of mass beyond each end of each axis."""
@@ -174,7 +180,7 @@ class Sum:
                 ripples[n + j] = half * max(half / (quarter + 1e-300), 0.01)
         return ripples
 
-    def strays(self, sampler: Importance) -> Floats:
+    def strays(self) -> Floats:
         """Return the coordinates of points, near and far, at which the density is high.
 
         They find a mode that a valley separates from the grid. The points are the same
@@ -186,23 +192,23 @@ class Sum:
         X = axes.nearest(points + lengths * rng.standard_normal(points.shape))
         has_mass = self.shares > 0
         typical = self.shares[has_mass] @ self.scores[has_mass]
-        return axes.locate(X[sampler.log_score(X) > typical - 10])
+        return axes.locate(X[self.grid.sampler.log_score(X) > typical - 10])
 
 
-def settle(grid: Grid | None, sampler: Importance, tol: float) -> Sum | None:
+def settle(grid: Grid | None, tol: float) -> Sum | None:
     """Widen and refine a grid until its error is under `tol`, or it can grow no more.
 
     The result is None if the error stays large.
     """
     if grid is None:
         return None
-    found = Sum(grid, sampler)
+    found = Sum(grid)
     if math.isfinite(found.log_partition) and grid.can_widen().any():
-        strays = np.vstack([grid.first, grid.last, found.strays(sampler)])
+        strays = np.vstack([grid.first, grid.last, found.strays()])
         wider = grid.including(strays.min(axis=0), strays.max(axis=0))
         if not wider.is_small:
             return None
-        found = Sum(wider, sampler) if wider.size > grid.size else found
+        found = Sum(wider) if wider.size > grid.size else found
     # A few more states cost little, so a sum over counts goes on to rounding error.
     least_tail = tol * (0.1 if grid.axes.n_smooth else 1e-5)
     while math.isfinite(found.log_partition):
@@ -210,14 +216,14 @@ def settle(grid: Grid | None, sampler: Importance, tol: float) -> Sum | None:
         if (is_cut := tails > max(least_tail, 0.01 * ripples.max())).any():
             grid = grid.widened(*is_cut)
         elif (is_coarse := ripples > tol).any():
-            grid = grid._replace(step=grid.step / 2 ** (is_coarse / is_coarse.sum()))
+            grid = replace(grid, step=grid.step / 2 ** (is_coarse / is_coarse.sum()))
         else:
             break
         if not grid.is_small:
             error = float(tails.sum() + ripples.sum())
             found.error = error if error > tol else 0.0
             return found if error < _WORST_ERROR else None
-        found = Sum(grid, sampler)
+        found = Sum(grid)
     return found
 
 
@@ -228,5 +234,5 @@ def enumerate_states(sampler: Importance) -> Sum | None:
         return None
     assert isinstance(cover, ChainNoise)
     corners = np.transpose([bins.inner + np.array([0.5, -0.5]) for bins in cover.bins_])
-    grid = Grid.around(space, space.from_index(corners), integrate=False)
-    return settle(grid, sampler, tolerance(1))
+    grid = Grid.around(sampler, space.from_index(corners), integrate=False)
+    return settle(grid, tolerance(1))

@@ -194,15 +194,17 @@ class Importance(NamedTuple):
                 points = _lean_toward(draws, log_weights, rng)
         return best, efficiency, n_spent
 
-    def escapes(self, X: Floats, rng: Rng) -> bool:
-        """Tell whether the density on some ray is too high for a finite Z.
+    def probes(
+        self, X: Floats, rng: Rng, radii: tuple[float, ...] = (1e3, 1e6, 1e12)
+    ) -> tuple[Floats, Floats]:
+        """Return points with next to no mass if Z is finite, and their log-volumes.
 
-        The rays lead from the training rows `X` to far beyond what any draw reaches,
-        or to very near a bound.
+        They lie on rays from the training rows `X`: far beyond what any draw reaches,
+        or very near a bound. `radii` and volumes are in standard deviations.
         """
         space, cover = self.energy.space_, self.cover
         if not isinstance(cover, StudentCover | ChainNoise):
-            return False
+            return X[:0], np.empty(0)
         low, high = space.index_bounds()
         d, whitener = X.shape[1], cover.whitener
         # The cover ignores a wild cell, which a fitted density may well reach.
@@ -212,16 +214,21 @@ class Importance(NamedTuple):
         rays = np.vstack([np.eye(d), -np.eye(d), random])
         rays = np.where(np.isinf(np.where(rays > 0, high, low)), rays, 0)
         lengths = np.linalg.norm(rays, axis=1, keepdims=True)
-        is_open, peak = lengths[:, 0] > 0, self.log_score(X).max()
+        is_open = lengths[:, 0] > 0
         starts, rays = X[is_open], rays[is_open] / lengths[is_open]
-        for radius in (1e3, 1e6, 1e12) if is_open.any() else ():
-            far = space.snap(starts + radius * rays * scale)
-            if self.log_score(far).max() + math.log(radius) > peak + 1:
-                return True
+        groups = [(space.snap(starts + x * rays * scale), x) for x in radii]
         for j, bound, sign in _walls(space):
             near = X[:8].copy()
             near[:, j] = bound + sign * 1e-12 * whitener.scale[j]
-            scores = self.log_score(near, np.ones(len(near), dtype=bool))
-            if scores.max() + math.log(1e-12) > peak + 1:
-                return True
-        return False
+            groups.append((near, 1e-12))
+        points, volumes = zip(*groups, strict=True)
+        return np.vstack(points), np.repeat(np.log(volumes), [*map(len, points)])
+
+    def escapes(self, X: Floats, rng: Rng) -> bool:
+        """Tell whether the density at any of `probes` is too high for a finite Z."""
+        points, log_volumes = self.probes(X, rng)
+        if not len(points):
+            return False
+        scores = self.log_score(points, self.is_far(points) | (log_volumes < 0))
+        peak = self.log_score(X[:: 1 + len(X) // 512]).max()
+        return bool((scores + log_volumes).max() > peak + 1)

@@ -61,8 +61,8 @@ def estimate_partition(
 
     # By default the error is small beside the sampling error of a score.
     tol = or_auto(plan.partition_tol, np.clip(0.2 / math.sqrt(len(X)), 0.002, 0.01))
-    grid = problem.grid or Grid.around(problem.space, X, integrate=not is_bounded)
-    found = settle(grid, sampler, tolerance(problem.total_weight))
+    grid = problem.grid or Grid.around(sampler, X, integrate=not is_bounded)
+    found = settle(grid, tolerance(problem.total_weight))
     if found is not None and found.error <= tol:
         is_finite = math.isfinite(found.log_partition)
         return Partition(found.log_partition, found.error) if is_finite else _DIVERGENT

@@ -132,41 +132,43 @@ class ParametricEnergy(BaseEnergy):
         self, problem: Problem, settings: Settings, previous: Self | None
     ) -> tuple[Solution, Problem]:
         """Return the fit against the noise or, for "auto", against the model itself."""
+        sampler = Importance.of(self, problem.noise, problem.cover, problem.workers)
         make_sample = problem.noise_sample
         if refit := is_auto(problem.plan.noise):
-            sampler = Importance.of(self, problem.noise, problem.cover, problem.workers)
             make_sample = partial(
                 covering_sample, sampler, problem, draws_per_row(problem)
             )
         sample = cache(make_sample)
-        X, weights, space, names = (
-            problem.X,
-            problem.weights,
-            problem.space,
-            problem.feature_names,
-        )
-        is_penalized, rng = settings.alpha > 0, problem.streams.weights
+        X, names, rng = problem.X, problem.feature_names, problem.streams.weights
+        is_penalized = settings.alpha > 0
         model = self._make_model(
-            Training(X, weights, space, sample, names, is_penalized, rng)
+            Training(X, problem.weights, self.space_, sample, names, is_penalized, rng)
         )
-        if previous is not None:
-            start = model.resume(previous._fitted_parameters())
-            if start.shape != model.start.shape:
-                raise ValueError(
-                    f"warm_start=True cannot go on from {len(start)} parameters to "
-                    f"{len(model.start)}. Use warm_start=False after changing the "
-                    "energy."
-                )
+        start = model.resume(previous._fitted_parameters()) if previous else model.start
+        if start.shape != model.start.shape:
+            raise ValueError(
+                f"warm_start=True cannot go on from {len(start)} parameters to "
+                f"{len(model.start)}. Use warm_start=False after changing the energy."
+            )
+
+        def fit() -> tuple[Solution, Problem]:
             model.start = start
-        if refit:
+            if not refit:
+                loss = FixedNoiseLoss(model, problem, sample())
+                sample.cache_clear()
+                return solve(loss, loss.with_offset(start), settings), problem
             parts = self._set_parameters, model, sampler, problem, settings
             if (solved := maximize_likelihood(*parts)) is not None:
                 return solved
             rounds = Refitting(*parts)
             return rounds.run(sample), problem.using(cover=rounds.draws.sampler.cover)
-        loss = FixedNoiseLoss(model, problem, sample())
-        sample.cache_clear()
-        return solve(loss, loss.with_offset(model.start), settings), problem
+
+        solved = fit()
+        self._set_parameters(model, solved[0].x)
+        if model.can_confine and sampler.escapes(X, rng):
+            probes = sampler.probes(X, rng, radii=(1e3, 1e6, 1e12, 1e30))
+            return fit() if model.confine(*probes) else solved
+        return solved
 
     def _inference(self, loss: Loss, x: Floats, has_errors: bool) -> dict[str, object]:
         """Return the estimator's attributes that count and judge the parameters."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import linprog
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 
@@ -24,6 +25,9 @@ from sknce.energy.parametric.model import Model, Report, Training
 
 # A combination of standardized features with less variance than this is constant.
 _CONSTANT = 1e-13
+# A fit that would have no finite Z stays this far inside the limit, in coefficients of
+# standardized features. That costs at most about as many nats for each row.
+_MARGIN = 1e-3
 
 
 class ExponentialFamily(ParametricEnergy):
@@ -31,7 +35,8 @@ class ExponentialFamily(ParametricEnergy):
 
     The loss is convex in `coef`. Where a feature, or a combination of features, is
     constant, it is confounded with log Z; the fit then has the smallest norm of
-    ``(coef_, log_partition_)`` among those that give the same density.
+    ``(coef_, log_partition_)`` among those that give the same density. If the best
+    coefficients have no finite Z, the fit stops just short of that limit.
 
     Parameters
     ----------
@@ -195,6 +200,8 @@ class _Linear(Model):
     """
 
     is_linear = True
+    #: A matrix and a vector. `penalty` keeps ``matrix @ theta`` under the vector.
+    limits: tuple[Floats, Floats] | None = None
 
     def __init__(
         self, statistics: Callable[[Floats], Table], training: Training, l1: float
@@ -216,6 +223,8 @@ class _Linear(Model):
                 f"{row} of X. Every feature must be finite on the training rows."
             )
         self.centre, deviation = column_moments(T, training.weights)
+        self.scale = np.where(deviation > 1e-12 * abs(self.centre), deviation, np.inf)
+        self.can_confine = n_statistics <= self.max_dense
         self.remainder = self.centre * sparse.issparse(T)
         self.start = np.zeros(n_statistics)
         self.l1 = np.full(n_statistics, l1) if l1 else None
@@ -232,10 +241,33 @@ class _Linear(Model):
         # Start at the member of the family that is most like the noise.
         rows = some_rows(len(X), 2000 + 10 * n_statistics, rng)
         if n_statistics < min(len(rows) / 2, self.max_dense):
-            scale = np.where(deviation > 1e-12 * np.abs(self.centre), deviation, np.inf)
-            Z = (np.vstack(list(_dense_blocks(T[rows]))) - self.centre) / scale
+            Z = self._standardized(T[rows])
             target = log_q[rows] - log_q[rows].mean()
-            self.start = np.linalg.lstsq(Z, target, rcond=1e-6)[0] / scale
+            self.start = np.linalg.lstsq(Z, target, rcond=1e-6)[0] / self.scale
+
+    def _standardized(self, T: Table) -> Floats:
+        return (np.vstack(list(_dense_blocks(T))) - self.centre) / self.scale
+
+    def confine(self, points: Floats, log_volumes: Floats) -> bool:
+        # Each point's log-mass must be negative, which is a linear limit on theta. Far
+        # out, the feature that grows fastest decides the limit's direction.
+        Z = self._standardized(self.statistics(points))
+        sizes = np.abs(Z).max(axis=1, keepdims=True)
+        rows = np.column_stack([Z, log_volumes]) / sizes
+        rows = rows[np.isfinite(rows).all(axis=1)]
+        rows = rows[np.unique(rows.round(4), axis=0, return_index=True)[1]]
+        Z, most = rows[:, :-1], -rows[:, -1] - _MARGIN
+        if not len(Z) or not linprog(0 * Z[0], Z, most, bounds=(-100, 100)).success:
+            return False
+        self.limits = Z * np.where(self.scale < np.inf, self.scale, 0), most
+        return True
+
+    def penalty(self, theta: Floats) -> tuple[float, Floats | float]:
+        if self.limits is None:
+            return 0.0, 0.0
+        matrix, most = self.limits
+        excess = np.maximum(matrix @ theta - most, 0)
+        return float(excess @ excess) / _MARGIN, 2 / _MARGIN * excess @ matrix
 
     def _find_confounded(self, tables: list[Table]) -> None:
         """Find the directions of (coef, log Z) that leave the density as it is."""

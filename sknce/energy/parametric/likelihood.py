@@ -151,11 +151,11 @@ def maximize_likelihood(
     theta, n_divergent = model.start, 0
     if model.has_closed_form:
         return fit(None, theta), problem
-    grid = Grid.around(problem.space, problem.X, integrate=True)
+    grid = Grid.around(sampler, problem.X, integrate=True)
     for _ in range(_MAX_GRIDS):
         if grid is None or grid.size * len(theta) > _MAX_VALUES:
             break
-        solution = fit(grid.nodes(sampler), theta)
+        solution = fit(grid.nodes, theta)
         if not grid.can_widen().any():
             return solution, problem
         set_parameters(model, solution.x)
@@ -165,7 +165,7 @@ def maximize_likelihood(
             if n_divergent == _MAX_DIVERGENT or not grid.is_small:
                 break
             continue
-        found = settle(grid, sampler, tolerance(problem.total_weight))
+        found = settle(grid, tolerance(problem.total_weight))
         if found is not None and found.grid is grid:
             return solution, problem.using(grid=grid)
         grid = None if found is None else found.grid

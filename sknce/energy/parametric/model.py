@@ -44,6 +44,8 @@ class Model(ABC):
     has_closed_form = False
     #: Whether the log-score is linear in `theta`, and so has no second derivative.
     is_linear = False
+    #: Whether `confine` may succeed.
+    can_confine = False
     #: How many evaluations of the log-score one call of `gradient` is worth.
     gradient_cost = 1
     #: The most parameters for which the solver may ask for whole Jacobians.
@@ -85,6 +87,10 @@ class Model(ABC):
     def information(self, theta: Floats) -> Floats | None:
         """Return the second moments of the Jacobian with -1 appended, if known."""
         return None
+
+    def confine(self, points: Floats, log_volumes: Floats) -> bool:
+        """Let `penalty` keep the mass off some points, and tell whether it can."""
+        return False
 
     def penalty(self, theta: Floats) -> tuple[float, Floats | float]:
         """Return a term of the loss that keeps `theta` valid, and its gradient."""
