@@ -6,6 +6,7 @@ point mass in an unrounded column counts by its bare probability, which for a sm
 density is that of a narrow span around it.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,9 @@ from sknce.metrics._measures import Kind, is_on_sphere, measures_of
 from sknce.metrics._scorer import weighted_mean
 
 _N_POINTS = 16
+# A spike on a point mass may be far narrower than its span. So the span is searched in
+# this many nested parts, each of which is narrower than the last by `_N_POINTS`.
+_N_PARTS = 4
 # Beside its value, a narrower span is lost in the error of floating-point numbers.
 _NARROWEST = 1e-10
 
@@ -49,6 +53,21 @@ def _own_score(density: Any, X: Any, sample_weight: ArrayLike | None) -> float:
     return weighted_mean(density.score_samples(X), sample_weight)
 
 
+def _points(
+    shifts: Floats, centres: Floats, is_point: Mask
+) -> Iterator[tuple[Floats, Floats]]:
+    """Yield shares of the way through all spans, and the log of each row's weight."""
+    n_parts, narrowing = _N_PARTS if is_point.any() else 1, _N_POINTS**is_point
+    for point in qmc.Sobol(shifts.shape[1], scramble=False).random(_N_POINTS):
+        shares = (point + shifts) % 1
+        widened = centres + (shares - centres) * narrowing
+        is_in_next = ((widened >= 0) & (widened <= 1) | ~is_point).all(axis=1)
+        for part in range(n_parts):
+            log_weights = -np.log(_N_POINTS) * (1 + part * is_point.sum(axis=1))
+            log_weights[is_in_next & (part < n_parts - 1)] = -np.inf
+            yield centres + (shares - centres) / narrowing**part, log_weights
+
+
 class _Conversion:
     """How each cell of `X` gets from the density's measure to the input's."""
 
@@ -71,6 +90,7 @@ class _Conversion:
         is_mass = (kinds == Kind.MASS) | is_recast
         #: The cells for which the density is averaged over the span.
         self.is_averaged = (kinds == Kind.DENSITY) & is_rounded
+        self.is_point = self.is_averaged & (rounding == 0)
         # Where one step of the density holds several spans, each gets only its share.
         is_shared = is_recast & ~is_exact & ~are_levels
         is_stretched = self.is_averaged & is_bent & ~image.is_mixed
@@ -113,17 +133,20 @@ class _Conversion:
         shifts = np.random.default_rng(0).random(x.shape)[np.argsort(order)]
         sources: Indices = np.argsort(image.places)
         is_drawn, y = self.is_drawn[:, sources], Cells.of(image.table).values
+        # The share of its span that lies below each cell, after the steps.
+        centres = np.full(x.shape, 0.5)
+        is_known = self.is_drawn & (self.spans > 0)
+        np.divide(y[:, image.places] - self.lows, self.spans, centres, where=is_known)
         total = np.full(len(x), -np.inf)
-        for point in qmc.Sobol(x.shape[1], scramble=False).random(_N_POINTS):
-            shares = (point + shifts) % 1
+        for shares, log_volumes in _points(shifts, centres, self.is_point):
             if is_moved.any():  # The spans of mixed columns have no simple image.
                 image = follow(self.steps, self._moved(is_moved, shares))
                 image.require(self.needs)
             draws = np.where(is_drawn, (self.lows + shares * self.spans)[:, sources], y)
             Y = with_columns(image.table, draws, is_drawn.any(axis=0))
             scores = self.density.score_samples(Y) + self.log_factors(image.log_slopes)
-            total = np.logaddexp(total, scores)
-        return total - np.log(_N_POINTS)
+            total = np.logaddexp(total, scores + log_volumes)
+        return total
 
     def _moved(self, is_moved: Mask, shares: Floats | float) -> Any:
         """Return `X` with some cells at these shares of the way through their spans."""

@@ -179,10 +179,9 @@ def test_rounded_unit_vectors_stay_on_their_sphere(rng):
 @pytest.mark.parametrize(
     ("steps", "slack"),
     [
-        ([GaussianMixture(5, reg_covar=0.01, random_state=0)], 1),
-        ([GaussianMixture(5, random_state=0)], 3),  # The points miss so narrow a spike.
-        ([pre.StandardScaler(), GaussianMixture(5, random_state=0)], 2),
-        ([pre.PowerTransformer(), GaussianMixture(5, random_state=0)], 2),
+        ([GaussianMixture(5, random_state=0)], 0.2),
+        ([pre.StandardScaler(), GaussianMixture(5, random_state=0)], 0.5),
+        ([pre.FunctionTransformer(np.log1p), GaussianMixture(5, random_state=0)], 0.2),
         ([pre.StandardScaler(), table_model()], 0.1),
         ([table_model(point_masses=False)], 2),
     ],
@@ -192,3 +191,11 @@ def test_a_spike_on_a_point_mass_gains_only_its_probability(steps, slack, unit, 
     train, test = law.rvs((2, 800, 1), rng) * (rng.random((2, 800, 1)) < 0.7)
     truth = np.where(test, np.log(0.7) + law.logpdf(test), np.log(0.3)).mean()
     assert truth - slack < score(*steps, train=train, test=test) < truth + 0.01
+
+
+def test_a_smooth_density_gives_a_point_mass_the_probability_of_the_usual_gap(rng):
+    X = np.exp(rng.normal(size=(300, 2))) * (rng.random((300, 2)) < 0.7)
+    model = GaussianMixture().fit(X)
+    gaps = [np.median(np.diff(np.unique(x))) for x in X.T]
+    expected = model.score(X) + (X == 0).mean(axis=0) @ np.log(gaps)
+    assert log_likelihood_scorer(model, X) == pytest.approx(expected, abs=2e-3)
