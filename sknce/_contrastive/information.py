@@ -175,7 +175,7 @@ def mutual_information(
         "Lower one of them.",
     )
 
-    def train(widths: tuple[int, ...], workers: Workers) -> Judge:
+    def train(widths: tuple[int, ...], workers: Workers, verbose: int = 0) -> Judge:
         critic = RatioCritic(pairs.scalers, widths, streams.weights)
         judge = Judge(critic, pairs, held_out, seed=0, learn_scale=True, doubt=_DOUBT)
         task = ContrastTask(
@@ -200,7 +200,7 @@ def mutual_information(
         return judge
 
     with Workers(n_jobs) as workers:
-        judge = train(widths, workers)
+        judge = train(widths, workers, verbose)
         if hidden and len(np.unique(relatives)) < _FEW_GROUPS:
             judge = max(judge, train(widths[-1:], workers), key=Judge.score)
         critic = judge.critic

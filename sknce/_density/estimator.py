@@ -21,7 +21,7 @@ from sknce._density.diagnostics import (
 )
 from sknce._density.energies import Normalized, train_frozen
 from sknce._density.parametric import ParametricMixin
-from sknce._density.rows import mean_weight, split_rows, threshold, training_rows
+from sknce._density.rows import split_rows, threshold, training_rows
 from sknce._table_model import TableModel
 from sknce._tables.box import Bounds
 from sknce._tables.checking import check_columns, check_weights
@@ -350,11 +350,11 @@ default="auto"
         rows = training_rows(table, sample_weight, is_parametric)
         streams = Streams.from_seed(self.random_state)
         rows, calibration = split_rows(
-            rows, self.contamination, self.novelty, streams.hold_out
+            rows, self.contamination, self.novelty, is_parametric, streams.hold_out
         )
         with Workers(self.n_jobs) as workers:
-            unit = mean_weight(rows, sample_weight, len(table))
-            problem = Problem(*rows, energy.space_, plan, streams, workers, unit)
+            parts = energy.space_, plan, streams, workers, rows.unit
+            problem = Problem(rows.X, rows.weights, rows.numbers, *parts)
             if not isinstance(self.energy, FrozenEstimator):
                 fit = energy.train(problem, plan, previous)
             elif isinstance(energy, AutoregressiveEnergy):

@@ -10,6 +10,7 @@ from sknce._tables.checking import check_weights
 from sknce._tables.statistics import weighted_quantile
 from sknce._training import group_copies, hold_out, some_rows
 from sknce._utils.typing import Floats, Indices, Mask, Rng
+from sknce.energy.problem import MOST_COPIES, repeat_rows
 from sknce.noise.base import weighted_rows
 
 _MIN_ROWS = 5
@@ -26,17 +27,16 @@ class Rows(NamedTuple):
     X: Floats
     weights: Floats
     numbers: Indices
+    #: How many observations a weight of 1 stands for.
+    unit: float
 
-    def take(self, which: Indices | Mask) -> "Rows":
-        """Return some of the rows."""
-        X, weights, numbers = (field[which] for field in self)
-        return Rows(X, weights / weights.mean(), numbers)
-
-
-def mean_weight(rows: Rows, sample_weight: ArrayLike | None, n_rows: int) -> float:
-    """Return the mean of the user's weights for some rows of a table of `n_rows`."""
-    weights, i = check_weights(sample_weight, n_rows), rows.weights.argmax()
-    return 1.0 if weights is None else float(weights[rows.numbers[i]] / rows.weights[i])
+    def take(self, which: Indices | Mask, weights: Floats | None = None) -> "Rows":
+        """Return some of the rows, with their own or with other weights."""
+        weights = self.weights[which] if weights is None else weights
+        mean = float(weights.mean())
+        return Rows(
+            self.X[which], weights / mean, self.numbers[which], self.unit * mean
+        )
 
 
 def training_rows(
@@ -46,8 +46,10 @@ def training_rows(
 
     If the weights `are_counts`, a few rows may stand for enough.
     """
-    rows = Rows(*weighted_rows(table, sample_weight))
-    repeats = max(1.0, are_counts * mean_weight(rows, sample_weight, len(table)))
+    X, weights, numbers = weighted_rows(table, sample_weight)
+    given = check_weights(sample_weight, len(table))
+    unit = 1.0 if given is None else float(given.max() / weights.max())
+    rows, repeats = Rows(X, weights, numbers, unit), max(1.0, are_counts * unit)
     if repeats * len(rows.X) < _MIN_ROWS:
         kind = "rows" if len(rows.X) == len(table) else "rows of positive sample_weight"
         raise ValueError(
@@ -58,11 +60,16 @@ def training_rows(
 
 
 def split_rows(
-    rows: Rows, contamination: float, novelty: bool, rng: Rng
+    rows: Rows, contamination: float, novelty: bool, are_counts: bool, rng: Rng
 ) -> tuple[Rows, Rows]:
     """Return the rows to train on, and the rows that set the threshold."""
     judges = rows
     if novelty:
+        if are_counts:  # A row that stands for many belongs on both sides.
+            copies, weights = repeat_rows(rows.weights, rows.unit, MOST_COPIES)
+            if len(copies) > len(rows.X):
+                order = rng.permutation(len(copies))
+                rows = rows.take(copies[order], weights[order])
         count = round(min(_EXPECTED_OUTLIERS / contamination, _MAX_SHARE * len(rows.X)))
         held_out = hold_out(group_copies(rows.X), count, rng)
         if np.count_nonzero(~held_out) < _MIN_ROWS:

@@ -29,7 +29,20 @@ from sknce.objectives import make_objective
 if TYPE_CHECKING:
     from sknce.energy.monte_carlo.grid import Grid
 
+#: Weights that count rows are turned into up to this many rows.
+MOST_COPIES = 50_000
 _OBJECTIVES = ("binary", "ranking", "importance")
+
+
+def repeat_rows(weights: Floats, unit: float, most_rows: int) -> tuple[Indices, Floats]:
+    """Return each row's index ``unit * weight`` times, and each copy's part of it.
+
+    If that would make over about `most_rows`, the copies are fewer and heavier.
+    """
+    share = min(unit, most_rows / len(weights)) * (len(weights) < most_rows)
+    copies = np.maximum(np.round(share * weights), 1).astype(np.intp)
+    rows = np.repeat(np.arange(len(copies)), copies)
+    return rows, (weights / copies)[rows]
 
 
 @dataclass(frozen=True)
@@ -144,15 +157,11 @@ class Problem:
     def repeated(self, most_rows: int) -> Self:
         """Return the problem in which a row of weight 3 is three rows of weight 1.
 
-        Each copy gets its own noise draws. If that would make over about `most_rows`,
-        the copies are fewer and keep some weight.
+        Each copy gets its own noise draws. `most_rows` is as in `repeat_rows`.
         """
-        share = min(self.mean_weight, most_rows / len(self.X))
-        copies = np.maximum(np.round(share * self.weights), 1).astype(np.intp)
-        if len(self.X) >= most_rows or copies.max() == 1:
+        rows, weights = repeat_rows(self.weights, self.mean_weight, most_rows)
+        if len(rows) == len(self.X):
             return self
-        rows = np.repeat(np.arange(len(copies)), copies)
-        weights = (self.weights / copies)[rows]
         return replace(
             self,
             X=self.X[rows],

@@ -4,7 +4,7 @@ import numpy as np
 
 from sknce._tables.box import check_bits
 from sknce._tables.inference import declared_types, strict_space
-from sknce._tables.reading import RawColumn, RawTable
+from sknce._tables.reading import TEMPORAL, RawColumn, RawTable
 from sknce._tables.space import TableSpace
 from sknce._utils.typing import Floats
 from sknce.energy.problem import Plan
@@ -28,6 +28,10 @@ def choose_space(table: RawTable, plan: Plan, find_whole: bool = False) -> Table
         return strict_space(table, ["integer"] * len(table.columns), (0, 1))
     default = "integer" if name == "integer" else "continuous"
     declared = declared_types(plan.column_types, table.names)
+    for raw, kind in zip(table.columns, declared, strict=True):
+        if kind == "auto" and raw.storage not in TEMPORAL:
+            fix = f"Drop it, or use column_types={{{raw.name!r}: 'categorical'}}."
+            raw.as_numbers(fix=fix)
     if find_whole and name == "real":
         return _space_of_whole_numbers(table, declared, plan)
     kinds = [default if kind == "auto" else kind for kind in declared]

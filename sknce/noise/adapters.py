@@ -91,8 +91,9 @@ class ScipyNoise(BaseRowNoise):
             not self.univariate_ and not shape and X.shape[1] > 1
         ):
             raise ValueError(
-                f"noise draws values of shape {shape}, and X has {X.shape[1]} columns. "
-                f"Use a univariate distribution, or one of {X.shape[1]} dimensions."
+                f"noise draws values of shape {shape}, and X has {X.shape[1]} columns "
+                f"for it. Use a univariate distribution, or one of {X.shape[1]} "
+                "dimensions. The default energy gives it no column of levels."
             )
         self.shape_ = shape
 

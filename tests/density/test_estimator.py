@@ -99,8 +99,10 @@ def test_the_parts_know_the_column_names(noise):
 
 
 def test_verbose_shows_progress(capsys):
-    parametric("gaussian", verbose=1).fit(X)
-    assert "loss" in capsys.readouterr().err
+    parametric("gaussian", noise="auto", bounds=(-50, np.inf), verbose=1).fit(X)
+    (bar,) = capsys.readouterr().err.rstrip().split("\n")
+    assert "training" in bar
+    assert "loss" in bar
 
 
 @pytest.mark.parametrize("value", [0.0, 0.02, 20.0])

@@ -62,6 +62,19 @@ def test_a_spin_that_never_changes_is_still_a_spin(rng):
     assert np.isfinite(model.score([[1, -1]]))
 
 
+@pytest.mark.parametrize("dtype", [bool, int])
+def test_a_column_of_zeros_is_all_but_sure_to_stay_zero(dtype):
+    X = np.zeros((50, 1), dtype=dtype)
+    model = family(lambda X: X).fit(X)
+    assert model.score(X) == pytest.approx(0, abs=1e-3)
+    assert model.standard_errors_["coef"][0] == np.inf
+
+
+def test_undeclared_text_gets_the_declaration_that_it_needs():
+    with pytest.raises(ValueError, match=r"column_types=\{'a': 'categorical'\}"):
+        family(lambda X: X == "x").fit(pd.DataFrame({"a": list("xyzxx")}))
+
+
 def test_the_gaussian_and_a_frozen_energy_of_reals_stay_continuous(rng):
     counts = rng.poisson(3, (99, 1))
     assert parametric("gaussian").fit(counts).energy_.space_.is_all_reals
@@ -133,18 +146,13 @@ def test_a_cubic_energy_gives_no_answers(mirrored, rng):
             verb(X)
 
 
-@pytest.mark.parametrize(
-    ("n_columns", "noise", "slack"),
-    [(1, "auto", 0.002), (2, "auto", 0.004), (1, stats.expon(scale=2), 0.02)],
-)
-def test_a_family_stops_at_the_edge_of_what_can_be_normalized(
-    n_columns, noise, slack, rng
-):
+@pytest.mark.parametrize("n_columns", [1, 2])
+def test_a_family_stops_at_the_edge_of_what_can_be_normalized(n_columns, rng):
     # The tail is heavier than exponential, so the square's best coefficient is 0.
     X = rng.weibull(0.85, (600, n_columns))
-    model = family(lambda X: np.hstack([X, X**2]), bounds=POSITIVE, noise=noise).fit(X)
+    model = family(lambda X: np.hstack([X, X**2]), bounds=POSITIVE).fit(X)
     best = stats.expon(scale=X.mean(axis=0)).logpdf(X).sum(axis=1).mean()
-    assert best - slack < model.score(X) < best + 1e-5
+    assert best - 0.002 < model.score(X) < best + 1e-5
 
 
 def test_counts_that_vary_more_than_geometric_ones_get_the_geometric_fit(rng):
@@ -212,6 +220,18 @@ def test_counts_as_weights_give_the_fit_of_the_repeated_rows(
     assert_allclose(weighted.standard_error, repeated.standard_error, rtol=1e-3)
     found = [each(rows, sample_weight=counts) for each in (model.aic, model.bic)]
     assert_allclose(found, criteria, atol=1e-3)
+
+
+def test_novelty_holds_out_a_share_of_each_count_and_not_whole_values(rng):
+    X = rng.poisson(40, (5000, 1))
+    rows, counts = np.unique(X, axis=0, return_counts=True)
+    model = NCEDensityEstimator(
+        POISSON, contamination=0.1, novelty=True, random_state=0
+    )
+    row = model.fit(rows, sample_weight=counts).summary()["theta[0]"]
+    assert row.standard_error == pytest.approx((4000 * 40) ** -0.5, rel=0.05)
+    assert row.estimate == pytest.approx(np.log(X.mean()), abs=0.004)
+    assert (model.predict(X) == -1).mean() == pytest.approx(0.1, abs=0.03)
 
 
 def test_counts_as_weights_get_their_draws_where_z_cannot_be_summed(rng):

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sknce._tables.reading import RawTable
 from sknce._tables.space import TableSpace
-from sknce._training import or_auto
+from sknce._training import ProgressBar, or_auto
 from sknce._utils.typing import Floats
 from sknce._utils.validation import is_auto
 from sknce.energy.base import BaseEnergy
@@ -19,14 +19,9 @@ from sknce.energy.parametric.inference import MAX_PARAMETERS, estimate_covarianc
 from sknce.energy.parametric.likelihood import maximize_likelihood
 from sknce.energy.parametric.loss import FixedNoiseLoss, Loss
 from sknce.energy.parametric.model import Model, Report, Training
-from sknce.energy.parametric.refitting import (
-    MOST_COPIES,
-    Refitting,
-    covering_sample,
-    draws_per_row,
-)
+from sknce.energy.parametric.refitting import Refitting, covering_sample, draws_per_row
 from sknce.energy.parametric.solver import Settings, Solution, solve
-from sknce.energy.problem import Plan, Problem
+from sknce.energy.problem import MOST_COPIES, Plan, Problem
 from sknce.energy.protocol import Fit
 from sknce.energy.spaces import choose_space
 
@@ -116,8 +111,9 @@ class ParametricEnergy(BaseEnergy):
         most_rows = _FEW_ROWS if is_auto(plan.noise) else MOST_COPIES
         problem = self._prepare(problem.repeated(most_rows)).with_covering_noise()
         alpha, max_iter = or_auto(plan.alpha, 0), int(or_auto(plan.max_iter, 500))
-        settings = Settings(alpha, max_iter, plan.tol, plan.verbose)
-        with np.errstate(all="ignore"):
+        bar = ProgressBar(desc="training", unit=" iterations", disable=not plan.verbose)
+        settings = Settings(alpha, max_iter, plan.tol, bar)
+        with bar, np.errstate(all="ignore"):
             solution, problem = self._solve(problem, settings, previous)
             loss, x, curve, _ = solution
             if not problem.objective.learns_log_partition:
@@ -132,9 +128,9 @@ class ParametricEnergy(BaseEnergy):
         self, problem: Problem, settings: Settings, previous: Self | None
     ) -> tuple[Solution, Problem]:
         """Return the fit against the noise or, for "auto", against the model itself."""
-        sampler = Importance.of(self, problem.noise, problem.cover, problem.workers)
         make_sample = problem.noise_sample
         if refit := is_auto(problem.plan.noise):
+            sampler = Importance.of(self, problem.noise, problem.cover, problem.workers)
             make_sample = partial(
                 covering_sample, sampler, problem, draws_per_row(problem)
             )
@@ -150,13 +146,13 @@ class ParametricEnergy(BaseEnergy):
                 f"warm_start=True cannot go on from {len(start)} parameters to "
                 f"{len(model.start)}. Use warm_start=False after changing the energy."
             )
+        model.start = start
+        if not refit:
+            loss = FixedNoiseLoss(model, problem, sample())
+            sample.cache_clear()
+            return solve(loss, loss.with_offset(start), settings), problem
 
         def fit() -> tuple[Solution, Problem]:
-            model.start = start
-            if not refit:
-                loss = FixedNoiseLoss(model, problem, sample())
-                sample.cache_clear()
-                return solve(loss, loss.with_offset(start), settings), problem
             parts = self._set_parameters, model, sampler, problem, settings
             if (solved := maximize_likelihood(*parts)) is not None:
                 return solved
@@ -167,7 +163,9 @@ class ParametricEnergy(BaseEnergy):
         self._set_parameters(model, solved[0].x)
         if model.can_confine and sampler.escapes(X, rng):
             probes = sampler.probes(X, rng, radii=(1e3, 1e6, 1e12, 1e30))
-            return fit() if model.confine(*probes) else solved
+            if model.confine(*probes):
+                model.start = start
+                return fit()
         return solved
 
     def _inference(self, loss: Loss, x: Floats, has_errors: bool) -> dict[str, object]:

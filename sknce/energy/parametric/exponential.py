@@ -35,8 +35,8 @@ class ExponentialFamily(ParametricEnergy):
 
     The loss is convex in `coef`. Where a feature, or a combination of features, is
     constant, it is confounded with log Z; the fit then has the smallest norm of
-    ``(coef_, log_partition_)`` among those that give the same density. If the best
-    coefficients have no finite Z, the fit stops just short of that limit.
+    ``(coef_, log_partition_)`` among those that give the same density. If the likeliest
+    coefficients have no finite Z, ``noise="auto"`` stops just short of that limit.
 
     Parameters
     ----------
@@ -182,14 +182,20 @@ def _are_finite(T: Table) -> Mask:
 def _toward_ends(X: Floats, space: TableSpace, rng: Rng) -> Floats:
     """Return points of the space between the rows and their columns' extremes.
 
-    With one far row and nothing in between, all features would seem proportional.
+    With one far row and nothing in between, all features would seem proportional. A
+    step beyond the extremes of a discrete column shows a value that no row has.
     """
     points, rows = X[rng.integers(len(X), size=256)], np.arange(256)
     j = rows % X.shape[1]
     ends = np.where(rng.random(256) < 0.5, X.min(axis=0)[j], X.max(axis=0)[j])
     points[rows, j] += rng.random(256) * (ends - points[rows, j])
     points = space.snap(points)
-    return points[space.contains(points)]
+    indices, (low, high) = space.to_index(X), space.index_bounds()
+    steps = np.eye(X.shape[1])[space.is_discrete]
+    below = indices[indices.argmin(axis=0)[space.is_discrete]] - steps
+    above = indices[indices.argmax(axis=0)[space.is_discrete]] + steps
+    beyond = space.from_index(np.clip(np.vstack([below, above]), low, high))
+    return np.vstack([points[space.contains(points)], beyond])
 
 
 class _Linear(Model):

@@ -34,7 +34,8 @@ def check_defined(scores: Floats, X: Floats, what: str) -> None:
         raise ValueError(
             f"The energy is {'NaN' if np.isnan(scores[i]) else '-inf'} at the {what} "
             f"{X[i]}. Its function or transformer must be defined on the whole sample "
-            "space: narrow that with bounds."
+            "space: narrow that with bounds, or use column_types='continuous' if whole "
+            "numbers stand for reals."
         )
 
 

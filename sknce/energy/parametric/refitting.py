@@ -20,13 +20,11 @@ from sknce.energy.parametric.loss import FixedNoiseLoss
 from sknce.energy.parametric.model import Model
 from sknce.energy.parametric.model_draws import ModelSampler
 from sknce.energy.parametric.solver import Settings, Solution, solve
-from sknce.energy.problem import NoiseSample, Problem
+from sknce.energy.problem import MOST_COPIES, NoiseSample, Problem
 
 _MAX_ROUNDS = 20
 # A shorter table gets as many draws as one of this length, since they cost little.
 _LEAST_ROWS = 1000
-#: Weights that count rows are turned into up to this many rows, each with its draws.
-MOST_COPIES = 50_000
 # The last round takes this many times more draws, so that they add little to the
 # estimate's variance, as long as its draws times its parameters stay under the limit.
 _LAST_ROUND_FACTOR, _LAST_ROUND_VALUES = 4, 30_000_000

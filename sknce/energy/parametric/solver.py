@@ -22,7 +22,8 @@ class Settings(NamedTuple):
     alpha: float
     max_iter: int
     tol: float
-    verbose: int
+    #: The one bar of a fit, which may solve several times.
+    bar: ProgressBar
 
 
 class Solution(NamedTuple):
@@ -119,24 +120,23 @@ def solve(loss: Loss, x: Floats, settings: Settings) -> Solution:
     Far from the minimum the Hessian is a poor guide, so it is computed anew after
     rounds of doubling length. The solver is done when a fresh round finds little to do.
     """
-    alpha, max_iter, tol, verbose = settings
+    alpha, max_iter, tol, bar = settings
     curve: list[float] = []
     length = _FIRST_ROUND
-    with ProgressBar(unit="iteration", disable=not verbose) as bar:
 
-        def observe(value: float) -> None:
-            curve.append(float(value))
-            bar.set_postfix_str(f"loss {value:.6f}", refresh=False)
-            bar.update()
+    def observe(value: float) -> None:
+        curve.append(float(value))
+        bar.set_postfix_str(f"loss {value:.6f}", refresh=False)
+        bar.update()
 
-        while True:
-            n_before, attempt = len(curve), _Round(loss, x, alpha)
-            x, stopped = attempt.run(min(length, max_iter - n_before), tol, observe)
-            before = curve[n_before - 1] if n_before else np.inf
-            if stopped and (
-                len(curve) in (n_before, max_iter) or before - curve[-1] < tol**2 + 1e-9
-            ):
-                return Solution(loss, x, curve or [attempt.last_finite[0]], True)
-            if len(curve) >= max_iter:
-                return Solution(loss, x, curve, False)
-            length *= 2
+    while True:
+        n_before, attempt = len(curve), _Round(loss, x, alpha)
+        x, stopped = attempt.run(min(length, max_iter - n_before), tol, observe)
+        before = curve[n_before - 1] if n_before else np.inf
+        if stopped and (
+            len(curve) in (n_before, max_iter) or before - curve[-1] < tol**2 + 1e-9
+        ):
+            return Solution(loss, x, curve or [attempt.last_finite[0]], True)
+        if len(curve) >= max_iter:
+            return Solution(loss, x, curve, False)
+        length *= 2
