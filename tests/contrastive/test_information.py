@@ -68,9 +68,9 @@ def test_dependent_series_give_their_information_with_a_wider_error(rng):
 
 
 def test_a_slow_series_is_not_memorized_in_place_of_its_dependence(rng):
-    draws = series(rng, 0.99, (3000, 18)).T.reshape(3, 2, 3, 3000)
-    results = [quick(x.T, (x + noise).T) for x, noise in draws]
-    assert 0.65 < np.mean([*map(float, results)]) < 1.5 * np.log(2) + 0.1
+    # On these test rows the ideal critic gets 0.93, and hidden layers alone get 0.47.
+    x, noise = np.hsplit(series(rng, 0.99, (3000, 18))[:, 6:12], 2)
+    assert 0.55 < mutual_information(x, x + noise, random_state=0).estimate < 0.93
 
 
 @pytest.mark.parametrize("key", [X[:, 0], -Y[:, 1], X.sum(axis=1)])
