@@ -116,7 +116,8 @@ def report_coverage(name: str, n_sites: int, n_fits: int = 300) -> None:
 
 
 def coverage(_: Path) -> None:
-    report_coverage("counts", 1)
+    # The three intervals of a fit of counts nearly always cover or miss together.
+    report_coverage("counts", 1, n_fits=3000)
     report_coverage("Potts chain", 6)
     report_coverage("Ising chain", 10)
 
