@@ -9,6 +9,8 @@ written down.
 import math
 import reprlib
 from collections.abc import Callable, Iterable, KeysView, Mapping, Set
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -77,6 +79,11 @@ class Encoder:
             return {"range": self._items([value.start, value.stop, value.step], where)}
         if isinstance(value, PurePath):
             return {"path": str(value)}
+        if isinstance(value, timedelta):
+            return {"timedelta": [value.days, value.seconds, value.microseconds]}
+        for tag, cls in _SPELLED.items():
+            if isinstance(value, cls) and value == value:  # pandas.NaT is a datetime.
+                return {tag: str(value)}
         if isinstance(value, np.generic):
             return self._scalar(value, where)
         if kind is list or isinstance(value, KeysView):
@@ -182,6 +189,16 @@ class Decoder:
                 return bytes.fromhex(digits)
             case {"path": str(path)}:
                 return Path(path)
+            case {"timedelta": [int(days), int(seconds), int(microseconds)]}:
+                return timedelta(days, seconds, microseconds)
+            case {"datetime": str(text)}:
+                return datetime.fromisoformat(text)
+            case {"date": str(text)}:
+                return date.fromisoformat(text)
+            case {"time": str(text)}:
+                return time.fromisoformat(text)
+            case {"decimal": str(text)}:
+                return Decimal(text)
             case {"range": list(bounds)}:
                 return range(*self.decode(bounds))
             case {"tuple": list(items)}:
@@ -227,6 +244,8 @@ class Decoder:
         return {name: self.decode(value) for name, value in values.items()}
 
 
+# Values that are stored as their text. A subclass comes before its base.
+_SPELLED = {"datetime": datetime, "date": date, "time": time, "decimal": Decimal}
 _FINDERS = {1: v1.find_class, 2: v2.find_class}
 # NumPy 1 has no strings of variable width, and reads them as objects.
 _STRINGS = "T" if hasattr(np.dtypes, "StringDType") else "O"

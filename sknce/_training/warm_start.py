@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Set
+from datetime import date, time, timedelta
 from functools import partial
 from numbers import Number
 from os import PathLike
@@ -45,6 +46,10 @@ def _describe(value: object) -> str:
         value = value.item()
     if value is None or isinstance(value, str | bytes | Number | PathLike):
         return repr(value)
+    if isinstance(
+        value, date | time | timedelta
+    ):  # Those of pandas load as plain ones.
+        return str(value.total_seconds() if isinstance(value, timedelta) else value)
     if isinstance(value, Mapping):
         value = list(value.items())
     elif hasattr(value, "__array__") and not isinstance(value, type):
