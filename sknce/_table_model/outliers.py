@@ -45,10 +45,8 @@ class OutlierScale:
         self, ensemble: Ensemble, keys: set[bytes], workers: Workers
     ) -> dict[bytes, tuple[float, float]]:
         if self.reference is None:
-            nothing, rng = (
-                Given.read({}, ensemble.parts.space),
-                np.random.default_rng(0),
-            )
+            nothing = Given.read({}, ensemble.parts.space)
+            rng = np.random.default_rng(0)
             self.reference = sample(
                 ensemble, _N_REFERENCE, rng, workers, nothing, False
             )

@@ -12,7 +12,8 @@ from sknce._table_model.margin import Margin, truncated_normal
 from sknce._table_model.parts import Parts
 from sknce._tables.given import Given
 from sknce._tables.rules.kinds import Formula, Lookup, Order
-from sknce._utils.typing import Floats, Rng
+from sknce._tables.space import TableSpace
+from sknce._utils.typing import Floats, Mask, Rng
 
 # A range or a list with more of its column's rows is left to chance.
 _COMMON = 0.25
@@ -34,10 +35,22 @@ class Presets:
             ):
                 keys = rule.keys[np.isin(rule.values, values)]
                 self.choices |= {source: keys} if len(keys) else {}
-        for j, (low, high) in given.ranges.items():
-            reach = space.columns[j].reach
-            self.is_exempt[j] = low > reach[1] or high < reach[0]
+        fixed = {j: given.row[[j, j]] for j in np.flatnonzero(self.is_exempt).tolist()}
+        for j, limits in (fixed | given.ranges).items():
+            for k, (low, high) in _implied(space, j, limits).items():
+                reach = space.columns[k].reach
+                self.is_exempt[k] |= low > reach[1] or high < reach[0]
         self.is_exempt[list(given.choices)] = True
+
+    def keeps_signs(self, X: Floats) -> Mask:
+        """Tell which rows have a gap wherever a formula makes an amount negative."""
+        is_kept = np.ones(len(X), dtype=bool)
+        for j, rule in self.parts.space.derivations.items():
+            margin = self.parts.margins[j]
+            is_amount = margin.extent[0] >= 0 and margin.column.storage != "datetime"
+            if isinstance(rule, Formula) and is_amount and not self.is_exempt[j]:
+                is_kept &= ~(X[:, j] < 0) | np.isin(X[:, j], margin.specials)
+        return is_kept
 
     def draw(self, n: int, rng: Rng) -> tuple[Floats, Floats]:
         """Return rows with NaN in the columns that are free, and their log-weights."""
@@ -73,12 +86,29 @@ class Presets:
                 rule.solve(X)
                 x = X[:, free[-1]]
                 if rule.is_product and not parts.space.columns[free[-1]].has_steps:
-                    log_weights += np.log(
-                        np.abs(np.nan_to_num(x)) + 1e-300
-                    )  # Its slope.
+                    slopes = np.abs(np.nan_to_num(x))
+                    log_weights += np.log(slopes + 1e-300)
                 log_weights[np.isnan(x)] = -np.inf
                 x[np.isnan(x)] = parts.margins[free[-1]].warp.knots[0]
         return X, log_weights
+
+
+def _implied(space: TableSpace, j: int, limits: Floats) -> dict[int, Floats]:
+    """Return about where the rules put the columns, if column `j` is within limits."""
+    found, waiting = {j: limits}, [j]
+    while waiting:
+        j = waiting.pop()
+        for rule in space.rules:
+            if isinstance(rule, Formula | Order) and j in rule.places:
+                for k in set(rule.places.tolist()) - found.keys():
+                    if {space.columns[i].storage for i in (j, k)} == {"datetime"}:
+                        found[k] = found[j]
+                    elif isinstance(rule, Order):
+                        is_above = k == rule.places[:: rule.sign][1]
+                        sides = [-np.inf, np.inf]
+                        found[k] = np.where([is_above, not is_above], found[j], sides)
+                    waiting += [k] * (k in found)
+    return found
 
 
 def _log_margin(margin: Margin, x: Floats) -> Floats:

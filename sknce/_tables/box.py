@@ -1,6 +1,6 @@
 """The parameter ``bounds``: a lowest and a highest value for each column."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from sknce._utils.typing import Floats, Mask
 
 #: What the parameter may be. It comes from users, so it is checked and not typed.
 Bounds = Any
+_OPEN = -np.inf, np.inf
 
 
 class Box(NamedTuple):
@@ -21,9 +22,10 @@ class Box(NamedTuple):
     def from_bounds(cls, bounds: Bounds, n_features: int) -> Self:
         """Return the box that the parameter `bounds` describes."""
         try:
+            sides = zip((None, None) if bounds is None else bounds, _OPEN, strict=True)
             low, high = (
-                np.broadcast_to(np.asarray(side, dtype=np.float64), n_features).copy()
-                for side in ((-np.inf, np.inf) if bounds is None else bounds)
+                np.full(n_features, end if side is None else side, dtype=np.float64)
+                for side, end in sides
             )
         except (TypeError, ValueError):
             raise ValueError(
@@ -46,14 +48,19 @@ class Box(NamedTuple):
         """Tell which rows are complete and lie in the box."""
         return np.all((self.low <= X) & (self.high >= X), axis=1)
 
-    def check(self, X: Floats, names: Sequence[Hashable] | None = None) -> None:
-        """Raise if a cell lies beyond the bounds."""
+    def check(
+        self,
+        X: Floats,
+        names: Sequence[Hashable] | None = None,
+        show: Callable[[int, float], str] = lambda _, x: str(x),
+    ) -> None:
+        """Raise if a cell lies beyond the bounds. `show` spells a column's value."""
         if (outside := self.outside(X)).any():
             i, j = divmod(int(outside.argmax()), X.shape[1])
+            x, low, high = (show(j, each[j]) for each in (X[i], *self))
             raise ValueError(
-                f"X is {X[i, j]} at row {i}, column {(names[j] if names else j)!r}, "
-                f"outside the bounds ({self.low[j]}, {self.high[j]}). Widen bounds or "
-                "drop the row."
+                f"X is {x} at row {i}, column {(names[j] if names else j)!r}, outside "
+                f"the bounds ({low}, {high}). Widen bounds or drop the row."
             )
 
 

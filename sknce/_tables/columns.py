@@ -98,6 +98,10 @@ class Column(Stored):
         """Return encoded cells for writing. `rng` makes up what was not stored."""
         return RawColumn(self.name, self.storage, x, None, self.form)
 
+    def show(self, x: float) -> str:
+        """Return an encoded cell as text for a message."""
+        return str(x)
+
     def is_value(self, x: Floats) -> Mask:
         """Tell which cells are exactly values of the column, bounds apart."""
         return ~np.isnan(x)
@@ -145,12 +149,25 @@ class Column(Stored):
         is_inside = np.isnan(x) if self.is_closed else ~((x < low) | (x > high))
         return is_inside | (find(self.values, x) >= 0)
 
+    def within_walls(self, x: Floats) -> Floats:
+        """Move what lies beyond a wall to the wall, or to a heap if that is nearer."""
+        inside = np.clip(x, *self.reach)
+        if not len(self.values):
+            return inside
+        heap = self._nearest_value(x)
+        return np.where(np.abs(x - heap) < np.abs(x - inside), heap, inside)
+
     def nearest(self, x: Floats) -> Floats:
         """Return the nearest values that may be drawn."""
-        if not self.is_closed:
-            return np.where(find(self.values, x) < 0, self.round(x, self.reach), x)
-        place = np.searchsorted(self.values[1:] / 2 + self.values[:-1] / 2, x)
-        return np.where(np.isnan(x), x, self.values[place])
+        if self.is_closed:
+            return np.where(np.isnan(x), x, self._nearest_value(x))
+        x = self.within_walls(x)
+        return np.where(find(self.values, x) < 0, self.round(x, self.reach), x)
+
+    def _nearest_value(self, x: Floats) -> Floats:
+        return self.values[
+            np.searchsorted(self.values[1:] / 2 + self.values[:-1] / 2, x)
+        ]
 
     def _check_state(self, check: fields.Check) -> None:
         check.require((np.diff(self.values) > 0).all(), "values", "rising")
@@ -201,9 +218,8 @@ class Steps(Column):
         rounded = self.round(x)
         if self.width >= self.step or not len(self.values):
             return rounded
-        place = np.searchsorted(self.values[1:] / 2 + self.values[:-1] / 2, x)
-        is_heap = np.abs(x - self.values[place]) <= OFF_GRID * self.width
-        return np.where(is_heap, self.values[place], rounded)
+        heap = self._nearest_value(x)
+        return np.where(np.abs(x - heap) <= OFF_GRID * self.width, heap, rounded)
 
     def log_discount(self, x: Floats) -> Floats | float:
         if not self.is_exact:

@@ -8,8 +8,9 @@ from datetime import datetime
 import numpy as np
 
 from sknce._tables.forms import COMPACT, COMPACT_YEARS
-from sknce._tables.objects import microseconds
+from sknce._tables.objects import read_times
 from sknce._tables.raw import TEMPORAL, RawColumn
+from sknce._tables.zones import from_clock, to_clock
 
 # ISO 8601, with and without separators. The groups are the local time and the offset.
 _ISO = re.compile(
@@ -44,14 +45,14 @@ _LIKE_NUMBER = re.compile(
 )
 
 
-def as_dates(raw: RawColumn) -> RawColumn | None:
+def as_dates(raw: RawColumn, zone: str | None = None) -> RawColumn | None:
     """Return the column as dates, if it is temporal or holds only ISO 8601 dates.
 
-    A time with an offset is read on its own clock. The form writes all dates in the
-    most detailed notation among them, and with one of their offsets.
+    They are on their own clocks or, given a `zone`, instants; see `in_zone`. The form
+    writes text in the most detailed notation among it, and with one of its offsets.
     """
     if raw.storage in TEMPORAL:
-        return raw
+        return in_zone(raw, zone) if raw.storage == "datetime" else raw
     if raw.storage != "text" and not _are_compact(raw):
         return None
     text = raw.as_text()
@@ -68,7 +69,7 @@ def as_dates(raw: RawColumn) -> RawColumn | None:
             and not COMPACT_YEARS[0] <= moment.year <= COMPACT_YEARS[1]
         ):
             return None
-        moments.append(microseconds(moment))
+        moments.append(moment)
         if longest is None or match.end(1) > longest.end(1):
             longest = match
     if longest is None:
@@ -78,7 +79,16 @@ def as_dates(raw: RawColumn) -> RawColumn | None:
     form = replace(raw.form, notation=notation + (longest[2] or ""))
     if form.kind == "plain":
         form = replace(form, kind="str" if raw.storage == "text" else "float64")
-    return RawColumn(raw.name, "datetime", text.replace_labels(moments), form=form)
+    numbers = text.replace_labels(read_times(moments, zone))
+    return RawColumn(raw.name, "datetime", numbers, form=form)
+
+
+def in_zone(raw: RawColumn, zone: str | None) -> RawColumn:
+    """Return dates for a column in `zone`, or on their own clock for one in none."""
+    own, form = raw.form.zone, replace(raw.form, zone=zone)
+    if own and zone:
+        return raw._replace(form=form)
+    return raw._replace(numbers=from_clock(to_clock(raw.numbers, own), zone), form=form)
 
 
 def _are_compact(raw: RawColumn) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sknce._tables.zones import from_clock
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 
@@ -106,6 +107,11 @@ class Form(Stored):
         return _STORAGES[self.kind]
 
     @property
+    def date_zone(self) -> str | None:
+        """The zone, if the cells are dates. Their numbers are then instants."""
+        return self.zone if self.kind == "datetime" else None
+
+    @property
     def resolution(self) -> float:
         """The finest step that the dtype holds, in a column's numbers, or 0."""
         if self.notation:
@@ -153,13 +159,14 @@ class Form(Stored):
 
     def _limits_in_time(self) -> tuple[int, int]:
         high = (2**63 - 1) // 1000 if self.unit == "ns" else 9 * 10**18
-        high -= DAY * bool(self.zone)  # The instant must fit too.
+        high -= DAY * bool(self.zone)  # The local time must fit too.
         low = -high
         if self.kind != "duration":  # Time zones, text and Python need these years.
             first, last = COMPACT_YEARS if self.notation == COMPACT else (1, 9999)
             years = np.array([f"{first:04}", f"{last + 1}"], "M8[us]")
             start, end = years.astype(np.int64).tolist()
-            low, high = max(low, start), min(high, end - 1)
+            early, late = from_clock(np.array([start, end], float), self.date_zone)
+            low, high = max(low, start, int(early)), min(high, end - 1, int(late) - 1)
         step = math.ceil(self.resolution)
         return low + -low % step, high - high % step
 

@@ -1,5 +1,6 @@
 """From columns back to the kind of table that the user has."""
 
+import re
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sknce._tables import libraries
-from sknce._tables.dates import as_dates, in_notation
+from sknce._tables.dates import as_dates, in_notation, in_zone
 from sknce._tables.forms import Form
 from sknce._tables.objects import to_objects
 from sknce._tables.raw import RawColumn
@@ -98,8 +99,18 @@ def _adapt(raw: RawColumn, own: RawColumn) -> RawColumn:
     form = Form("float64") if own.form.kind == "plain" else own.form
     if raw.storage == "datetime":
         if form.storage == "datetime":
-            return raw._replace(form=form)
-        raw = in_notation(raw._replace(form=(as_dates(own) or raw).form))
+            if (
+                is_empty(own)
+                and (np.clip(raw.numbers, *form.limits) != raw.numbers).any()
+            ):
+                return raw  # Nanoseconds cannot hold 9999-12-31.
+            return in_zone(raw, form.zone)._replace(form=form)
+        if text := as_dates(own):
+            offset = re.search(r"Z|[+-]\d.*", text.form.notation or "")
+            if offset and raw.form.zone:
+                raw = in_zone(raw, offset[0])
+            raw = in_zone(raw, None)._replace(form=text.form)
+        raw = in_notation(raw)
     # The objects that a column happens to hold do not bind its other cells.
     is_loose = form.dtype == ("object",) and form.categories is None
     if is_empty(own) and not _are_alike(form, raw):

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sknce._tables.columns import Column
+from sknce._tables.grids import OFF_GRID
 from sknce._tables.reading import read_objects
 from sknce._tables.space import TableSpace, listing, position, read_range
 from sknce._utils.typing import Floats, Mask
@@ -62,7 +63,6 @@ class Given(NamedTuple):
 
 def _read_values(column: Column, values: list[object]) -> Floats:
     x = column.encode(read_objects(column.name, values, "given"), "given")
-    low, high = column.bounds
     if column.type == "identifier":
         is_bad, fix = x == x, "It is an identifier, which the model does not store."
     elif column.type == "categorical":
@@ -70,8 +70,15 @@ def _read_values(column: Column, values: list[object]) -> Floats:
         levels = getattr(column, "labels", None) or column.values.tolist()
         fix = f"Its levels are {listing(levels)}."
     else:
+        low, high = np.clip(column.bounds, *column.form.limits)
         is_bad = ~((low <= x) & (x <= high) & np.isfinite(x))
-        fix = f"Give a finite number within the bounds ({low}, {high})."
+        if step := column.form.resolution:
+            is_bad[~is_bad] = np.abs((x[~is_bad] / step + 0.5) % 1 - 0.5) > OFF_GRID
+        low, high = map(column.show, column.bounds)
+        fix = (
+            f"Give a finite value within the bounds ({low}, {high}) that the column's "
+            "dtype can hold."
+        )
     if is_bad.any() or not values:
         value = values[is_bad.argmax()] if values else values
         raise ValueError(f"Column {column.name!r} cannot be given {value!r}. {fix}")

@@ -110,12 +110,17 @@ def _even_step(gaps: Floats, error: float) -> float:
     """Return the longest step of which the gaps seem to be multiples, or 0."""
     if not len(gaps):
         return 0.0
-    gaps = np.sort(gaps)
+    # Most columns without a step show that in their shortest gaps, so sort only those.
+    shortest = np.sort(np.partition(gaps, min(len(gaps), 24) - 1)[:24])
+    least = shortest[0]
     # No two values need be neighbours on the grid, but it takes many gaps to see that.
     parts = np.arange(1, 1025 if len(gaps) >= 24 else 2)[:, None]
-    multiples = gaps[:24] / gaps[0] * parts
+    multiples = shortest / least * parts
     misses = np.abs(multiples - np.round(multiples)) * (multiples <= 16 * parts)
     fits = misses.max(axis=1) < OFF_GRID
+    if not fits.any():
+        return 0.0
+    gaps = np.sort(gaps)
     # A few values off the others' grid, such as a cap of 500,001, call for a finer one.
     ratios = gaps / gaps[0]
     slack = 2 * error * (1 + ratios) / gaps[0]

@@ -12,6 +12,10 @@ from sknce._utils.typing import Floats, Indices, Mask
 _STANDS_OUT = 6
 _MOST_HEAPS = 96
 _FEW_VALUES = 30
+# The log of the odds against chance at which a repeated end is a heap.
+_EVIDENCE = 8
+# A code is far if it lies this many times the other values' range beyond them.
+_FAR = 4
 _ROWS_AT_AN_END = 40
 #: An end is abrupt if this many rows would be expected beyond it.
 ABRUPT = 7
@@ -29,8 +33,17 @@ def find_heaps(distinct: Floats, counts: Indices, step: float) -> Mask:
             beside /= np.maximum(np.abs(others - distinct[own]) / step / 3, 1)
         # The second largest of the six allows for another heap among them.
         is_heap[is_heap] = counts[is_heap] >= _STANDS_OUT * np.sort(beside)[:, -2]
+    if step and len(distinct) > 2:
+        # Beyond many empty steps, even two or three rows do not meet by chance.
+        empty = np.abs(distinct[[0, -1]] - distinct[[1, -2]]).clip(step) / step
+        is_heap[[0, -1]] |= (counts[[0, -1]] - 1) * np.log(empty) > _EVIDENCE
     is_heap[np.argsort(-counts * is_heap, kind="stable")[_MOST_HEAPS:]] = False
     return is_heap
+
+
+def are_far(x: Floats, low: float, high: float) -> Mask:
+    """Tell which values lie so far outside a range that they cannot be amounts."""
+    return np.abs(x / 2 - np.clip(x, low, high) / 2) / _FAR > high / 2 - low / 2
 
 
 def are_codes(distinct: Floats, counts: Indices, step: float) -> bool:

@@ -12,11 +12,15 @@ from sknce._utils import fields
 from sknce._utils.stored import Schema
 from sknce._utils.typing import Floats, Rng
 
-_ADDRESS = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
+_ADDRESS = re.compile(r"[^@\s]+@[^@\s]+\.[^\W\d]")
 # Such as id, order_id, "Order ID", orderId and customer_no, or a file's row numbers.
+# "Number" and a bare "id" end other names too, as in week_number and paid.
 _NAME = re.compile(
-    r"(^|[\W_])(?i:id|uuid|guid|key|pk|index|no|nr)$|^(?i:id)[\W_]|[a-z]I[Dd]$"
-    r"|^Unnamed: \d+$|^$"
+    r"(^|[\W_])(?i:id|uuid|guid|key|pk|no|nr)$|^(?i:id)[\W_]|[a-z]I[Dd]$"
+    r"|(?i:(account|card|case|client|customer|employee|invoice|item|member|order|patient"
+    r"|phone|policy|product|record|row|serial|ticket|transaction|user)"
+    r"[\W_]?(id|index|no|nr|num|number))$"
+    r"|^(?i:index|phone|Unnamed: \d+|__index_level_\d+__|)$"
 )
 _NEARLY_EVERY_ROW = 0.9
 _FEW_ROWS = 10
@@ -89,13 +93,18 @@ def names_rows(raw: RawColumn) -> bool:
         return True
     if raw.storage != "text" or raw.labels is None:
         return False
-    labels = [raw.labels[int(i)] for i in np.unique(known)]
-    if len(labels) <= max(_FEW_ROWS, _NEARLY_EVERY_ROW * len(known)):
+    if len(np.unique(known)) <= max(_FEW_ROWS, _NEARLY_EVERY_ROW * len(known)):
         return False
+    require_words(raw)
+    return True
+
+
+def require_words(raw: RawColumn) -> None:
+    """Raise if text that is about to be left out reads as dates or as numbers."""
+    labels = raw.tidy().labels or []
     if kind := looks_like_dates_or_numbers(labels):
         raise ValueError(
             f"Column {raw.name!r} of X holds text that reads as {kind}, such as "
             f"{labels[len(labels) // 2]!r}. {_FIXES[kind]}, with other cells missing. "
-            f"Or pass column_types={{{raw.name!r}: 'identifier'}}."
+            f"Or pass column_types={{{raw.name!r}: 'identifier'}}, or 'categorical'."
         )
-    return True

@@ -7,14 +7,17 @@ import numpy as np
 
 from sknce._tables.box import Bounds
 from sknce._tables.calendar import Dates
+from sknce._tables.checking import check_finite
 from sknce._tables.columns import Column, Levels, Reals, Steps
 from sknce._tables.dates import as_dates
 from sknce._tables.grids import Grid
-from sknce._tables.identifiers import Identifiers, names_rows
-from sknce._tables.numbers import find_walls, fit_numbers
+from sknce._tables.heaps import are_far, find_heaps
+from sknce._tables.identifiers import Identifiers, names_rows, require_words
+from sknce._tables.numbers import find_walls, fit_numbers, outer_heaps
 from sknce._tables.reading import TEMPORAL, RawColumn, RawTable
 from sknce._tables.rules.finding import find_rules
 from sknce._tables.space import TableSpace, position
+from sknce._tables.zones import summer_offset
 from sknce._training.holdout import find_copies
 from sknce._utils.typing import Mask
 from sknce._utils.validation import check_option
@@ -78,12 +81,21 @@ def infer_space(table: RawTable, reading: Reading) -> TableSpace:
     """Return the space of a table of any contents."""
     kinds = declared_types(reading.column_types, table.names)
     # A table that was pasted twice has no more heaps or rules than it had before.
-    cells = np.column_stack([raw.numbers for raw in table.columns])
+    cells = np.array([raw.numbers for raw in table.columns]).T
     firsts = find_copies(cells, continuous=False)
     counted = firsts == np.arange(len(firsts))
-    columns = []
+    # Rules among several columns with zones are about the time that has passed.
+    zones = [raw.form.date_zone for raw in table.columns if raw.form.date_zone]
+    offset = summer_offset(zones[0]) if len(zones) > 1 else None
+    columns: list[Column] = []
     for raw, kind in zip(table.columns, kinds, strict=True):
-        columns.append(_infer_column(_require_cells(raw), kind, counted, reading))
+        _require_cells(raw)
+        if kind in ("auto", "datetime") and (
+            dates := as_dates(raw, raw.form.date_zone)
+        ):
+            columns.append(_fit_dates(dates, offset, counted, reading))
+        else:
+            columns.append(_infer_column(raw, kind, counted, reading))
         columns[-1].gap_share = float(np.isnan(raw.numbers).mean())
     if all(column.type == "identifier" for column in columns):
         raise ValueError(
@@ -93,7 +105,11 @@ def infer_space(table: RawTable, reading: Reading) -> TableSpace:
         )
     space = TableSpace.within(reading.bounds, columns, table, is_strict=False)
     if reading.rules:
-        space.obey(find_rules(columns, space.read(table)[counted]))
+        for x, column, raw in zip(cells.T, columns, table.columns, strict=True):
+            x[:] = column.encode(raw)  # A second matrix would take longer.
+        check_finite(cells, table.names, "X", allow_nan=True)
+        X = cells if counted.all() else cells[counted]
+        space.obey(find_rules(columns, X), X)
     return space
 
 
@@ -114,13 +130,33 @@ def _as_kept(raw: RawColumn, is_whole: bool) -> RawColumn:
     return raw._replace(storage=storage, form=raw.form.plain())
 
 
+def _fit_dates(
+    raw: RawColumn, offset: float | None, counted: Mask, reading: Reading
+) -> Dates:
+    low, high = raw.form.limits
+    is_known = ~np.isnan(raw.numbers)
+    if (
+        not low <= np.median(raw.numbers[is_known]) <= high
+        and raw.storage == "datetime"
+    ):
+        raise ValueError(
+            f"Column {raw.name!r} of X holds mostly dates outside the years 1 to 9999. "
+            "If it was converted from numbers, check their unit."
+        )
+    column = Dates(raw, offset)
+    x = column.encode(raw)[counted & is_known]
+    distinct, counts = np.unique(x, return_counts=True)
+    if reading.point_masses:  # A date such as 9999-12-31 is a code.
+        heaps = outer_heaps(
+            distinct, distinct[find_heaps(distinct, counts, column.step)]
+        )
+        column.values = heaps[are_far(heaps, *np.setdiff1d(distinct, heaps)[[0, -1]])]
+    if reading.rules:
+        column.walls = find_walls(column, distinct, counts)
+    return column
+
+
 def _infer_column(raw: RawColumn, kind: str, counted: Mask, reading: Reading) -> Column:
-    if kind in ("auto", "datetime") and (dates := as_dates(raw)):
-        column = Dates(dates)
-        if reading.rules and dates.storage == "datetime":
-            x = dates.numbers[counted & ~np.isnan(dates.numbers)]
-            column.walls = find_walls(*np.unique(x, return_counts=True), column.step)
-        return column
     if kind == "datetime":
         raise ValueError(
             f"Column {raw.name!r} of X cannot be 'datetime': it holds neither dates "
@@ -131,8 +167,11 @@ def _infer_column(raw: RawColumn, kind: str, counted: Mask, reading: Reading) ->
     ):
         return Identifiers(raw)
     if kind == "auto" and raw.storage == "text":
-        is_long = len(np.unique(raw.numbers[~np.isnan(raw.numbers)])) > _MANY_LEVELS
-        return Levels(raw, reading.min_frequency if is_long else 1)
+        counts = np.unique(raw.numbers[~np.isnan(raw.numbers)], return_counts=True)[1]
+        least = reading.min_frequency if len(counts) > _MANY_LEVELS else 1
+        if counts[counts < least].sum() > counts.sum() / 2:
+            require_words(raw)
+        return Levels(raw, least)
     if kind == "categorical" or (kind == "auto" and _has_levels(raw)):
         return Levels(raw)
     x = raw.as_numbers(fix=f"It cannot be {kind}: make it 'categorical'.")

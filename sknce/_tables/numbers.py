@@ -6,9 +6,9 @@ import numpy as np
 
 from sknce._tables.columns import Column, Reals, Steps
 from sknce._tables.grids import FEW_STEPS, Grid, find_grid, integer_step
-from sknce._tables.heaps import ABRUPT, are_codes, expected_below, find_heaps
+from sknce._tables.heaps import ABRUPT, are_codes, are_far, expected_below, find_heaps
 from sknce._tables.reading import RawColumn
-from sknce._utils.typing import Floats, Indices
+from sknce._utils.typing import Floats, Indices, Mask
 
 
 def fit_numbers(raw: RawColumn, kind: str, has_heaps: bool, has_walls: bool) -> Column:
@@ -43,18 +43,8 @@ def fit_numbers(raw: RawColumn, kind: str, has_heaps: bool, has_walls: bool) -> 
             column.values = distinct[
                 find_heaps(distinct, counts, grid.step) | is_constant
             ]
-    is_ordinary = ~np.isin(distinct, outer_heaps(distinct, column.values))
-    if has_walls and is_ordinary.any():
-        ordinary = distinct[is_ordinary]
-        low, high = find_walls(ordinary, counts[is_ordinary], column.step)
-        low = max(low, 0) if ordinary[0] >= 0 else low
-        # A heap beyond all other values is a floor or a cap.
-        column.walls = np.array(
-            [
-                column.values[column.values < ordinary[0]].max(initial=low),
-                column.values[column.values > ordinary[-1]].min(initial=high),
-            ]
-        )
+    if has_walls:
+        column.walls = find_walls(column, distinct, counts)
     return column
 
 
@@ -64,12 +54,28 @@ def outer_heaps(distinct: Floats, heaps: Floats) -> Floats:
     return heaps[(heaps < others[0]) | (heaps > others[-1])] if len(others) else others
 
 
-def find_walls(distinct: Floats, counts: Indices, step: float) -> Floats:
-    """Return the lowest and the highest value where rows stop abruptly, or infinity."""
-    below = expected_below(distinct, counts, step)
-    above = expected_below(-distinct[::-1], counts[::-1], step)
-    is_abrupt = np.array([below, above]) >= ABRUPT
-    return np.where(is_abrupt, distinct[[0, -1]], [-np.inf, np.inf])
+def find_walls(column: Column, distinct: Floats, counts: Indices) -> Floats:
+    """Return the lowest and the highest value to draw, apart from a column's heaps."""
+    heaps = outer_heaps(distinct, column.values)
+    is_ordinary = ~np.isin(distinct, heaps)
+    x, counts = distinct[is_ordinary], counts[is_ordinary]
+    is_far = are_far(heaps, x[0], x[-1]) & (len(x) > 1)
+    low = _lower_wall(x, counts, column.step, heaps, is_far)
+    high = -_lower_wall(-x[::-1], counts[::-1], column.step, -heaps, is_far)
+    is_positive = x[0] >= 0 and column.storage != "datetime"
+    return np.array([max(low, 0) if is_positive else low, high])
+
+
+def _lower_wall(
+    x: Floats, counts: Indices, step: float, heaps: Floats, is_far: Mask
+) -> float:
+    # A short scale, such as a rating, has too few steps in which to thin out.
+    is_scale = counts[0] > 1 and Grid(x[0], step).count(x) <= FEW_STEPS
+    if is_scale or expected_below(x, counts, step) >= ABRUPT:
+        return float(x[0])
+    # A heap below all other values is their floor, unless it is a code far from them.
+    floors = np.where(is_far, x[0] - np.ptp(x / 2), heaps)
+    return float(floors[heaps < x[0]].max(initial=-np.inf))
 
 
 def _is_even(grid: Grid, distinct: Floats) -> bool:

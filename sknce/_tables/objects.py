@@ -1,23 +1,21 @@
 """Between a column and Python objects, as lists and arrays of objects hold them."""
 
-import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from sknce._tables.forms import UNITS, Form
 from sknce._tables.raw import TEMPORAL, RawColumn
 from sknce._tables.values import Values, escape, read_integers
-from sknce._utils.typing import Indices, Mask
+from sknce._tables.zones import EPOCH, MICROSECOND, from_clock, make_zone, zone_name
+from sknce._utils.typing import Floats, Indices, Mask
 from sknce._utils.validation import is_missing
 
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 # A subclass comes before its base.
 _KINDS: dict[str, Any] = {
     "str": str,
@@ -72,8 +70,11 @@ def read_distinct(name: Hashable, distinct: list[Any], codes: Indices) -> RawCol
         return raw.with_texts(texts, codes)
     if form.storage == "integer":
         return read_integers(raw, list(map(int, values)), codes)
-    convert = microseconds if form.storage in TEMPORAL else float
-    return raw._replace(numbers=np.array([*map(convert, values), np.nan])[codes])
+    if form.storage in TEMPORAL:
+        numbers = read_times(values, form.date_zone)
+    else:
+        numbers = np.array(list(map(float, values)))
+    return raw._replace(numbers=np.append(numbers, np.nan)[codes])
 
 
 def _kind_of(cls: type) -> str:
@@ -124,6 +125,20 @@ def _literal(label: str) -> object:
     return {"True": True, "False": False}.get(label, label)
 
 
+def read_times(cells: Sequence[Any], zone: str | None) -> Floats:
+    """Return each cell on its own clock or, given a `zone`, as an instant.
+
+    A cell without an offset is then taken to be in that zone.
+    """
+    clock = np.array(list(map(microseconds, cells)))
+    if zone is None:
+        return clock
+    offsets = np.array(
+        [x.utcoffset() if isinstance(x, datetime) else None for x in cells], "m8[us]"
+    ) / np.timedelta64(1, "us")
+    return np.where(np.isnan(offsets), from_clock(clock, zone), clock - offsets)
+
+
 def microseconds(cell: Any) -> float:
     """Return the number of one date, time, period or duration."""
     if isinstance(cell, np.datetime64):
@@ -131,37 +146,19 @@ def microseconds(cell: Any) -> float:
     if isinstance(cell, np.timedelta64):
         return float(cell / np.timedelta64(1, "us"))
     if isinstance(cell, timedelta):
-        return cell / _MICROSECOND
+        return cell / MICROSECOND
     cell = cell.start_time if hasattr(cell, "to_timestamp") else cell
     if isinstance(cell, datetime):
         day, clock = cell.date(), cell.time()
     else:
-        day, clock = (_EPOCH, cell) if isinstance(cell, time) else (cell, time())
-    return (datetime.combine(day, clock, None) - _EPOCH) / _MICROSECOND
+        day, clock = (EPOCH, cell) if isinstance(cell, time) else (cell, time())
+    return (datetime.combine(day, clock, None) - EPOCH) / MICROSECOND
 
 
 def period_unit(period: Any) -> str:
     """Return the coarsest unit in which pandas' periods like this one start."""
     length = microseconds(period + 1) - microseconds(period)
     return next(unit for unit, step in UNITS.items() if length % step == 0)
-
-
-def zone_name(zone: tzinfo | None) -> str | None:
-    """Return the name of a zone of zoneinfo, pytz or dateutil, or else its offset."""
-    if zone is None:
-        return None
-    for attribute in ("key", "zone", "_filename"):
-        if name := getattr(zone, attribute, None):
-            return name.rpartition("zoneinfo/")[2]
-    offset = datetime(2000, 1, 1, tzinfo=zone).strftime("%z")
-    return "UTC" if offset == "+0000" else f"{offset[:3]}:{offset[3:5]}"
-
-
-def make_zone(name: str) -> tzinfo:
-    """Undo `zone_name`."""
-    if offset := re.fullmatch(r"UTC|([+-]\d\d:?\d\d)", name):
-        return timezone(datetime.strptime(offset[1] or "Z", "%z").utcoffset())  # type: ignore[arg-type]
-    return ZoneInfo(name)
 
 
 def to_objects(values: Values, gaps: Mask, form: Form) -> Values:
@@ -175,10 +172,11 @@ def to_objects(values: Values, gaps: Mask, form: Form) -> Values:
     elif form.kind == "mixed":
         cells = list(map(_literal, cells))
     elif form.kind == "time":
-        cells = [(_EPOCH + x).time() for x in cells]
+        cells = [(EPOCH + x).time() for x in cells]
     if form.zone:
         zone = make_zone(form.zone)
         cells = [x.replace(tzinfo=zone) for x in cells]
+        cells = list(map(zone.fromutc, cells)) if form.date_zone else cells
     if form.box and form.box[0] in _BOXES:
         import pandas as pd
 

@@ -9,8 +9,8 @@ import numpy as np
 from sknce._tables.forms import Form
 from sknce._utils.typing import Floats, Indices
 
-#: The storages whose numbers are microseconds: since 1970 on the local clock, since
-#: midnight, and in all.
+#: The storages whose numbers are microseconds: since 1970, since midnight, and in all.
+#: Dates with a time zone are counted in UTC.
 TEMPORAL = ("datetime", "time", "duration")
 #: How a table keeps a column's values.
 STORAGES = ("float", "integer", "boolean", "category", "text", *TEMPORAL)

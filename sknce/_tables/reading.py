@@ -70,6 +70,8 @@ def as_frame(X: object) -> nw.DataFrame[Any] | None:
 
 def as_array(X: Any) -> NDArray[Any]:
     """Return a table that is not a data frame as a matrix, with its mask if any."""
+    if hasattr(X, "collect_schema"):
+        raise TypeError(f"X is a {type(X).__name__}. Call its collect() first.")
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
         X = np.array(X, dtype=object)  # NumPy would spell out the numbers among text.
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")

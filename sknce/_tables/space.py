@@ -12,7 +12,7 @@ from sknce._tables.checking import check_finite, check_names
 from sknce._tables.columns import Column, find
 from sknce._tables.frames import fill_gaps
 from sknce._tables.reading import RawColumn, RawTable, read_columns, read_objects
-from sknce._tables.rules.kinds import Rule
+from sknce._tables.rules.kinds import Formula, Lookup, Order, Rule
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Indices, Mask, Rng
@@ -63,15 +63,22 @@ class TableSpace(Stored):
         space.library, space.is_frame = table.library, table.is_frame
         return space
 
-    def obey(self, rules: list[Rule]) -> None:
-        """Take on some rules. A derived column then keeps only its wall at zero."""
+    def obey(self, rules: list[Rule], X: Floats) -> None:
+        """Take on the rules of the rows `X`.
+
+        A formula's result, or a date that follows another, goes where its sources take
+        it. So it keeps only a wall at zero, and only if the cells in its gaps would.
+        """
         self.rules = rules
         self._derive()
-        for column in (self.columns[j] for j in self.derivations):
-            if column.type != "categorical":
-                is_positive = not column.is_text and column.walls[0] >= 0
-                column.walls = np.array([0 if is_positive else -np.inf, np.inf])
-                column.is_closed = False
+        for j, rule in self.derivations.items():
+            column, low = self.columns[j], -np.inf
+            is_date = column.storage == "datetime"
+            if isinstance(rule, Formula) and not is_date and column.walls[0] >= 0:
+                low = low if (rule.predict(X[np.isnan(X[:, j])]) < 0).any() else 0
+            if isinstance(rule, Formula) or is_date:
+                column.walls = np.array([low, np.inf])
+                column.is_closed &= column.type == "categorical"
 
     def _derive(self) -> None:
         self.box = Box(*np.array([column.bounds for column in self.columns]).T.copy())
@@ -102,6 +109,44 @@ class TableSpace(Stored):
             n_gaps = n_left
             for rule in sorted(self.rules, key=lambda rule: rule.looseness):
                 rule.solve(X)
+
+    def is_tied(self, j: int) -> bool:
+        """Tell whether the likeliest or the mean value of a column may break a rule."""
+        for rule in self.rules:
+            if isinstance(rule, Formula | Order) and j in rule.places:
+                return True
+            is_key = isinstance(rule, Lookup) and rule.derives and j in rule.sources
+            is_level = self.columns[j].type == "categorical"
+            if is_key and (not is_level or self.is_tied(rule.target)):
+                return True
+        return False
+
+    def _recompute(self, filled: Floats, gaps: Mask) -> Floats:
+        """Return rows whose gaps follow their formulas, if they then keep all rules.
+
+        An amount that was solved from its rounded tax may be a few cents off.
+        """
+        X = filled.copy()
+        for j in self.sources_first(list(range(len(self.columns)))):
+            if isinstance(rule := self.derivations.get(j), Formula):
+                np.copyto(
+                    X[:, j], rule.predict(X), where=gaps[:, j] & rule.is_broken(X)
+                )
+        rows = np.flatnonzero((filled != X).any(axis=1))
+        for rule in self.rules:
+            broken = rows[rule.is_broken(X[rows])]
+            X[broken] = filled[broken]
+        return X
+
+    def keep_orders(self, X: Floats, j: int, x: Floats) -> Floats:
+        """Return new cells `x` for column `j`, moved so as to break no order."""
+        X = X.copy()
+        X[:, j] = x
+        for rule in self.rules:
+            if isinstance(rule, Order) and j in rule.places:
+                level = rule.move(X, np.zeros(len(X)), is_back=j != rule.target)
+                np.copyto(X[:, j], level, where=rule.is_broken(X))
+        return X[:, j]
 
     @property
     def names(self) -> list[Hashable]:
@@ -141,13 +186,16 @@ class TableSpace(Stored):
     def fill(self, table: object, X: Floats, filled: Floats, rng: Rng) -> object:
         """Return a copy of a user's table, which reads as `X`, with `filled` gaps."""
         cells: dict[int, tuple[Indices, RawColumn]] = {}
+        filled = self._recompute(filled, np.isnan(X)) if self.derivations else filled
         for j, (column, raw) in enumerate(
             zip(self.columns, read_columns(table), strict=True)
         ):
             if (rows := np.flatnonzero(np.isnan(X[:, j]))).size:
                 x = filled[rows, j]
-                # A mean that its dtype must round anyway goes to one of the steps.
-                x = column.nearest(x) if raw.form.resolution and column.has_steps else x
+                if raw.form.resolution and column.has_steps:
+                    # The dtype must round a mean anyway. A rule may have put a cell
+                    # beyond a wall, where it stays unless it is negative.
+                    x = np.where(x < 0, column.nearest(x), column.snap(x))
                 cells[j] = rows, column.decode(x, rng)
         return fill_gaps(table, cells)
 
@@ -169,7 +217,7 @@ class TableSpace(Stored):
 
     def check(self, X: Floats) -> None:
         """Raise if a row lies outside the space."""
-        self.box.check(X, self.names)
+        self.box.check(X, self.names, lambda j, x: self.columns[j].show(x))
         if self.on_sphere:
             sphere.check(X)
         elif self.is_strict and not (allowed := self._are_values(X)).all():

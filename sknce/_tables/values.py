@@ -1,7 +1,7 @@
 """Between a column's numbers and its *values*: the NumPy array of its form's kind.
 
-Values are what the frame libraries give and take. A date is a datetime64 on the local
-clock, a time of day is a timedelta64, a decimal is a float, and a text is an object.
+Values are what the frame libraries give and take. A date is a datetime64, in UTC if it
+has a zone. A time of day is a timedelta64, a decimal a float, and a text an object.
 """
 
 import re

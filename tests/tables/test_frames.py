@@ -20,6 +20,7 @@ from sknce._tables.dates import as_dates, looks_like_dates_or_numbers
 from sknce._tables.forms import DAY, Form
 from sknce._tables.frames import fill_gaps, write_table
 from sknce._tables.reading import RawColumn, RawTable, read_objects
+from sknce._tables.zones import from_clock, to_clock
 from sknce._utils.fields import Damaged
 from sknce._utils.stored import FORMAT_VERSION
 from tests.tables.frames import (
@@ -161,7 +162,7 @@ def test_any_library_writes_the_form_of_another(column, library):
         (date(2024, 1, 1), "datetime", NEW_YEAR),
         (np.datetime64("2024-01"), "datetime", NEW_YEAR),
         (pd.Period("2024Q1"), "datetime", NEW_YEAR),
-        (pd.Timestamp("2024-01-01 01:00", tz=BERLIN), "datetime", NEW_YEAR + HOUR),
+        (pd.Timestamp("2024-01-01 01:00", tz=BERLIN), "datetime", NEW_YEAR),
         (pd.Timestamp(-1), "datetime", -1),
         (time(1, 0, 0, 5), "time", HOUR + 5),
         (timedelta(-1), "duration", -DAY),
@@ -252,15 +253,13 @@ def test_numbers_are_rounded_and_labels_may_be_untidy():
     assert column.cat.categories.tolist() == ["b", "a", "new"]
 
 
-@pytest.mark.parametrize("library", LIBRARIES)
-def test_times_that_the_clocks_skip_or_repeat_are_written(library):
-    local = np.array(["2024-03-31T02:30", "2024-10-27T02:30"], "M8[us]").astype(
-        np.int64
-    )
-    raw = RawColumn("x", "datetime", local * 1.0, form=Form("datetime", zone=BERLIN))
-    skipped, repeated = read(write(raw, library)).numbers - local
-    assert 0 < skipped <= HOUR
-    assert repeated == 0
+@pytest.mark.parametrize("zone", [BERLIN, "Australia/Lord_Howe", "-03:30"])
+def test_clocks_are_those_of_pandas(zone):
+    times = pd.date_range("2023-12-20", "2025-01-10", freq="30min", unit="us")
+    clock = times.tz_localize("UTC").tz_convert(zone).tz_localize(None)
+    assert_array_equal(to_clock(times.asi8 * 1.0, zone), clock.asi8)
+    earlier = clock.tz_localize(zone, np.ones(len(clock), dtype=bool))
+    assert_array_equal(from_clock(clock.asi8 * 1.0, zone), earlier.asi8)
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,10 @@ import pandas as pd
 
 from sknce._tables.forms import UNITS, Form
 from sknce._tables.libraries import load
-from sknce._tables.objects import (
-    period_unit,
-    read_cells,
-    read_distinct,
-    to_objects,
-    zone_name,
-)
+from sknce._tables.objects import period_unit, read_cells, read_distinct, to_objects
 from sknce._tables.raw import RawColumn
 from sknce._tables.values import Values, read_categories, read_values
+from sknce._tables.zones import zone_name
 from sknce._utils.typing import Indices, Mask
 
 
@@ -42,8 +37,8 @@ def read(name: Hashable, column: pd.Series, table: str) -> RawColumn:
         starts = column.dt.start_time.to_numpy()
         raw = read_values(name, starts, kind="datetime", unit=unit)
     elif isinstance(dtype, pd.DatetimeTZDtype):
-        local = column.dt.tz_localize(None).to_numpy()
-        raw = read_values(name, local, zone=zone_name(dtype.tz))
+        instants = column.dt.tz_convert(None).to_numpy()
+        raw = read_values(name, instants, zone=zone_name(dtype.tz))
     elif dtype.kind in "Mm":
         raw = read_values(name, column.to_numpy())
     elif dtype.kind in "biuf":
@@ -111,10 +106,9 @@ def _string_dtype(storage: str | None = None, has_na: bool = True) -> Any:
 def _times(values: Values, gaps: Mask, form: Form) -> pd.Series:
     unit = "s" if UNITS.get(form.unit, 0) > UNITS["s"] else form.unit
     column = pd.Series(values.astype(f"{values.dtype.kind}8[{unit}]")).mask(gaps)
-    if form.zone is None:
-        return column
-    earlier = np.ones(len(column), dtype=bool)
-    return column.dt.tz_localize(form.zone, earlier, nonexistent="shift_forward")
+    return (
+        column.dt.tz_localize("UTC").dt.tz_convert(form.zone) if form.zone else column
+    )
 
 
 def _intervals(texts: Values, gaps: Mask, dtype: pd.IntervalDtype) -> pd.Series:

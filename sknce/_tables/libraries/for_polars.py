@@ -41,8 +41,7 @@ def read(name: Hashable, column: pl.Series, table: str) -> RawColumn:
         raw = read_values(name, column.cast(pl.String).cast(pl.Float64).to_numpy())
         details.update(kind="decimal", digits=dtype.precision or 38, scale=dtype.scale)
     elif isinstance(dtype, pl.Datetime):
-        local = column.dt.replace_time_zone(None).to_numpy()
-        raw = read_values(name, local, zone=dtype.time_zone)
+        raw = read_values(name, column.to_numpy(), zone=dtype.time_zone)
     elif dtype == pl.Time:
         ticks = column.to_physical().cast(pl.Duration("ns"))
         raw = read_values(name, ticks.to_numpy(), kind="time")
@@ -77,18 +76,9 @@ def build(values: Values, gaps: Mask, form: Form) -> pl.Series:
         column = pl.Series(values.tolist() if values.dtype == object else values)
     if form.kind == "decimal":
         column = column.cast(pl.String).cast(pl.Decimal(form.digits or 38, form.scale))
-    if form.zone and form.kind == "datetime":
-        column = _localize(column, form.zone)
+    if form.date_zone:
+        column = column.dt.replace_time_zone("UTC").dt.convert_time_zone(form.date_zone)
     return column.scatter(np.flatnonzero(gaps), None) if gaps.any() else column
-
-
-def _localize(column: pl.Series, zone: str) -> pl.Series:
-    """A time that the clocks skipped is read in the offset of the day before."""
-    now, before = (
-        x.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-        for x in (column, column.dt.offset_by("-24h"))
-    )
-    return now.zip_with(now.is_not_null(), before.dt.offset_by("24h"))
 
 
 def categorize(categories: pl.Series, codes: Indices, form: Form) -> pl.Series:

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sknce._tables.forms import UNITS, Form
-from sknce._tables.objects import make_zone, read_cells, read_distinct
+from sknce._tables.objects import read_cells, read_distinct
 from sknce._tables.raw import RawColumn
 from sknce._tables.values import Values, read_categories, read_values
 from sknce._utils.typing import Indices, Mask
@@ -40,12 +39,7 @@ def read(name: Hashable, column: Any, table: str) -> RawColumn:
         details.update(kind="decimal", digits=dtype.precision, scale=dtype.scale)
         details["dtype"] = (f"decimal{dtype.bit_width}",)
     elif pa.types.is_timestamp(dtype):
-        offset = _fixed_offset(dtype.tz)
-        if offset is None:
-            values = _to_numpy(pc.local_timestamp(column))
-        else:
-            values = _to_numpy(column) + offset
-        raw, details["dtype"] = read_values(name, values, zone=dtype.tz), ()
+        raw, details["dtype"] = read_values(name, _to_numpy(column), zone=dtype.tz), ()
     elif pa.types.is_time(dtype):
         ticks = column.cast(f"int{dtype.bit_width}").cast(pa.int64())
         values = _to_numpy(ticks.cast(pa.duration(dtype.unit)))
@@ -77,14 +71,8 @@ def build(values: Values, gaps: Mask, form: Form) -> Any:
         column, name = column.cast(pa.time64("ns")), name or "time64[us]"
     elif form.kind in ("datetime", "duration"):
         unit = "s" if UNITS.get(form.unit, 0) > UNITS["s"] else form.unit
-        values = values.astype(f"{values.dtype.kind}8[{unit}]")
-        offset = _fixed_offset(form.zone)
-        column = pa.array(values if offset is None else values - offset, mask=gaps)
-        if offset is None:
-            choices = {"ambiguous": "earliest", "nonexistent": "latest"}
-            column = pc.assume_timezone(column, form.zone, **choices)
-        elif form.zone:
-            column = column.cast(pa.timestamp(unit, form.zone))
+        column = pa.array(values.astype(f"{values.dtype.kind}8[{unit}]"), mask=gaps)
+        column = column.cast(pa.timestamp(unit, form.zone)) if form.zone else column
     else:
         column = pa.array(values, mask=gaps)
     if name == "fixed_size_binary":
@@ -120,12 +108,6 @@ def with_columns(frame: Any, columns: dict[int, Any]) -> Any:
 def _text_kind(dtype: Any) -> str | None:
     name = str(dtype).removeprefix("large_").removeprefix("fixed_size_")
     return {"string": "str", "binary": "bytes"}.get(name[:6])
-
-
-def _fixed_offset(zone: str | None) -> np.timedelta64 | None:
-    """Older versions of pyarrow compute with named time zones only."""
-    offset = make_zone(zone or "UTC").utcoffset(None)
-    return None if offset is None else np.timedelta64(int(offset.total_seconds()), "s")
 
 
 def _whole(column: Any) -> Any:

@@ -57,15 +57,7 @@ def find_rules(columns: list[Column], X: Floats) -> list[Rule]:
     numbers = [j for j in varied if columns[j].type != "categorical"]
     evidence, rules = 24 + 2 * math.log(X.shape[1]), _Rules()
     with np.errstate(over="ignore", invalid="ignore"):
-        for ways in find_formulas(columns, sample, numbers):
-            for rule in ways:
-                is_lookup = len(rule.sources) == 1 and sizes[rule.target] <= FEW_STEPS
-                surprise = _surprise(X[:, rule.places], len(rule.sources))
-                is_sure = surprise > evidence + len(rule.sources) * math.log(X.shape[1])
-                is_new = rules.allows(rule) and not is_lookup
-                if is_new and is_sure and not rule.is_broken(X).any():
-                    rules.add(rule)
-                    break
+        _add_formulas(rules, columns, sample, X, numbers, evidence)
         if varied:
             for lookup in find_lookups(columns, sample, X, varied, evidence):
                 if rules.allows(lookup):
@@ -77,10 +69,32 @@ def find_rules(columns: list[Column], X: Floats) -> list[Rule]:
     return [*rules.all, *find_gap_lookups(columns, sample, X, varied, evidence)]
 
 
+def _add_formulas(
+    rules: _Rules,
+    columns: list[Column],
+    sample: Floats,
+    X: Floats,
+    places: list[int],
+    evidence: float,
+) -> None:
+    for ways in find_formulas(columns, sample, places):
+        for rule in filter(rules.allows, ways):
+            n_sources, x = len(rule.sources), sample[:, rule.target]
+            if n_sources == 1 and len(np.unique(x[~np.isnan(x)])) <= FEW_STEPS:
+                continue  # A lookup says as much.
+            surprise = _surprise(X[: _SAMPLE_ROWS * 10, rule.places], n_sources)
+            is_sure = surprise > evidence + n_sources * math.log(X.shape[1])
+            if is_sure and not rule.is_broken(X).any():
+                rules.add(rule)
+                break
+    # A derived column can hide other relations, by standing in for one of its sources.
+    if len(free := [j for j in places if j not in rules.by_target]) < len(places):
+        _add_formulas(rules, columns, sample, X, free, evidence)
+
+
 def _surprise(cells: Floats, n_fitted: int) -> float:
     """Return the log of the odds against guessing the last column in complete rows."""
-    x = cells[: _SAMPLE_ROWS * 10]
-    x = x[~np.isnan(x).any(axis=1), -1]
+    x = cells[~np.isnan(cells).any(axis=1), -1]
     counts = np.unique(x, return_counts=True)[1]
     return float(
         -counts @ np.log(counts / len(x)) - (n_fitted + 1) * math.log1p(len(x))
@@ -105,15 +119,19 @@ def _add_orders(
         ways = [(low, high, 1), (high, low, -1)][
             :: 1 if heaped(high) <= heaped(low) else -1
         ]
+        # The difference from a date such as 9999-12-31 means nothing.
+        are_dates = columns[low].is_text
+        has_code = are_dates and len(columns[low].values) + len(columns[high].values)
         orders = [Order(columns, [source, target]) for source, target, _ in ways]
         for order, (*_, sign) in zip(orders, ways, strict=True):
             column = columns[order.target]
             order.sign, order.is_listed = sign, is_listed
-            has_own_grid = getattr(column, "width", 0) >= column.step or column.is_text
+            has_own_grid = getattr(column, "width", 0) >= column.step or are_dates
             is_plain = has_own_grid if column.has_steps else not len(column.values)
+            is_plain = is_plain and not (column.is_closed or has_code)
             order.derives = bool(is_plain and rules.allows(order))
         order = max(orders, key=lambda order: order.derives)
-        if order.derives or is_listed:
+        if order.derives or is_listed or has_code:
             rules.add(order)
 
 

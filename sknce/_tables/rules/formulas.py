@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
 from sknce._tables.columns import Column
+from sknce._tables.grids import FEW_STEPS
 from sknce._tables.rules.kinds import Formula
 from sknce._utils.typing import Floats, Indices
 
@@ -25,8 +26,13 @@ def box_of(x: Floats) -> float:
 
 def find_formulas(
     columns: list[Column], X: Floats, places: list[int]
-) -> Iterator[list[Formula]]:
-    """Yield the ways, the best first, to write each relation among some columns."""
+) -> list[list[Formula]]:
+    """Return the ways, the best first, to write each relation among some columns.
+
+    Relations without a fitted factor come first. Of those the products do, since a sum
+    can be solved for another column without loss.
+    """
+    found = []
     for is_product in (False, True):
         used = [j for j in places if not (is_product and columns[j].is_text)]
         with np.errstate(all="ignore"):
@@ -36,7 +42,19 @@ def find_formulas(
             rows = np.flatnonzero(~np.isnan(T[:, related]).any(axis=1))
             members = [used[i] for i in related]
             ways = _write(columns, X, T[rows][:, related], members, is_product)
-            yield [way for _, way in sorted(ways, key=lambda pair: -pair[0])]
+            best = [way for _, way in sorted(ways, key=lambda pair: -pair[0])]
+            if is_product:
+                best[1:] = [way for way in best[1:] if not way.columns[-1].has_steps]
+            found += [best] * bool(best)
+    return sorted(found, key=lambda ways: _rank(ways[0], X))
+
+
+def _rank(rule: Formula, X: Floats) -> tuple[bool, bool]:
+    factors = rule.constant if rule.is_product else rule.coefficients
+    is_product = rule.is_product and len(rule.sources) > 1
+    # Rounding to a few steps can make a product of what is only nearly one.
+    is_rough = rule.is_product and len(np.unique(X[:, rule.target])) <= FEW_STEPS
+    return bool(np.any(np.abs(factors) != 1) or is_rough), not is_product
 
 
 def _relations(T: Floats) -> Iterator[Indices]:
@@ -50,7 +68,7 @@ def _relations(T: Floats) -> Iterator[Indices]:
     )
     if d < 2:
         return
-    order = np.sort(order[:d])
+    order = order[:d]  # A relation then has a column with gaps only if it needs it.
     Z = T[complete[:, d - 1]][:, order]
     Z -= np.median(Z, axis=0)
     # A wild row would hide all others, so each row gets a moderate length.
@@ -74,7 +92,7 @@ def _relations(T: Floats) -> Iterator[Indices]:
             errors = np.sqrt(max(left, 1e-14) * (inverse**2).sum(axis=0) / (len(Z) - n))
             related = np.array(kept)[np.abs(slopes) > 8 * errors]
             if (related > 0).any():
-                yield order[np.append(related[related > 0], j) - 1]
+                yield np.sort(order[np.append(related[related > 0], j) - 1])
         if not is_exact:  # What is left of it may be another column, as of two dates.
             factor[j:, n] /= np.sqrt(left)
             kept.append(j)
@@ -83,10 +101,7 @@ def _relations(T: Floats) -> Iterator[Indices]:
 def _write(
     columns: list[Column], X: Floats, T: Floats, members: list[int], is_product: bool
 ) -> Iterator[tuple[float, Formula]]:
-    """Yield the formulas that hold in all rows `X`, each with how well it suits.
-
-    The column of most values is the best target, since rounding it loses least.
-    """
+    """Yield the formulas that hold in all rows `X`, each with how well it suits."""
     centre, scale = T.mean(axis=0), T.std(axis=0) + 1e-300
     Z = (T - centre) / scale
     for i, target in enumerate(members):
@@ -106,9 +121,22 @@ def _write(
             rounded = slopes.round() if is_product else _rounded(slopes, digits)
             rule.coefficients = rounded
             if _fit_constant(rule, X, digits, is_exact):
-                is_sum = (slopes > 0).all() and rule.constant == is_product
-                yield np.log(len(np.unique(x))) + 0.3 * is_sum + 1e-6 * i, rule
+                yield _suitability(rule, X) + 1e-6 * i, rule
                 break
+
+
+def _suitability(rule: Formula, X: Floats) -> float:
+    """Return a score for writing a relation so, and not for another of its columns."""
+    x = X[:, rule.target]
+    # A debit is missing where it would be negative. As a source it would never be so.
+    hidden = rule.predict(X[np.isnan(x)])
+    is_unusual = (hidden < np.nanmin(x)) | (hidden > np.nanmax(x))
+    has_own_gaps = is_unusual.sum() > 2 + np.isfinite(hidden).sum() / 2
+    # The column of the finest steps, or of most values, loses least by being rounded.
+    is_coarse = not rule.is_product and rule.looseness > 1.01
+    is_sum = (rule.coefficients > 0).all() and rule.constant >= 0
+    score = 100 * has_own_gaps - 10 * is_coarse + 0.3 * is_sum
+    return float(score + np.log(len(np.unique(x))))
 
 
 def _fit_constant(rule: Formula, X: Floats, digits: int, is_exact: bool) -> bool:

@@ -196,12 +196,13 @@ class Formula(Function):
         units = [DAY if column.type == "datetime" else 1 for column in self.columns]
         factors = np.append(self.coefficients * units[:-1], self.constant) / units[-1]
         text = ""
-        for factor, name in zip(factors, [*names, ""], strict=True):
+        terms = zip(factors, [*names, ""], strict=True)
+        for factor, name in sorted(terms, key=lambda term: term[0] < 0):
             size = f"{abs(factor):g}"
             term = name if name and size == "1" else f"{size} * {name}".rstrip("* ")
             text += f" {'-' if factor < 0 else '+'} {term}" * bool(factor)
-        in_days = ", in days" * (DAY in units and 1 in units)
-        return f"{target} = {text.removeprefix(' + ').strip()}{in_days}"
+        in_days = ", in days" * bool(DAY in units and (1 in units or self.constant))
+        return f"{target} = {text[1].strip('+')}{text[3:]}{in_days}"
 
     def _check_state(self, check: fields.Check) -> None:
         super()._check_state(check)

@@ -75,8 +75,10 @@ def find_gap_lookups(
     best = np.full(len(gappy), evidence / 2)
     sources = np.full(len(gappy), -1)
     for j in places if len(gappy) else ():
-        if len(np.unique(sample[:, j])) <= _MOST_GAP_KEYS:
-            surprise = _gap_table(sample[:, j], gaps)[2].sum(axis=0) * (gappy != j)
+        if (n_keys := len(np.unique(sample[:, j]))) <= _MOST_GAP_KEYS:
+            # Of two columns that say the same, the one with fewer keys says it oftener.
+            surprise = _gap_table(sample[:, j], gaps)[2].sum(axis=0) - 1e-3 * n_keys
+            surprise *= gappy != j
             sources[surprise > best], best = j, np.maximum(best, surprise)
     for source, target in zip(sources[sources >= 0], gappy[sources >= 0], strict=True):
         keys, shares, surprise = _gap_table(X[:, source], np.isnan(X[:, [target]]))

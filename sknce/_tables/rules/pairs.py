@@ -42,7 +42,10 @@ def find_orders(
         means = np.nansum(differences, axis=0) / ((differences >= 0).sum(axis=0) + 1e-9)
         near = np.maximum(1.01 * np.maximum(steps[a], steps[b]), means / 4)
         is_near = (differences <= near).any(axis=0) | is_date[a]
-        is_tried = (crossings >= _TELLING_ROWS) & is_near & (means > 0)
+        # Dates of one row are seldom in order by chance, so half as many rows tell.
+        is_tried = (
+            (crossings * (1 + is_date[a]) >= _TELLING_ROWS) & is_near & (means > 0)
+        )
         found += zip(means[is_tried], a[is_tried], b[is_tried], strict=True)
     for _, i, j in sorted(found):
         pair = X[:, [places[i], places[j]]]
