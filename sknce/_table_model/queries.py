@@ -82,7 +82,7 @@ def impute(ensemble: Ensemble, X: Floats, rng: Rng | None, workers: Workers) -> 
         known = np.where(is_used, filled[rows], X[rows])
         own = np.random.default_rng(seed) if rng else None
         j, x = _fill(ensemble, known, part, is_back, own)
-        filled[rows, j] = x
+        filled[rows, j] = parts.space.keep_orders(known, j, x)
 
     for j in filling_order(parts):
         if not parts.spellings[j].digits:
@@ -125,11 +125,7 @@ def _fill(
     values = parts.expand(X)
     inside, owner = clamp(parts, values), int(parts.owners[part])
     digits = parts.spellings[owner].digits
-    is_tied = any(
-        isinstance(rule, Formula | Order) and owner in rule.places
-        for rule in parts.space.rules
-    )
-
+    is_tied = parts.space.is_tied(owner)
     count = _FOR_OTHERS if rng else _FOR_ESTIMATES
 
     def is_allowed(x: Floats) -> Mask:
@@ -179,6 +175,8 @@ def cell_pvalues(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
         if isinstance(rule, Order):
             both = by_part[:, parts.spellings[j].difference]
             pvalues[:, rule.places] = np.fmin(pvalues[:, rule.places], both[:, ::-1])
+        elif isinstance(rule, Formula):  # No other value is as likely.
+            pvalues[np.isfinite(rule.log_probability(X)), j] = 1
     for rule in parts.space.rules:
         if isinstance(rule, Formula | Lookup | Order):
             pvalues[np.ix_(rule.is_broken(X), rule.places)] = np.exp(LOG_EXCEPTION)

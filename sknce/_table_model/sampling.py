@@ -104,6 +104,7 @@ def _propose(
         if gaps and any(spelling.gap >= 0 for spelling in parts.spellings):
             network = member if isinstance(member, TableNetwork) else networks[0]
             log_weights += _blank(network, rows, X, given.is_named, rng)
+            is_kept &= presets.keeps_signs(X)
         return X[is_kept], log_weights[is_kept]
 
     X, log_weights = map(np.concatenate, zip(*workers.map(propose, jobs), strict=True))
