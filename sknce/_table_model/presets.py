@@ -29,12 +29,10 @@ class Presets:
         self.choices = dict(given.choices)
         for j in self.backward:
             rule, values = space.derivations.get(j), self.choices.get(j, given.row[[j]])
-            if (
-                isinstance(rule, Lookup)
-                and not given.is_named[source := rule.sources[0]]
-            ):
+            if isinstance(rule, Lookup) and not rule.field:
                 keys = rule.keys[np.isin(rule.values, values)]
-                self.choices |= {source: keys} if len(keys) else {}
+                if len(keys) and not given.is_named[rule.sources[0]]:
+                    self.choices[rule.sources[0]] = keys
         fixed = {j: given.row[[j, j]] for j in np.flatnonzero(self.is_exempt).tolist()}
         for j, limits in (fixed | given.ranges).items():
             for k, (low, high) in _implied(space, j, limits).items():

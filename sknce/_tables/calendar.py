@@ -18,6 +18,8 @@ from sknce._utils.typing import Floats, Rng
 HOUR = DAY // 24
 _MONDAY = 4 * DAY
 _MONTH = 30.436875 * DAY
+#: The fields of a date that other columns often repeat.
+FIELDS = ("year", "year and month", "month", "day of the month", "weekday", "hour")
 _KINDS = {"datetime": "dates", "time": "times of day", "duration": "durations"}
 
 
@@ -130,6 +132,20 @@ class Dates(Steps):
     def month(self, x: Floats) -> Floats:
         """Return each cell's month of the year, from 0."""
         return _convert(self._clock(x), "us", "M") % 12
+
+    def field(self, x: Floats, name: str) -> Floats:
+        """Return a number for one of the `FIELDS` of each cell."""
+        clock = self._clock(x)
+        months = _convert(clock, "us", "M")
+        with np.errstate(invalid="ignore"):
+            return {
+                "weekday": (clock - _MONDAY) // DAY % 7,
+                "month": months % 12,
+                "year": months // 12,
+                "hour": clock // HOUR % 24,
+                "day of the month": (clock - _convert(months, "M", "us")) // DAY,
+                "year and month": months,
+            }[name]
 
     def _check_state(self, check: fields.Check) -> None:
         super()._check_state(check)

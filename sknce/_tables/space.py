@@ -12,7 +12,8 @@ from sknce._tables.checking import check_finite, check_names
 from sknce._tables.columns import Column, find
 from sknce._tables.frames import fill_gaps
 from sknce._tables.reading import RawColumn, RawTable, read_columns, read_objects
-from sknce._tables.rules.kinds import Formula, Lookup, Order, Rule
+from sknce._tables.rules.kinds import Formula, Rule
+from sknce._tables.rules.mending import recompute
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Indices, Mask, Rng
@@ -110,44 +111,6 @@ class TableSpace(Stored):
             for rule in sorted(self.rules, key=lambda rule: rule.looseness):
                 rule.solve(X)
 
-    def is_tied(self, j: int) -> bool:
-        """Tell whether the likeliest or the mean value of a column may break a rule."""
-        for rule in self.rules:
-            if isinstance(rule, Formula | Order) and j in rule.places:
-                return True
-            is_key = isinstance(rule, Lookup) and rule.derives and j in rule.sources
-            is_level = self.columns[j].type == "categorical"
-            if is_key and (not is_level or self.is_tied(rule.target)):
-                return True
-        return False
-
-    def _recompute(self, filled: Floats, gaps: Mask) -> Floats:
-        """Return rows whose gaps follow their formulas, if they then keep all rules.
-
-        An amount that was solved from its rounded tax may be a few cents off.
-        """
-        X = filled.copy()
-        for j in self.sources_first(list(range(len(self.columns)))):
-            if isinstance(rule := self.derivations.get(j), Formula):
-                np.copyto(
-                    X[:, j], rule.predict(X), where=gaps[:, j] & rule.is_broken(X)
-                )
-        rows = np.flatnonzero((filled != X).any(axis=1))
-        for rule in self.rules:
-            broken = rows[rule.is_broken(X[rows])]
-            X[broken] = filled[broken]
-        return X
-
-    def keep_orders(self, X: Floats, j: int, x: Floats) -> Floats:
-        """Return new cells `x` for column `j`, moved so as to break no order."""
-        X = X.copy()
-        X[:, j] = x
-        for rule in self.rules:
-            if isinstance(rule, Order) and j in rule.places:
-                level = rule.move(X, np.zeros(len(X)), is_back=j != rule.target)
-                np.copyto(X[:, j], level, where=rule.is_broken(X))
-        return X[:, j]
-
     @property
     def names(self) -> list[Hashable]:
         """The columns' names, or their positions in an array."""
@@ -186,7 +149,7 @@ class TableSpace(Stored):
     def fill(self, table: object, X: Floats, filled: Floats, rng: Rng) -> object:
         """Return a copy of a user's table, which reads as `X`, with `filled` gaps."""
         cells: dict[int, tuple[Indices, RawColumn]] = {}
-        filled = self._recompute(filled, np.isnan(X)) if self.derivations else filled
+        filled = recompute(self.rules, filled, np.isnan(X))
         for j, (column, raw) in enumerate(
             zip(self.columns, read_columns(table), strict=True)
         ):

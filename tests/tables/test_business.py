@@ -244,3 +244,26 @@ def test_bounds_of_any_type_are_saved(rng, tmp_path):
     assert loaded.bounds == bounds
     assert_array_equal(loaded.score_samples(table), model.score_samples(table))
     loaded.set_params(warm_start=True).fit(table)
+
+
+def test_columns_that_repeat_a_part_of_a_date_agree_with_it(rng):
+    def spelled(when):
+        parts = {"weekday": when.dt.day_name(), "quarter": when.dt.quarter}
+        return pd.DataFrame({"sold": when, "year": when.dt.year, **parts})
+
+    table = spelled(days(rng, 300))
+    model = quick(max_iter=2).fit(table)
+    assert "the month of sold decides quarter" in model.rules_
+    for rows in (
+        model.sample(500, 0),
+        model.sample(20, 0, given={"quarter": 2}),
+        model.impute(table[:40].assign(sold=pd.NaT)),
+    ):
+        assert (rows == spelled(rows.sold)).all(axis=None)
+
+
+def test_durations_that_merely_differ_in_size_are_in_no_order(rng):
+    z = rng.normal(size=1000)
+    short, long = (np.exp(z + rng.normal(x, 0.3, 1000)).round() for x in (5, 6.8))
+    assert (short < long).all()
+    assert not rules_of({"a": short.astype("m8[s]"), "b": long.astype("m8[s]")})

@@ -121,7 +121,7 @@ def _write(
             rounded = slopes.round() if is_product else _rounded(slopes, digits)
             rule.coefficients = rounded
             if _fit_constant(rule, X, digits, is_exact):
-                yield _suitability(rule, X) + 1e-6 * i, rule
+                yield _suitability(rule, X) + 0.01 * i, rule
                 break
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sknce._tables.calendar import FIELDS, Dates
 from sknce._tables.columns import LOG_EXCEPTION, Column, find
 from sknce._tables.forms import DAY
 from sknce._utils import fields
@@ -108,19 +109,34 @@ class Function(Rule):
 
 
 class Lookup(Function):
-    """Where the source is one of `keys`, the target is that key's entry of `values`."""
+    """Where the source is one of `keys`, the target is that key's entry of `values`.
 
-    _schema = Schema("Lookup", keys="n_keys", values="n_keys")
+    Given a `field`, the keys are that field of a date.
+    """
+
+    _schema = Schema(
+        "Lookup", keys="n_keys", values="n_keys", field=fields.option(*FIELDS).or_none()
+    )
 
     keys: Floats
     values: Floats
 
+    def __init__(
+        self, columns: list[Column], places: Sequence[int], field: str | None = None
+    ) -> None:
+        super().__init__(columns, places, 0.0)
+        self.field = field
+
     def compute(self, X: Floats) -> Floats:
-        keys = self.columns[0].snap(X[:, self.places[0]])
+        column = self.columns[0]
+        keys = column.snap(X[:, self.places[0]])
+        if self.field and isinstance(column, Dates):
+            keys = column.field(keys, self.field)
         return np.append(self.values, np.nan)[find(self.keys, keys)]
 
     def __str__(self) -> str:
-        return "{} decides {}".format(*self.names)
+        start = f"the {self.field} of " * bool(self.field)
+        return start + "{} decides {}".format(*self.names)
 
 
 class GapLookup(Lookup):

@@ -1,9 +1,11 @@
 """Finding the columns that decide others, or that decide where others are missing."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
+from sknce._tables.calendar import FIELDS, Dates
 from sknce._tables.columns import Column
 from sknce._tables.rules.formulas import box_of
 from sknce._tables.rules.kinds import GapLookup, Lookup
@@ -14,8 +16,10 @@ _ROWS_A_KEY = 3
 _MOST_GAP_KEYS = 32
 
 
-def _keys(column: Column, x: Floats) -> Floats:
-    """Return the cells, without those that stand for many different ones."""
+def _keys(column: Column, x: Floats, field: str | None = None) -> Floats:
+    """Return the cells or a field of them, without those that stand for many."""
+    if field and isinstance(column, Dates):
+        return column.field(x, field)
     return np.where(column.log_discount(x) < 0, np.nan, x)
 
 
@@ -26,7 +30,9 @@ def find_lookups(
 
     Each is checked on the `sample` first. Chance must be ``exp(-evidence)`` or less.
     """
-    keys = np.column_stack([_keys(columns[j], sample[:, j]) for j in places])
+    dates = [j for j in places if columns[j].storage == "datetime"]
+    sources = [*product(places, [None]), *product(dates, FIELDS)]
+    keys = np.column_stack([_keys(columns[j], sample[:, j], x) for j, x in sources])
     sizes = np.array([len(np.unique(x[~np.isnan(x)])) for x in keys.T])
     may_repeat = (sizes > 1) & (sizes < 0.95 * (~np.isnan(keys)).sum(axis=0))
     for i in np.argsort(sizes, kind="stable"):
@@ -35,35 +41,39 @@ def find_lookups(
         order = np.argsort(keys[:, i], kind="stable")
         is_pair = keys[order[1:], i] == keys[order[:-1], i]
         first, second = order[:-1][is_pair], order[1:][is_pair]
-        targets = np.flatnonzero(may_repeat & (np.arange(len(places)) != i))
+        source, field = sources[i]
+        targets = np.flatnonzero(
+            may_repeat[: len(places)] & np.not_equal(places, source)
+        )
         for some in (slice(None, None, 1 + len(first) // 32), slice(None)):
             differences = keys[np.ix_(first[some], targets)]
             differences -= keys[np.ix_(second[some], targets)]
             targets = targets[~(np.abs(differences) > 0).any(axis=0)]
         for target in targets:
-            if rule := _lookup(columns, X, places[i], places[target], evidence):
+            rule = Lookup(columns, [source, places[target]], field)
+            if _learn(rule, X, evidence):
                 yield rule
 
 
-def _lookup(
-    columns: list[Column], X: Floats, source: int, target: int, evidence: float
-) -> Lookup | None:
-    x, y = _keys(columns[source], X[:, source]), X[:, target]
+def _learn(rule: Lookup, X: Floats, evidence: float) -> bool:
+    """Give a lookup its table; tell whether all rows keep that, and not by chance."""
+    source, target = rule.columns
+    x, y = _keys(source, X[:, rule.places[0]], rule.field), X[:, rule.target]
     is_known = ~np.isnan(x + y)
     x, y = x[is_known], y[is_known]
     keys, first, numbers, counts = np.unique(x, True, True, True)
     if _ROWS_A_KEY * len(keys) > len(x) or (y != y[first][numbers]).any():
-        return None
+        return False
     values, totals = np.unique(y, return_counts=True)
     log_shares = np.log(totals / len(y))[np.searchsorted(values, y[first])]
     if -(counts - 1) @ log_shares < evidence:
-        return None
-    is_real = columns[target].type == "continuous" and not columns[target].has_steps
-    rule = Lookup(columns, [source, target], box_of(y) if is_real else 0.0)
+        return False
+    if target.type == "continuous" and not target.has_steps:
+        rule.box = box_of(y)
     # A key that leads to pooled levels does not say to which.
-    is_told = ~np.isnan(_keys(columns[target], y[first]))
+    is_told = ~np.isnan(_keys(target, y[first]))
     rule.keys, rule.values = keys[is_told], y[first][is_told]
-    return rule if is_told.any() else None
+    return bool(is_told.any())
 
 
 def find_gap_lookups(
@@ -87,7 +97,7 @@ def find_gap_lookups(
         if not is_decided.all():
             is_decided = surprise[:, 0] > evidence / 2
         if surprise[is_decided].sum() > evidence:
-            rule = GapLookup(columns, [source, target], 0.0)
+            rule = GapLookup(columns, [source, target])
             rule.keys, rule.values = keys[is_decided], shares[is_decided, 0]
             yield rule
 

@@ -25,7 +25,7 @@ def find_orders(
     Two dates that are always in order come even if it is none.
     """
     T, kinds = sample[:, places], [_kind(columns[j]) for j in places]
-    is_date = np.array([columns[j].type == "datetime" for j in places])
+    is_date = np.array([columns[j].storage in ("datetime", "time") for j in places])
     steps = np.array([columns[j].step for j in places])
     low, high = np.nonzero(
         np.equal.outer(kinds, kinds) & ~np.eye(len(kinds), dtype=bool)
@@ -56,11 +56,10 @@ def find_orders(
         x, y = x[y > x.min()], y[y > x.min()]
         step = max(steps[i], steps[j])
         if is_date[i]:
-            yield (
-                places[i],
-                places[j],
-                bool(np.min(y - x) <= max(step, np.median(y - x) / 5)),
-            )
+            # Two dates that merely move together have symmetric differences.
+            least, middle, most = np.quantile(y - x, [0, 0.5, 1])
+            near = middle / (5 if most > 2.5 * middle else 20)
+            yield places[i], places[j], bool(least <= max(step, near))
         # Two amounts in a steady ratio come close only where both are small.
         elif _has_wall(y - x, step) and (
             x.min() <= 0 or _has_wall(np.log(y / x), 0, step / np.median(y))
