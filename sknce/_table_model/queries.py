@@ -10,6 +10,7 @@ from sknce._table_model.parts import Parts
 from sknce._table_model.trials import Trials
 from sknce._tables.columns import LOG_EXCEPTION
 from sknce._tables.rules.kinds import Formula, Lookup, Order
+from sknce._tables.rules.mending import is_tied, mend
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Indices, Mask, Rng
 
@@ -82,7 +83,7 @@ def impute(ensemble: Ensemble, X: Floats, rng: Rng | None, workers: Workers) -> 
         known = np.where(is_used, filled[rows], X[rows])
         own = np.random.default_rng(seed) if rng else None
         j, x = _fill(ensemble, known, part, is_back, own)
-        filled[rows, j] = parts.space.keep_orders(known, j, x)
+        filled[rows, j] = mend(parts.space.rules, known, j, x)
 
     for j in filling_order(parts):
         if not parts.spellings[j].digits:
@@ -125,7 +126,7 @@ def _fill(
     values = parts.expand(X)
     inside, owner = clamp(parts, values), int(parts.owners[part])
     digits = parts.spellings[owner].digits
-    is_tied = parts.space.is_tied(owner)
+    is_checked = is_tied(parts.space.rules, owner)
     count = _FOR_OTHERS if rng else _FOR_ESTIMATES
 
     def is_allowed(x: Floats) -> Mask:
@@ -138,7 +139,7 @@ def _fill(
         cell = PartDistribution(
             trials := Trials(ensemble, inside, each, is_back, count)
         )
-        x = cell.choose(rng, is_allowed if is_tied or each != owner else None)
+        x = cell.choose(rng, is_allowed if is_checked or each != owner else None)
         trials.vary(inside, x)
         trials.vary(values, x)
     return trials.moved, values[:, trials.moved]
