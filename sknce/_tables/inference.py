@@ -10,6 +10,7 @@ from sknce._tables.calendar import Dates
 from sknce._tables.checking import check_finite
 from sknce._tables.columns import Column, Levels, Reals, Steps
 from sknce._tables.dates import as_dates
+from sknce._tables.forms import DAY
 from sknce._tables.grids import Grid
 from sknce._tables.heaps import are_far, find_heaps
 from sknce._tables.identifiers import Identifiers, names_rows, require_words
@@ -135,10 +136,8 @@ def _fit_dates(
 ) -> Dates:
     low, high = raw.form.limits
     is_known = ~np.isnan(raw.numbers)
-    if (
-        not low <= np.median(raw.numbers[is_known]) <= high
-        and raw.storage == "datetime"
-    ):
+    middle = np.median(raw.numbers[is_known])
+    if raw.storage == "datetime" and not low - DAY <= middle <= high + DAY:
         raise ValueError(
             f"Column {raw.name!r} of X holds mostly dates outside the years 1 to 9999. "
             "If it was converted from numbers, check their unit."

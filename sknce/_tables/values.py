@@ -183,6 +183,7 @@ def _ticks(x: Floats, form: Form) -> Values:
         whole = np.floor(x)
         ticks = whole.astype(np.int64) * 1000 + np.rint((x - whole) * 1000).astype(int)
     else:
-        step = UNITS[form.unit]
-        ticks = (np.rint(x).astype(np.int64) + step // 2) // step
+        step, exact = UNITS[form.unit], np.rint(x).astype(np.int64)
+        exact[x == form.limits[1]] = form.exact_limits()[1]  # No float is datetime.max.
+        ticks = (exact + step // 2) // step
     return ticks.view(f"{'M' if form.storage == 'datetime' else 'm'}8[{form.unit}]")

@@ -11,7 +11,7 @@ from sknce._utils.typing import Floats
 EPOCH, MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 # No zone changes its offset and changes it back within this time.
 _STRETCH = timedelta(days=4) / MICROSECOND
-_KNOWN = [(datetime(year, 6, 1) - EPOCH) / MICROSECOND for year in (1, 9999)]
+_FIRST, _LAST = ((datetime(year, 6, 1) - EPOCH) / MICROSECOND for year in (1, 9999))
 
 
 def zone_name(zone: tzinfo | None) -> str | None:
@@ -54,7 +54,7 @@ def _offsets(x: Floats, name: str, is_clock: bool) -> Floats:
     zone = make_zone(name)
 
     def look_up(x: Floats) -> Floats:
-        distinct, places = np.unique(x.clip(*_KNOWN), return_inverse=True)
+        distinct, places = np.unique(x, return_inverse=True)
         start = EPOCH.replace(tzinfo=zone)
         moments = [start + MICROSECOND * int(each) for each in distinct.tolist()]
         moments = moments if is_clock else list(map(zone.fromutc, moments))
@@ -62,7 +62,7 @@ def _offsets(x: Floats, name: str, is_clock: bool) -> Floats:
         return offsets.astype(np.float64)[places]
 
     # Python is asked about single cells only in the stretches in which clocks change.
-    x = np.nan_to_num(x).clip(*_KNOWN)
+    x = np.nan_to_num(x).clip(_FIRST, _LAST)
     starts, places = np.unique(x // _STRETCH * _STRETCH, return_inverse=True)
     first, last = look_up(np.append(starts, starts + _STRETCH)).reshape(2, -1)
     offsets, is_changing = first[places], (first != last)[places]

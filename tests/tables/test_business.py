@@ -132,8 +132,9 @@ def test_office_hours_stay_local_in_summer_and_winter(rng):
     assert set(quick(max_iter=1).fit(table).sample(999, 0).a.dt.hour) == {9, 10, 11}
 
 
-def test_an_open_end_stays_on_its_date(rng):
-    start, never = days(rng, 600), np.datetime64("9999-12-31", "us")
+@pytest.mark.parametrize("never", [date.max, datetime.max])
+def test_an_open_end_stays_on_its_date(never, rng):
+    start, never = days(rng, 600), np.datetime64(never, "us")
     end = start + rng.geometric(0.01, 600).astype("m8[D]")
     table = pd.DataFrame(
         {"start": start, "end": end.where(rng.random(600) < 0.6, never)}

@@ -105,7 +105,7 @@ def test_samples_given_a_value_follow_the_conditional():
         ({"size": 1}, "names the column 'size'.*'kind', 'member'"),
         ({"kind": "alien"}, "levels are 'new', 'regular', 'vip'"),
         ({"visits": "many"}, "'visits' of given holds text"),
-        ({"amount": None}, "Give a finite number"),
+        ({"amount": None}, "Give a finite value"),
         (["vip"], "must be a mapping"),
     ],
 )
