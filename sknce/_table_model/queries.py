@@ -10,6 +10,7 @@ from sknce._table_model.parts import Parts
 from sknce._table_model.trials import Trials
 from sknce._tables.columns import LOG_EXCEPTION
 from sknce._tables.rules.kinds import Formula, Lookup, Order
+from sknce._tables.rules.mending import is_tied, mend
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Indices, Mask, Rng
 
@@ -82,7 +83,7 @@ def impute(ensemble: Ensemble, X: Floats, rng: Rng | None, workers: Workers) -> 
         known = np.where(is_used, filled[rows], X[rows])
         own = np.random.default_rng(seed) if rng else None
         j, x = _fill(ensemble, known, part, is_back, own)
-        filled[rows, j] = x
+        filled[rows, j] = mend(parts.space.rules, known, j, x)
 
     for j in filling_order(parts):
         if not parts.spellings[j].digits:
@@ -125,11 +126,7 @@ def _fill(
     values = parts.expand(X)
     inside, owner = clamp(parts, values), int(parts.owners[part])
     digits = parts.spellings[owner].digits
-    is_tied = any(
-        isinstance(rule, Formula | Order) and owner in rule.places
-        for rule in parts.space.rules
-    )
-
+    is_checked = is_tied(parts.space.rules, owner)
     count = _FOR_OTHERS if rng else _FOR_ESTIMATES
 
     def is_allowed(x: Floats) -> Mask:
@@ -142,7 +139,7 @@ def _fill(
         cell = PartDistribution(
             trials := Trials(ensemble, inside, each, is_back, count)
         )
-        x = cell.choose(rng, is_allowed if is_tied or each != owner else None)
+        x = cell.choose(rng, is_allowed if is_checked or each != owner else None)
         trials.vary(inside, x)
         trials.vary(values, x)
     return trials.moved, values[:, trials.moved]
@@ -179,6 +176,8 @@ def cell_pvalues(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
         if isinstance(rule, Order):
             both = by_part[:, parts.spellings[j].difference]
             pvalues[:, rule.places] = np.fmin(pvalues[:, rule.places], both[:, ::-1])
+        elif isinstance(rule, Formula):  # No other value is as likely.
+            pvalues[np.isfinite(rule.log_probability(X)), j] = 1
     for rule in parts.space.rules:
         if isinstance(rule, Formula | Lookup | Order):
             pvalues[np.ix_(rule.is_broken(X), rule.places)] = np.exp(LOG_EXCEPTION)
