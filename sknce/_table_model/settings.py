@@ -1,5 +1,7 @@
 """What a fit of the table model is told, and what "auto" means for it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -72,13 +74,17 @@ class Settings:
         """Return the layers' width. An automatic one is a whole number of vectors."""
         return int(or_auto(self.n_units, 16 * round(_UNITS.at(n_rows) / 16)))
 
-    def progress_bar(self, n_epochs: int) -> ProgressBar:
-        """Return the one bar of a fit, for the epochs of all its networks."""
-        form = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-        total, is_off = n_epochs + 1e-6, not self.verbose  # Runs add up with rounding.
-        return ProgressBar(
-            desc="training", total=total, bar_format=form, disable=is_off
-        )
+    @contextmanager
+    def progress_bar(self, n_epochs: int) -> Iterator[ProgressBar]:
+        """Show the one bar of a fit, for the epochs of all its networks."""
+        with ProgressBar(
+            desc="training",
+            total=n_epochs + 1e-6,  # Runs add up with rounding.
+            bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
+            disable=not self.verbose,
+        ) as bar:
+            yield bar
+            bar.n = bar.total
 
     def schedule(self, n_rows: int) -> Schedule:
         """Return how to train on `n_rows`."""
