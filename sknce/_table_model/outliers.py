@@ -70,11 +70,18 @@ class OutlierScale:
 
 
 def _densities(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
-    """Return log-likelihoods in which no heap of a continuous column is a spike."""
+    """Return log-likelihoods in which no heap of a continuous column is a spike.
+
+    A number that follows from a rule adds nothing to the likelihood, however extreme it
+    is. Here it counts by its own distribution.
+    """
     scores, parts = ensemble.score(X, workers), ensemble.parts
     for j, (margin, x) in enumerate(zip(parts.margins, X.T, strict=False)):
-        is_free = j not in parts.space.derivations and len(margin.specials)
-        if is_free and margin.column.type == "continuous":
+        if j in parts.space.derivations:
+            if margin.column.is_text or not margin.has_body:
+                continue
+            scores += margin.score_alone(x, margin.encode(x)[0])
+        if margin.column.type == "continuous" and len(margin.specials):
             place = find(margin.specials, margin.column.snap(x))
             scores -= np.append(_log_excess(margin), 0)[place]
     return scores
