@@ -329,7 +329,7 @@ class NegativeSamplingEmbedder(
         # The count of epochs enters the seed, so that each call makes new draws.
         seed = int(make_rng(self.random_state).integers(2**62))
         streams = Streams.from_seed(seed + len(earlier_losses))
-        model = self._start(corpus, streams.weights, old, extend=bool(old))
+        model = self._start(corpus, streams.weights, old, is_partial=True)
         if is_auto(self.max_iter):
             history = self._absorb(model, corpus, streams, old)
         else:
@@ -390,7 +390,7 @@ class NegativeSamplingEmbedder(
         old = self._check_fit(resume=check_flag("warm_start", self.warm_start))
         corpus = encode(X, tokenizer=self.tokenizer, cache_dir=self.cache_dir)
         streams = Streams.from_seed(self.random_state)
-        model = self._start(corpus, streams.weights, old, extend=False)
+        model = self._start(corpus, streams.weights, old, is_partial=False)
         n_epochs = _AUTO_EPOCHS.count(self.max_iter, len(corpus.ids))
         rate = self._choose_rate(n_epochs)
         history = self._train(
@@ -415,17 +415,19 @@ class NegativeSamplingEmbedder(
             )
         return corpus
 
-    def _choose_tokens(self, corpus: Corpus, old: State) -> None:
+    def _choose_tokens(self, corpus: Corpus, old: State, is_partial: bool) -> None:
         """Replace the fit by a vocabulary that extends the `old` one, and its noise."""
         rules = VocabularyRules(
             min_count=self.min_count,
             max_vocab_size=self.max_vocab_size,
             vocabulary=self.vocabulary,
         )
+        left_out = old.get("_left_out", LeftOut())
         if old:
             old_counts = old.get("token_counts_", np.zeros(len(self.tokens_), np.int64))
+            new_counts = corpus.counts + left_out.counts_of(corpus.tokens)
             tokens, counts = extend_vocabulary(
-                self.tokens_, old_counts, corpus.tokens, corpus.counts, **rules
+                self.tokens_, old_counts, corpus.tokens, new_counts, **rules
             )
         else:
             tokens, counts = select_vocabulary(corpus.tokens, corpus.counts, **rules)
@@ -435,12 +437,11 @@ class NegativeSamplingEmbedder(
         self.noise_ = fit_discrete_noise(self.noise, counts, tokens)
         self.keep_probabilities_ = keep_probabilities(counts, self.subsample)
         is_out = corpus.lookup(self.vocabulary_) < 0
-        earlier = old.get("_left_out", LeftOut())
-        self._left_out = earlier.plus(corpus.counts[is_out])
+        self._left_out = left_out.plus(corpus, is_out, is_partial)
 
-    def _start(self, corpus: Corpus, rng: Rng, old: State, *, extend: bool) -> Model:
+    def _start(self, corpus: Corpus, rng: Rng, old: State, is_partial: bool) -> Model:
         """Choose the vocabulary, and return the model that training starts from."""
-        self._choose_tokens(corpus, old if extend else {})
+        self._choose_tokens(corpus, old if is_partial else {}, is_partial)
         params = self._starting_params()
         started_with = describe_params(params, vars(params))
         self._started_with = old.get("_started_with", started_with)
@@ -525,6 +526,8 @@ class NegativeSamplingEmbedder(
         history = self._train(model, corpus, streams, n_epochs, rate, False)
         rows, new_counts = corpus.lookup(self.vocabulary_), 0 * self.token_counts_
         new_counts[rows[rows >= 0]] = corpus.counts[rows >= 0]
+        n_old = len(old.get("tokens_", ()))
+        new_counts[n_old:] = self.token_counts_[n_old:]  # With the time spent waiting.
         model.temper(start, new_counts, self.token_counts_)
         return history
 

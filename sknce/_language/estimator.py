@@ -496,7 +496,11 @@ class NCELanguageModel(
         seen = np.maximum(self.token_counts_, earlier) * is_word(self.tokens_)
         unknown = self.vocabulary_[UNKNOWN]
         if self.vocabulary is None:
-            text = replace(text, masking=Masking.of(seen, self.min_count, unknown))
+            masking = Masking.of(seen, self.min_count, unknown)
+            # Text with its own "<unk>" has a fixed vocabulary, whatever its subject.
+            if UNKNOWN not in corpus.tokens:
+                masking = masking.with_bursts(text.ids, text.lookup)
+            text = replace(text, masking=masking)
         goes_on = resumes and adds_counts
         self._unknown_words = (
             copy.copy(self._unknown_words) if goes_on else UnknownWords()

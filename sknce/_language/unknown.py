@@ -9,8 +9,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import bdtr
 
 from sknce._language.vocabulary import UNKNOWN
+from sknce._training import blocks
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
 from sknce._utils.typing import Floats, Mask, Rng
@@ -19,6 +21,11 @@ from sknce.text.vocabulary import Counts, Tokens
 
 # Even in a text whose words all occur once, a quarter of them must be left to learn.
 _HIGHEST_RATE = 0.75
+_N_BLOCKS = 4
+# Bursts add at most this multiple of the Good-Turing estimate. Text can be sorted so
+# that each block has its own words, and yet hold all the words that there are.
+_MOST_FOR_BURSTS = 2
+_IDS_AT_ONCE = 2**20
 
 
 class Masking(NamedTuple):
@@ -46,6 +53,29 @@ class Masking(NamedTuple):
         discount = least * min(share, _HIGHEST_RATE)
         rates = (counts > 0) * discount / np.maximum(counts, 1)
         return cls(counts, rates, least, unknown)
+
+    def with_bursts(self, ids: NDArray[np.int32], lookup: NDArray[np.int32]) -> Self:
+        """Return a masking that also expects the words of a new subject to recur.
+
+        The text, ``lookup[ids]``, is cut into a few blocks. Left out of training, a
+        block would have more unknown words than as many scattered tokens would. That
+        excess is masked too, among the words that would be unknown.
+        """
+        counts, least = self.counts, self.least_count
+        lost, by_chance, known = np.zeros(len(counts)), 0.0, counts[counts > 0]
+        for block in blocks(len(ids), 1 + int(counts.sum()) // _N_BLOCKS):
+            inside = np.zeros(len(counts), np.int64)
+            for part in blocks(len(ids[block]), _IDS_AT_ONCE):
+                inside += np.bincount(lookup[ids[block][part]], minlength=len(counts))
+            inside *= counts > 0
+            lost += inside * (counts - inside < least)
+            share = inside.sum() / max(counts.sum(), 1)
+            by_chance += share * known @ bdtr(least - 1, known - 1, 1 - share)
+        most = _MOST_FOR_BURSTS * self.rates @ counts
+        excess = np.clip(lost.sum() - by_chance, 0, most)
+        unmasked = lost * (1 - self.rates)
+        added = excess * unmasked / max(unmasked.sum(), 1) / np.maximum(counts, 1)
+        return self._replace(rates=np.minimum(self.rates + added, _HIGHEST_RATE))
 
     def shift(self, counts: Counts) -> Floats:
         """Return by how much masking changes each of `counts`, on average."""
