@@ -1,6 +1,7 @@
 """NCELanguageModel: perplexity, self-normalization, speed and memory.
 
-The part `lstm-pytorch` needs PyTorch. All parts take about an hour and a half.
+The part `lstm-pytorch` needs PyTorch, and `new-words` the articles that gensim ships.
+All parts take about an hour and a half.
 """
 
 import cProfile
@@ -17,15 +18,15 @@ from typing import Any
 import numpy as np
 from _common import cpu_timed, in_new_process, peak_megabytes, report, run, timed
 from _kneser_ney import Documents, kneser_ney_perplexity
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 
 from sknce import NCELanguageModel
-from sknce.metrics import hit_rate_scorer
+from sknce.metrics import hit_rate_scorer, ndcg_scorer
 from sknce.text import LineCorpus
 
 LSTM = {"architecture": "lstm", "n_jobs": 1}
 ONE_EPOCH = {"max_iter": 1, "early_stopping": False}
-#: One search over k, q and history_decay, for purchases. The defaults come first.
-SEARCH = [{}, {"k": 512, "noise": "flattened", "history_decay": 0.6}]
+GRID = {"k": [64, 256], "noise": ["unigram", "flattened"], "history_decay": [0.6, 0.85]}
 
 
 def read(data: Path, name: str) -> Documents:
@@ -102,11 +103,16 @@ def messages(data: Path, **params: Any) -> None:
 
 def new_words(data: Path) -> None:
     """Compare the probability of "<unk>" with the share of new words in new text."""
+    from gensim.test.utils import datapath
+
+    news = LineCorpus(datapath("lee_background.cor"), encoding="latin-1")
+    stories = [re.findall("[a-z0-9]+", text.lower()) for text in news]
     with lzma.open(data / "text/enwiki.train.txt.xz", "rt", encoding="utf-8") as lines:
         articles = first_words([line.split() for line in islice(lines, 5000)], 50_000)
     wikipedia = articles, read(data, "enwiki.valid")[::20]
     for name, (train, test) in [
         ("messages", read_messages(data)),
+        ("news", (stories[:250], stories[250:])),
         ("enwiki", wikipedia),
     ]:
         model, _ = fit(train, n_jobs=1)
@@ -123,20 +129,23 @@ def short_lines(data: Path) -> None:
     report("CPU seconds", min(cpu_timed(fit, train, n_jobs=1)[1] for _ in range(2)))
 
 
-def hit_rate(name: str, lines: Documents, **params: Any) -> float:
-    """Train on all but each line's last item; return how often that is among ten."""
-    model, _ = fit([line[:-1] for line in lines], n_jobs=1, **params)
-    return hit_rate_scorer(10, exclude_seen=name == "beauty")(model, lines)
-
-
-def purchases(data: Path, name: str) -> None:
+def purchases(data: Path, name: str, searches: bool = False) -> None:
+    """Train on all but each line's last item; report how often that is among ten."""
     lines = [line.split() for line in LineCorpus(data / f"purchases/{name}.txt")]
     lines = [line for line in lines if len(line) >= 3]
-    report("defaults: hit rate", hit_rate(name, lines))
-    earlier = [line[:-1] for line in lines]
-    rates = [hit_rate(name, earlier, **params) for params in SEARCH]
-    best = SEARCH[np.argmax(rates)]
-    report("best of the search: hit rate", hit_rate(name, lines, **best), str(best))
+    train, model = [line[:-1] for line in lines], NCELanguageModel(random_state=0)
+    options = {"exclude_seen": name == "beauty"}
+    hit_rate, ndcg = hit_rate_scorer(**options), ndcg_scorer(**options)
+    if searches:  # A quarter of the customers train, and the others judge.
+        split = ShuffleSplit(1, train_size=0.25, random_state=0)
+        model = GridSearchCV(model, GRID, scoring=hit_rate, cv=split)
+    _, seconds = cpu_timed(model.fit, train)
+    if searches:
+        results = model.cv_results_["params"], model.cv_results_["mean_test_score"]
+        for params, rate in zip(*results, strict=True):
+            report(str(params), rate)
+    note = f"NDCG {ndcg(model, lines):.4f}, fit {seconds:.0f} CPU s"
+    report("test hit rate", hit_rate(model, lines), note)
 
 
 def measure_top_ten() -> None:
@@ -262,6 +271,8 @@ if __name__ == "__main__":
             "characters": characters,
             "ecommerce": lambda data: purchases(data, "ecommerce"),
             "beauty": lambda data: purchases(data, "beauty"),
+            "ecommerce-search": lambda data: purchases(data, "ecommerce", True),
+            "beauty-search": lambda data: purchases(data, "beauty", True),
             "top-ten": top_ten,
             "short-lines": short_lines,
             "sentence": sentence,

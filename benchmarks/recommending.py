@@ -46,6 +46,7 @@ def next_item(data: Path, name: str, exclude_seen: bool) -> None:
         "skip-gram": embedder().fit,
         "CBOW": embedder(model="cbow").fit,
         "skip-gram, partial_fit in 10 pieces": lambda X: fit_in_pieces(X, 10),
+        "skip-gram, partial_fit in 50 pieces": lambda X: fit_in_pieces(X, 50),
     }
     for label, fit in fits.items():
         model, seconds = cpu_timed(fit, train)

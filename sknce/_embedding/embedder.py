@@ -58,6 +58,9 @@ _AUTO_LEARNING_RATES = {
 }
 # By the number of tokens.
 _AUTO_EPOCHS = Rule({500: 100, 100_000: 20, 500_000: 20, 5_000_000: 5})
+# A factor for the rate of partial_fit, by the mean count of a token in the piece. Rare
+# tokens get few steps there, and keep only a part of those.
+_AUTO_HASTE = Rule({2: 2, 5: 1})
 
 
 class NegativeSamplingEmbedder(
@@ -129,6 +132,7 @@ class NegativeSamplingEmbedder(
         :meth:`partial_fit`. "auto" is 0.05 for CBOW. For skip-gram it is 0.05 for one
         epoch, 0.04 for five, and 0.025 for 20 or more and for a single epoch of
         :meth:`partial_fit`. In skip-gram, the commonest tokens take shorter steps.
+        On a piece whose tokens are mostly rare, :meth:`partial_fit` up to doubles it.
     early_stopping : bool, default=False
         Whether :meth:`fit` holds out some of the documents, stops when their exact
         :meth:`score` no longer rises, and keeps the best epoch. With a large
@@ -303,8 +307,9 @@ class NegativeSamplingEmbedder(
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Train on more text, and add its new tokens.
 
-        Old tokens keep their rows. A new one is appended if it occurs `min_count`
-        times in this `X`. Counts add up, and the noise and subsampling follow them.
+        Old tokens keep their rows. A new one is appended once it has occurred
+        `min_count` times in the calls since the model was fitted, loaded or copied.
+        Counts add up, and the noise and subsampling follow them.
 
         With ``max_iter="auto"``, pass each piece of a corpus once. A call runs as many
         epochs as :meth:`fit` would for all the text so far, and a token moves less the
@@ -523,6 +528,8 @@ class NegativeSamplingEmbedder(
         n_seen = int(self.token_counts_.sum()) + self._left_out.count
         n_epochs = _AUTO_EPOCHS.count("auto", max(n_seen, 1))
         start, rate = model.snapshot(), self._choose_rate(n_epochs)
+        if is_auto(self.learning_rate) and len(corpus.counts):
+            rate *= _AUTO_HASTE.at(corpus.counts.mean())
         history = self._train(model, corpus, streams, n_epochs, rate, False)
         rows, new_counts = corpus.lookup(self.vocabulary_), 0 * self.token_counts_
         new_counts[rows[rows >= 0]] = corpus.counts[rows >= 0]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sknce._utils.typing import Floats
+from sknce.text.vocabulary import as_list
 
 
 def is_one_token(query: object) -> bool:
@@ -21,7 +22,7 @@ def read_terms(
     if is_one_token(query):
         yield query, 1.0
         return
-    terms = list(query)
+    terms = as_list(query)
     # A bare pair of integers is two tokens, as any other sequence of them is.
     is_pair = _is_weighted(query) and not isinstance(query[1], Integral)
     # Integer tokens may arrive as floats, as from a column that had gaps.

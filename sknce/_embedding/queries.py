@@ -15,7 +15,7 @@ from sknce._utils.files import PathLike
 from sknce._utils.typing import Auto, Floats, Indices, Mask
 from sknce._utils.validation import check_int
 from sknce.text.ranking import rank
-from sknce.text.vocabulary import Token, Tokens
+from sknce.text.vocabulary import Token, Tokens, as_list, mark_tokens
 
 
 class Queries(BaseEmbedder):
@@ -211,7 +211,7 @@ class Queries(BaseEmbedder):
     def _look_up(self, query: Any) -> tuple[Vectors, Indices]:
         """Return the vectors of one token or several, and their rows (-1 if unseen)."""
         check_is_fitted(self)
-        tokens = [query] if is_one_token(query) else list(query)
+        tokens = [query] if is_one_token(query) else as_list(query)
         for token in tokens:
             if not is_one_token(token):
                 raise TypeError(
@@ -260,14 +260,13 @@ class Queries(BaseEmbedder):
 
     def _restrict(self, restriction: int | Iterable[Token] | None) -> Mask:
         """Mark the rows that a `restrict_vocab` argument allows."""
-        allowed = np.full(len(self.tokens_), restriction is None)
-        if restriction is not None and is_one_token(restriction):
+        if restriction is None:
+            return np.ones(len(self.tokens_), bool)
+        if is_one_token(restriction):
             fix = "Pass a number of tokens, or a list of them."
-            allowed[: check_int("restrict_vocab", restriction, fix=fix)] = True
-        elif isinstance(restriction, Iterable):
-            known = self.vocabulary_
-            allowed[[known[token] for token in restriction if token in known]] = True
-        return allowed
+            n = check_int("restrict_vocab", restriction, fix=fix)
+            return np.arange(len(self.tokens_)) < n
+        return mark_tokens("restrict_vocab", restriction, self.vocabulary_)
 
     def _nearest(
         self, queries: Floats, allowed: Mask, n: int, own_rows: Indices | None = None

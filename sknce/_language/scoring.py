@@ -1,6 +1,6 @@
 """The language model's methods that score given text."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, repeat
 from numbers import Integral
 from typing import Any
@@ -54,6 +54,7 @@ class ScoringMixin(BaseLanguageModel):
             Text that is read before each document but not scored: one document for
             all of `X`, or one for each. A list of strings is read as `X` is: as
             documents if `X` holds strings, and otherwise as one document's tokens.
+            If both are mappings, they are matched by key.
         end : bool, default=True
             Whether to score each document's end. False suits unfinished text.
 
@@ -250,6 +251,13 @@ class ScoringMixin(BaseLanguageModel):
     def _read_after(self, prefix: Any, X: Any) -> tuple[Corpus, Text, Positions]:
         """Read each document joined to its prefix; add the prefixes' lengths."""
         documents = list(iter_documents(X))
+        if isinstance(prefix, Mapping) and isinstance(X, Mapping):
+            if absent := [key for key in X if key not in prefix]:
+                raise ValueError(
+                    f"prefix lacks the key {absent[0]!r} of X. Give each key a prefix, "
+                    "which may be empty."
+                )
+            prefix = {key: prefix[key] for key in X}
         pairs = zip(_one_for_each(prefix, documents), documents, strict=True)
         try:
             corpus, text = self._read(chain.from_iterable(pairs))

@@ -40,7 +40,10 @@ def iter_documents(X: Any) -> Iterator[object]:
     if sparse.issparse(X):
         raise _not_a_corpus(X)
     # A lazy corpus has no `ndim`, and would be read once more to find its shape.
-    shape = X.shape if hasattr(X, "ndim") or hasattr(X, "columns") else ()
+    is_array = hasattr(X, "ndim") or hasattr(type(X), "columns")
+    shape = getattr(X, "shape", None) if is_array else ()
+    if shape is None:  # A lazy frame, or the groups of a frame.
+        raise _not_a_corpus(X)
     if len(shape) > 1:
         X = _table_documents(X, shape)
     if hasattr(X, "to_pylist"):
@@ -111,7 +114,8 @@ def _is_token_sequence(value: object) -> bool:
 def _not_a_corpus(X: object) -> TypeError:
     return TypeError(
         "X must be a list, array, Series, mapping or iterable of documents, or a "
-        f"sknce.text.LineCorpus, got {type(X).__name__}. {_DOCUMENT}"
+        f"sknce.text.LineCorpus, got {type(X).__name__}. {_DOCUMENT} "
+        "sknce.text.sequences makes documents from a table of events."
     )
 
 

@@ -12,8 +12,6 @@ import numpy as np
 from sknce._utils.validation import ParameterError
 from sknce.text.vocabulary import Token
 
-_LARGEST_EXACT_FLOAT = 2**53
-
 
 class Sequences(dict[Hashable, list[Token]]):
     """A dict of documents that scikit-learn can split, as it splits an array.
@@ -73,7 +71,8 @@ def sequences(
         The list of tokens of each key, with the keys in order of first appearance. The
         text estimators and their scorers take it as a corpus, and answer in the order
         of its keys. Unlike a plain dict, it can be split by ``train_test_split`` and by
-        a search.
+        a search. For their sake, an index that is a list gives the documents at those
+        positions, and not those with these keys.
 
     Examples
     --------
@@ -119,6 +118,8 @@ def _read_column(frame: nw.DataFrame, argument: str, name: Any) -> nw.Series:
     is_gap = column.is_null()
     if column.dtype.is_float():
         is_gap = is_gap | column.is_nan()
+    elif column.dtype == nw.String:  # pyarrow reads a CSV file's empty cells as "".
+        is_gap = is_gap | (column.fill_null("") == "")
     if n_gaps := is_gap.sum():
         raise ValueError(
             f"Column {name!r} of events is empty in {n_gaps:,} of its {len(column):,} "
@@ -135,9 +136,8 @@ def _as_tokens(column: nw.Series) -> list[Token]:
     if bool not in kinds and all(issubclass(kind, Integral) for kind in kinds):
         return list(map(int, values))
     # pandas keeps whole numbers as floats in a column that once had gaps.
-    if kinds == {float} and all(
-        x.is_integer() and abs(x) < _LARGEST_EXACT_FLOAT for x in values
-    ):
+    exact = 2**24 if column.dtype == nw.Float32 else 2**53
+    if kinds == {float} and all(x.is_integer() and abs(x) < exact for x in values):
         return list(map(int, values))
     raise TypeError(
         f"Column {column.name!r} of events must hold only text or only whole numbers, "
@@ -150,6 +150,8 @@ def _as_sortable(column: nw.Series) -> np.ndarray:
     """Return an array that sorts as the column's events follow each other."""
     if isinstance(column.dtype, nw.Enum):
         values, in_order = column.to_list(), list(column.dtype.categories)
+    elif column.implementation.is_pyarrow() and nw.is_ordered_categorical(column):
+        values, in_order = column.to_list(), column.cat.get_categories().to_list()
     elif (array := column.to_numpy()).dtype.kind in "biufmM":
         return array
     else:

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +10,9 @@ from numpy.typing import NDArray
 from sknce._training import Workers, blocks
 from sknce._utils.memory import check_memory
 from sknce._utils.typing import Floats, Indices, Mask
-from sknce._utils.validation import ParameterError, check_flag, check_int
+from sknce._utils.validation import check_flag, check_int
 from sknce.text.corpus import Corpus
-from sknce.text.vocabulary import RESERVED_TOKENS, Token, Tokens
+from sknce.text.vocabulary import RESERVED_TOKENS, Token, Tokens, mark_tokens
 
 _SCORES_AT_ONCE = 2**22
 _MIN_QUERIES_AT_ONCE = 8  # With fewer, the matrix product waits for memory.
@@ -101,26 +102,14 @@ def _allowed(
     candidates: Iterable[Token] | None, vocabulary: Mapping[Token, int]
 ) -> Mask:
     """Mark the tokens that may be answered. Unknown candidates cannot be ranked."""
-    is_allowed = np.full(len(vocabulary), candidates is None)
-    if candidates is not None:
-        if isinstance(candidates, str | bytes):
-            raise _not_candidates(candidates)
-        try:
-            is_allowed[[vocabulary[x] for x in candidates if x in vocabulary]] = True
-        except TypeError:
-            raise _not_candidates(candidates) from None
-    is_allowed[[vocabulary[x] for x in RESERVED_TOKENS if x in vocabulary]] = False
-    if candidates is not None and not is_allowed.any():
+    is_word = ~mark_tokens("reserved", RESERVED_TOKENS, vocabulary)
+    if candidates is None:
+        return is_word
+    is_allowed = is_word & mark_tokens("candidates", candidates, vocabulary)
+    if not is_allowed.any():
+        words = [x for x in islice(vocabulary, 5) if x not in RESERVED_TOKENS]
         raise ValueError(
-            f"The model knows none of candidates={reprlib.repr(candidates)}. Its "
-            f"vocabulary starts with {next(iter(vocabulary))!r}. Pass tokens that are "
-            "in vocabulary_."
+            f"The model knows none of candidates={reprlib.repr(candidates)}. Pass "
+            f"tokens that are in vocabulary_, such as {words[:3]}."
         )
     return is_allowed
-
-
-def _not_candidates(candidates: object) -> ParameterError:
-    return ParameterError(
-        "candidates must be one flat list of tokens for all the documents, or None, "
-        f"got {reprlib.repr(candidates)}."
-    )

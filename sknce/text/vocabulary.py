@@ -2,14 +2,15 @@
 
 import os
 import reprlib
-from collections.abc import Iterable, KeysView, Set
+from collections.abc import Iterable, KeysView, Mapping, Set
 from itertools import repeat
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sknce._utils.validation import check_int
+from sknce._utils.typing import Mask
+from sknce._utils.validation import ParameterError, check_int
 
 # The language model's own tokens, which may stand among integer tokens too.
 RESERVED_TOKENS = frozenset({"<unk>", "</s>"})
@@ -111,6 +112,33 @@ def check_same_kind(known: Iterable[Token], tokens: Iterable[Token]) -> None:
         )
 
 
+def as_list(values: Any) -> list[Any]:
+    """Return the items of a collection, without NumPy's or pyarrow's scalar types."""
+    if hasattr(values, "to_pylist"):
+        return values.to_pylist()
+    return [x.item() if isinstance(x, np.generic) else x for x in values]
+
+
+def mark_tokens(name: str, tokens: Any, vocabulary: Mapping[Token, int]) -> Mask:
+    """Mark the rows of those `tokens` that are known. `name` is the argument's."""
+    # A frame would give its column names, and a mask would give the tokens 0 and 1.
+    is_flat = _is_collection(tokens) and not hasattr(tokens, "columns")
+    items = as_list(tokens) if is_flat else []
+    inner = tokens.values() if isinstance(tokens, Mapping) else items
+    if not is_flat or any(map(_is_collection, inner)) or bool in map(type, items):
+        raise ParameterError(
+            f"{name} must be one flat list of tokens, or None, got "
+            f"{reprlib.repr(tokens)}. Pass the tokens themselves, such as a column."
+        )
+    is_marked = np.zeros(len(vocabulary), bool)
+    is_marked[[vocabulary[x] for x in items if x in vocabulary]] = True
+    return is_marked
+
+
+def _is_collection(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
 def _positions(tokens: Tokens, among: Tokens) -> NDArray[np.intp]:
     """Return the index of each token in ``among``, or -1."""
     if not len(among):
@@ -130,7 +158,7 @@ def _check_vocabulary(vocabulary: object) -> Tokens:
             "vocabulary must be a list, array, set or dict of tokens, or None, got "
             f"{reprlib.repr(vocabulary)}."
         )
-    tokens = [x.item() if isinstance(x, np.generic) else x for x in vocabulary]
+    tokens = as_list(vocabulary)
     if not tokens:
         raise ValueError("vocabulary is empty. Pass some tokens, or vocabulary=None.")
     for token in tokens:

@@ -69,6 +69,14 @@ def test_pieces_teach_nearly_as_much_as_one_fit(rng, params):
     assert scorer(fit_in_pieces(X, **params), test) > whole - 0.05 > 0.8
 
 
+def test_pieces_in_which_most_items_are_rare_teach_them_too(rng):
+    X, model = walks(rng, 100, 10) + walks(rng, 600, 400), embedder()
+    for piece in [X[:100], *(X[i : i + 20] for i in range(100, 700, 20))]:
+        model.partial_fit(piece)
+    assert len(model.tokens_) > 390
+    assert hit_rate_scorer(context_size=1)(model, walks(rng, 300, 400)) > 0.8
+
+
 def test_later_pieces_about_other_items_do_not_erase_the_first(rng):
     model = fit_in_pieces(sorted(walks(rng, 1000)))
     assert hit_rate_scorer(context_size=1)(model, walks(rng, 300)) > 0.6

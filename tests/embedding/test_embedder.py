@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+import zipfile
 from collections import Counter
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from sknce import NegativeSamplingEmbedder
+from sknce import NegativeSamplingEmbedder, save
 from sknce._embedding import spans, training
 from sknce._embedding.holdout import hold_out_documents
 from sknce._embedding.step_sizes import token_rates
@@ -340,12 +341,37 @@ def test_partial_fit_adds_up_the_left_out_tokens():
     assert stepwise.score(["x new"]) == pytest.approx(np.log(5 / 13 / 5))
 
 
+def test_a_token_reaches_min_count_over_several_pieces():
+    X = ["a b a b a b x y", "a x z", "b x y"]
+    whole, stepwise = embedder(min_count=3).fit(X), embedder(min_count=3)
+    for piece in X:
+        assert "x" not in getattr(stepwise, "vocabulary_", ())
+        stepwise.partial_fit([piece])
+    assert stepwise.tokens_.tolist() == ["a", "b", "x"]
+    assert_array_equal(stepwise.token_counts_, whole.token_counts_)
+    assert stepwise.score(["y new"]) == whole.score(["y new"])
+    assert "y" not in pickle.loads(pickle.dumps(stepwise)).partial_fit(["a y"]).tokens_
+    assert "y" not in whole.partial_fit(["a y"]).tokens_
+    assert "y" in stepwise.partial_fit(["a y"]).tokens_
+
+
+def test_only_the_latest_left_out_tokens_are_counted(monkeypatch):
+    monkeypatch.setattr("sknce._embedding.left_out._MOST_WAITING", 2)
+    model = embedder(min_count=3)
+    for piece in ["a a a x y y", "x", "z", "x y"]:
+        model.partial_fit([piece])
+    assert model.tokens_.tolist() == ["a", "x"]
+
+
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 @pytest.mark.parametrize("kind", [int, str])
-def test_a_model_holds_no_trace_of_a_left_out_token(method, kind):
+def test_a_model_holds_no_trace_of_a_left_out_token(method, kind, tmp_path):
     def stored(secret):
         X = [[kind(1), kind(2)] * 3 + [kind(secret)]]
-        return pickle.dumps(getattr(embedder(min_count=2), method)(X))
+        model = getattr(embedder(min_count=2), method)(X)
+        save(model, tmp_path / "model")
+        with zipfile.ZipFile(tmp_path / "model") as file:
+            return pickle.dumps(model), list(map(file.read, file.namelist()))
 
     assert stored(4111111111111111) == stored(5500005555555559)
 

@@ -44,6 +44,29 @@ def test_that_holds_for_a_stream_and_a_warm_start():
     assert closed.predict_proba([[3]])[0, closed.vocabulary_["<unk>"]] < 0.01
 
 
+def articles(first, n):
+    """A fifth of an article's words are three names, which no other article has."""
+    rng = np.random.default_rng(first)
+    names = -3 * np.arange(first, first + n)[:, None] - rng.integers(3, size=(n, 60))
+    return np.where(rng.random((n, 60)) < 0.2, names, rng.zipf(1.25, (n, 60))).tolist()
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_new_words_that_come_in_bursts_are_expected(method):
+    train, test = articles(1, 100), articles(101, 10)
+    model = getattr(quick(mixture=True, max_iter=3), method)(train)
+    contexts = [words[:i] for words in test for i in range(60)]
+    rate = model.predict_proba(contexts)[:, model.vocabulary_["<unk>"]].mean()
+    assert rate == pytest.approx(model.unknown_rate(test), rel=0.2)
+
+
+def test_sorted_text_with_no_rare_word_expects_no_new_one():
+    model = quick(mixture=True).fit(
+        [[i, i + 1] for i in range(0, 24, 2) for _ in range(9)]
+    )
+    assert model.predict_proba([[]])[0, model.vocabulary_["<unk>"]] < 0.02
+
+
 def test_no_min_count_wins_by_giving_new_words_more():
     new = [[-i] for i in range(1, 9)]
     scores = [

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,8 +57,11 @@ def test_top_tokens_are_the_likeliest_allowed(
         ({"candidates": "tea"}, "one flat list"),
         ({"candidates": 3}, "one flat list"),
         ({"candidates": [[1, 2]]}, "one flat list"),
+        ({"candidates": {1: [2, 3]}}, "one flat list"),
+        ({"candidates": np.arange(7) > 3}, "one flat list"),
+        ({"candidates": pd.DataFrame([[3], [4]])}, "one flat list"),
         ({"candidates": []}, "knows none"),
-        ({"candidates": ["3", "<unk>"]}, "knows none.*starts with 3"),
+        ({"candidates": ["3", "<unk>"]}, r"knows none.*such as \[3, 1, 4\]"),
     ],
 )
 def test_bad_arguments_are_named(options, message):

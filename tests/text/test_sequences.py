@@ -52,6 +52,13 @@ def test_ordered_categories_follow_their_own_order():
     assert read(pl.DataFrame(EVENTS | {"time": ordered})) == EXPECTED
 
 
+def test_ordered_categories_of_pyarrow_do_so_too():
+    time = pd.Categorical([1, 9, 2, 2, 10], [10, 9, 2, 1], ordered=True)
+    assert (
+        read(pytest.importorskip("pyarrow").table(EVENTS | {"time": time})) == EXPECTED
+    )
+
+
 def test_no_order_or_several_columns(frame):
     events = frame(line=[0, 0, 2, 1, 0])
     assert read(events, order=None) == {7: ["a", "c", "d"], 3: ["b", "e"]}
@@ -73,6 +80,8 @@ def test_whole_numbers_are_integer_tokens(dtype):
         ({}, {"order": []}, ValueError, "order must name a column"),
         ({"user": [7, None, 7, 7, 3]}, {}, ValueError, "'user' .* empty in 1 of its 5"),
         ({"time": [np.nan] * 5}, {}, ValueError, "'time' .* empty in 5"),
+        ({"item": ["a", "", None, "d", "e"]}, {}, ValueError, "'item' .* empty in 2"),
+        ({"item": np.full(5, 1e8, np.float32)}, {}, TypeError, "'item' .* holds float"),
         ({"item": [0.5] * 5}, {}, TypeError, "'item' .* holds float"),
         ({"item": [1e17] * 5}, {}, TypeError, "'item' .* holds float"),
         ({"item": [True] * 5}, {}, TypeError, "'item' .* holds bool"),
@@ -88,6 +97,32 @@ def test_only_a_frame_is_a_table():
     for events in (EVENTS, pl.LazyFrame(EVENTS)):
         with pytest.raises(TypeError, match="events must be a pandas or polars"):
             read(events)
+
+
+def test_groups_and_lazy_frames_are_pointed_to_sequences():
+    groups = pd.DataFrame(EVENTS).groupby("user")
+    for X in (groups, groups["item"], pl.LazyFrame(EVENTS)):
+        with pytest.raises(TypeError, match=r"sknce\.text\.sequences"):
+            NegativeSamplingEmbedder().fit(X)
+
+
+def test_a_column_is_a_list_of_tokens(frame):
+    column = frame(item=[1, 2, 2, 3, 3])["item"]
+    model = NegativeSamplingEmbedder(4, vocabulary=column, max_iter=1)
+    assert model.fit([[0, 1, 2, 3]]).tokens_.tolist() == [1, 2, 3]
+    assert set(model.predict_top([[1]], candidates=column[1:])[0]) == {2, 3}
+    assert set(dict(model.most_similar(1, restrict_vocab=column[3:]))) == {3}
+    assert set(dict(model.most_similar(column[1:]))) == {1}
+    assert_array_equal(model.get_vectors(column), model.embeddings_[[0, 1, 1, 2, 2]])
+
+
+def test_prefixes_are_matched_by_key():
+    model = NCELanguageModel(4, k=2, max_iter=1).fit(EXPECTED)
+    X, prefix = {7: ["a"], 3: ["b"]}, {3: ["e"], 5: [], 7: ["c", "d"]}
+    wanted = model.score_samples(list(X.values()), prefix=[prefix[7], prefix[3]])
+    assert_array_equal(model.score_samples(X, prefix=prefix), wanted)
+    with pytest.raises(ValueError, match="prefix lacks the key 7"):
+        model.score_samples(X, prefix={3: [], 5: []})
 
 
 @pytest.fixture
