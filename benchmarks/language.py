@@ -136,8 +136,8 @@ def purchases(data: Path, name: str, searches: bool = False) -> None:
     train, model = [line[:-1] for line in lines], NCELanguageModel(random_state=0)
     options = {"exclude_seen": name == "beauty"}
     hit_rate, ndcg = hit_rate_scorer(**options), ndcg_scorer(**options)
-    if searches:  # A quarter of the customers train, and the others judge.
-        split = ShuffleSplit(1, train_size=0.25, random_state=0)
+    if searches:  # A tenth of the customers train, and the others judge.
+        split = ShuffleSplit(1, train_size=0.1, random_state=0)
         model = GridSearchCV(model, GRID, scoring=hit_rate, cv=split)
     _, seconds = cpu_timed(model.fit, train)
     if searches:

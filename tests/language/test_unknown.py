@@ -45,10 +45,10 @@ def test_that_holds_for_a_stream_and_a_warm_start():
 
 
 def articles(first, n):
-    """A fifth of an article's words are three names, which no other article has."""
+    """A tenth of an article's words are three names, which no other article has."""
     rng = np.random.default_rng(first)
     names = -3 * np.arange(first, first + n)[:, None] - rng.integers(3, size=(n, 60))
-    return np.where(rng.random((n, 60)) < 0.2, names, rng.zipf(1.25, (n, 60))).tolist()
+    return np.where(rng.random((n, 60)) < 0.1, names, rng.zipf(1.35, (n, 60))).tolist()
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
