@@ -52,12 +52,14 @@ def articles(first, n):
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
-def test_new_words_that_come_in_bursts_are_expected(method):
+def test_bursts_of_new_words_raise_their_probability(method):
     train, test = articles(1, 100), articles(101, 10)
     model = getattr(quick(mixture=True, max_iter=3), method)(train)
     contexts = [words[:i] for words in test for i in range(60)]
     rate = model.predict_proba(contexts)[:, model.vocabulary_["<unk>"]].mean()
-    assert rate == pytest.approx(model.unknown_rate(test), rel=0.2)
+    # No word is always masked, so the names are made up for only in part.
+    good_turing = np.sum(np.unique(train, return_counts=True)[1] == 1) / np.size(train)
+    assert 1.3 * good_turing < rate < model.unknown_rate(test)
 
 
 def test_sorted_text_with_no_rare_word_expects_no_new_one():
