@@ -44,6 +44,31 @@ def test_that_holds_for_a_stream_and_a_warm_start():
     assert closed.predict_proba([[3]])[0, closed.vocabulary_["<unk>"]] < 0.01
 
 
+def articles(first, n):
+    """A tenth of an article's words are three names, which no other article has."""
+    rng = np.random.default_rng(first)
+    names = -3 * np.arange(first, first + n)[:, None] - rng.integers(3, size=(n, 60))
+    return np.where(rng.random((n, 60)) < 0.1, names, rng.zipf(1.35, (n, 60))).tolist()
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_bursts_of_new_words_raise_their_probability(method):
+    train, test = articles(1, 100), articles(101, 10)
+    model = getattr(quick(mixture=True, max_iter=3), method)(train)
+    contexts = [words[:i] for words in test for i in range(60)]
+    rate = model.predict_proba(contexts)[:, model.vocabulary_["<unk>"]].mean()
+    # No word is always masked, so the names are made up for only in part.
+    good_turing = np.sum(np.unique(train, return_counts=True)[1] == 1) / np.size(train)
+    assert 1.3 * good_turing < rate < model.unknown_rate(test)
+
+
+def test_sorted_text_with_no_rare_word_expects_no_new_one():
+    model = quick(mixture=True).fit(
+        [[i, i + 1] for i in range(0, 24, 2) for _ in range(9)]
+    )
+    assert model.predict_proba([[]])[0, model.vocabulary_["<unk>"]] < 0.02
+
+
 def test_no_min_count_wins_by_giving_new_words_more():
     new = [[-i] for i in range(1, 9)]
     scores = [
