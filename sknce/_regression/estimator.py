@@ -62,8 +62,8 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
     min_frequency : int, default=5
         In a plain text column of over 50 levels, those with fewer rows are pooled.
     n_networks : int or "auto", default="auto"
-        The number of detailed networks, and of smooth ones: ``"auto"`` is 5, falling to
-        2 on long tables.
+        The number of detailed networks, and of smooth ones: ``"auto"`` is 10 on tiny
+        tables, 5 on most, and 2 on long ones.
     n_units : int or "auto", default="auto"
         The width of their layers: ``"auto"`` is 32 to 128, by kind and by rows.
     n_blocks : int, default=2
@@ -73,8 +73,8 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
     dropout : float, default=0.1
         The share of a block's inner units that each training row goes without.
     max_iter : int or "auto", default="auto"
-        The number of epochs: ``"auto"`` is 250, falling to 2 on long tables, and about
-        a third of that for the smooth networks.
+        The number of epochs: ``"auto"`` is up to 250, falling to 2 on long tables, and
+        about a third of that for the smooth networks.
     alpha : float or "auto", default="auto"
         The weight decay: ``"auto"`` is 0.05.
     learning_rate : float or "auto", default="auto"

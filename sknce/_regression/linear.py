@@ -5,7 +5,7 @@ its standardized value, and the target is warped only by a smooth curve, if at a
 """
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
+from scipy.special import softmax
 
 from sknce._table_model.regression import fit_moments
 from sknce._table_model.warp import ColumnWarp
@@ -34,7 +34,7 @@ def twin_warp(x: Floats) -> ColumnWarp:
     tail, as some new rows will.
     """
     x = np.sort(x[~np.isnan(x)])
-    ends, rank = x[[0, -1]], min(10, len(x) // 20)
+    ends, rank = x[[0, -1]], min(10, len(x) // 3)
     low, high = x[[len(x) // 20, -1 - len(x) // 20]]
     if reach := 2 * (high - low):
         x = np.clip(x, low - reach, high + reach)
@@ -90,10 +90,31 @@ def linear_moments(
     is_known = ~np.isnan(U[:, 0])
     y, A = U[is_known, 0], np.nan_to_num(U[is_known, 1:] - mean[twins])
     if len(twins) and len(np.unique(y)) > 2:
-        weights = weights[is_known] / weights[is_known].mean()
-        ridge = RidgeCV(_PENALTIES).fit(A, y, sample_weight=weights)
-        shared = covariance[np.ix_(twins, twins)] @ ridge.coef_
-        variance = _LEAST_VARIANCE - ridge.best_score_  # Of rows left out in turn.
-        mean[0], covariance[0, 0] = ridge.intercept_, shared @ ridge.coef_ + variance
+        mean[0], slopes, variance = _bayesian_ridge(A, y, weights[is_known])
+        shared = covariance[np.ix_(twins, twins)] @ slopes
+        covariance[0, 0] = shared @ slopes + variance + _LEAST_VARIANCE
         covariance[0, twins] = covariance[twins, 0] = shared
     return mean, covariance
+
+
+def _bayesian_ridge(
+    A: Floats, y: Floats, weights: Floats
+) -> tuple[float, Floats, float]:
+    """Return the intercept, the slopes, and the variance of a new row's error.
+
+    Each penalty counts by its posterior probability. The best one alone would, on few
+    rows, often be one that fits them by chance.
+    """
+    shares, n = weights / weights.sum(), len(y)
+    centre, level, roots = shares @ A, shares @ y, np.sqrt(n * shares)
+    U, singular, V = np.linalg.svd((A - centre) * roots[:, None], full_matrices=False)
+    y = (y - level) * roots
+    along, kept = y @ U, singular**2 / (singular**2 + _PENALTIES[:, None])
+    residuals = y - (kept * along) @ U.T
+    log_evidence = np.log1p(-kept).sum(axis=1) - (n - 1) * np.log(residuals @ y)
+    posterior = softmax(log_evidence / 2)
+    slopes = (posterior @ (singular / (singular**2 + _PENALTIES[:, None])) * along) @ V
+    left_out = residuals / np.maximum(1 - shares - kept @ U.T**2, 1e-12)
+    # The variance is itself uncertain, which widens a normal to Student's t.
+    variance = posterior @ np.mean(left_out**2, axis=1) * np.exp(2 * shares @ shares)
+    return level - centre @ slopes, slopes, variance

@@ -34,9 +34,12 @@ _LINEAR = Design(n_units=1, n_blocks=0, n_bumps=4, frequencies=())
 # Detailed networks run all their epochs. Their means go on improving long after their
 # scales have become too narrow, and calibration mends the scales.
 _DETAILED = Recipe(
-    n_networks=Rule({2000: 5, 8000: 4, 100_000: 3, 400_000: 2}),
+    # On a tiny table, it takes more networks to hold out enough rows for calibration.
+    n_networks=Rule({40: 10, 250: 5, 2000: 5, 8000: 4, 100_000: 3, 400_000: 2}),
     n_units=Rule({8000: 64, 30_000: 128}),
-    max_iter=Rule({300: 250, 1000: 110, 8000: 60, 40_000: 24, 10**5: 8, 10**6: 2}),
+    max_iter=Rule(
+        {40: 100, 280: 250, 1000: 110, 8000: 60, 40_000: 24, 10**5: 8, 10**6: 2}
+    ),
     batch_size=Rule({500: 32, 8000: 128, 100_000: 256, 400_000: 512}),
     sparsity=Rule({1: 0.1}),
     frequencies=(1.0, 2.5, 6.0, 15.0),
@@ -44,7 +47,7 @@ _DETAILED = Recipe(
 # Smooth networks serve noisy tables, and stop early.
 _SMOOTH = _DETAILED._replace(
     n_units=Rule({1000: 32, 8000: 64}),
-    max_iter=Rule({300: 60, 1000: 40, 8000: 25, 40_000: 8, 10**5: 3, 10**6: 1}),
+    max_iter=Rule({40: 40, 300: 60, 1000: 40, 8000: 25, 40_000: 8, 10**5: 3, 10**6: 1}),
     sparsity=Rule({1: 0.4}),
     frequencies=(1.0, 2.5),
 )
@@ -63,7 +66,7 @@ class TargetModel(Stored):
         parts=fields.part(Parts),
         sources=fields.array(np.int64, "n_twins?", non_negative=True),
         kinds=fields.list_of(fields.list_of(fields.part(TableNetwork))),
-        corrections="3 3",
+        corrections="3 4",
         shares=fields.array(np.float64, "3", non_negative=True),
     )
 
@@ -157,16 +160,13 @@ class TargetModel(Stored):
         alone = Parts.from_state({"space": space, "margins": parts.margins[:1]})
         noise = trainer.propose(alone, y[:, None], weights, smooth[0])
         history = trainer.train(jobs, noise)
-        self.corrections, self.shares = np.zeros((3, 3)), np.array([0.5, 0.5, 0])
+        self.corrections, self.shares = np.zeros((3, 4)), np.array([0.5, 0.5, 0])
         if settings.early_stopping:
             size = _ROWS_FOR_CALIBRATION // count + 1
             own = [np.flatnonzero(x) for x in folds]
             own = [x[some_rows(len(x), size, streams.hold_out)] for x in own]
-            self.corrections, self.shares = calibrate(
-                [detailed, smooth, new[2]],
-                [rows.take(x) for x in own],
-                weights[np.hstack(own)],
-            )
+            kinds = [detailed, smooth, new[2]]
+            self.corrections, self.shares = calibrate(kinds, rows, weights, own)
         return history
 
     def head(self, X: Floats) -> Head:

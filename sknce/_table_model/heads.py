@@ -48,6 +48,12 @@ class Head(NamedTuple):
             scales=np.concatenate([x.scales for x in heads]),
         )
 
+    @property
+    def centre(self) -> Floats:
+        """The mean of each row's bumps."""
+        total = self.weights.sum(axis=0) + 1e-300
+        return (self.weights * self.locations).sum(axis=0) / total
+
     def log_probability(self, cells: Floats) -> Floats:
         """Score encoded cells as the kernel does. The part has no bounds or copies."""
         terms = cells[:, TERM].astype(np.intp)

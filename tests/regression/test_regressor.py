@@ -119,6 +119,19 @@ def test_defaults_match_a_linear_model_on_few_noisy_rows(rng):
     assert log_likelihood_scorer(model, X[300:], y[300:]) > best - 0.03
 
 
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(12, 3), (40, 3), (40, 80)])
+def test_intervals_hold_their_level_on_tiny_tables(rng, n_rows, n_columns):
+    held = []
+    for _ in range(10):
+        X = rng.normal(size=(n_rows + 100, n_columns))
+        y = X[:, :3].sum(axis=1) + rng.normal(size=len(X))
+        # The networks learn their rows by heart, as those of the defaults do.
+        model = quick(n_networks=4, max_iter=25, learning_rate=0.03)
+        low, high = model.fit(X[:n_rows], y[:n_rows]).predict_interval(X[n_rows:]).T
+        held.append((low <= y[n_rows:]) & (y[n_rows:] <= high))
+    assert 0.85 < np.mean(held) < 0.96
+
+
 def test_a_tight_line_holds_for_new_rows_just_beyond_the_old(rng):
     X = rng.normal(size=(1200, 3))
     y = X.sum(axis=1) + rng.normal(0, 0.01, len(X))
@@ -129,8 +142,10 @@ def test_a_tight_line_holds_for_new_rows_just_beyond_the_old(rng):
 
 def test_two_modes_stay_apart(rng):
     y = rng.choice([-1, 1], len(X)) * (1 + X[:, 0]) + rng.normal(0, 0.1, len(X))
-    logs = quick().fit(X, y).log_density([[0.5]] * 3, [-1.5, 0, 1.5])
-    assert_allclose(logs[::2], stats.norm(0, 0.1).logpdf(0) - np.log(2), atol=0.4)
+    model = quick(n_networks=5).fit(X, y)
+    logs = model.log_density([[0.5]] * 3, [-1.5, 0, 1.5])
+    assert_allclose(logs[::2], stats.norm(0, 0.1).logpdf(0) - np.log(2), atol=0.3)
+    assert_allclose(model.predict_interval([[0.5]], 0.5), [[-1.5, 1.5]], atol=0.05)
     assert logs[1] < -4
 
 
