@@ -34,21 +34,26 @@ def write_table(table: RawTable, as_frame: bool) -> Any:
     return np.column_stack([_objects(raw) for raw in columns])
 
 
-def fill_gaps(X: Any, filled: dict[int, tuple[Indices, RawColumn]]) -> Any:
+def fill_gaps(
+    X: Any,
+    filled: dict[int, tuple[Indices, RawColumn]],
+    read: list[RawColumn] | None = None,
+) -> Any:
     """Return a copy of `X` in which column j has the cells ``filled[j]`` at their rows.
 
     Those cells have the training column's form. They take X's dtype where it holds
     them, and no other cell is read or written as a number, so none is rounded.
+    `read` has the columns of `X`, if they have been read.
     """
     filled = {j: each for j, each in filled.items() if len(each[0])}
     if (frame := to_narwhals(X)) is None:
         return _fill_array(as_array(X), filled)
-    if library_of(X) == "pandas" and not frame.implementation.is_pandas():
+    if (name := library_of(X)) == "pandas" and not frame.implementation.is_pandas():
         return type(X)(fill_gaps(frame.to_pandas(), filled))
-    library, columns = libraries.load(library_of(X)), {}
+    library, columns = libraries.load(name), {}
     for j, (rows, raw) in filled.items():
         series = frame.get_column(frame.columns[j])
-        own = read_column(series.name, series)
+        own = read[j] if read else read_column(series.name, series)
         cells = _adapt(raw, own)
         if is_empty(own) and cells.form != own.form:
             numbers = np.full(len(frame), np.nan)

@@ -11,7 +11,7 @@ from sknce._tables.box import Bounds, Box
 from sknce._tables.checking import check_finite, check_names
 from sknce._tables.columns import Column, find
 from sknce._tables.frames import fill_gaps
-from sknce._tables.reading import RawColumn, RawTable, read_columns, read_objects
+from sknce._tables.reading import RawColumn, RawTable, read_objects
 from sknce._tables.rules.kinds import Rule
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
@@ -138,18 +138,27 @@ class TableSpace(Stored):
         ]
         return RawTable(columns, self.library, self.is_frame)
 
-    def fill(self, table: object, X: Floats, filled: Floats, rng: Rng) -> object:
-        """Return a copy of a user's table, which reads as `X`, with `filled` gaps."""
+    def fill(
+        self,
+        table: object,
+        X: Floats,
+        filled: Floats,
+        rng: Rng,
+        read: RawTable | None = None,
+    ) -> object:
+        """Return a copy of a user's table, which reads as `X`, with `filled` gaps.
+
+        A caller that has `read` the table saves reading it again.
+        """
+        own = (read or RawTable.of(table)).columns
         cells: dict[int, tuple[Indices, RawColumn]] = {}
-        for j, (column, raw) in enumerate(
-            zip(self.columns, read_columns(table), strict=True)
-        ):
+        for j, (column, raw) in enumerate(zip(self.columns, own, strict=True)):
             if (rows := np.flatnonzero(np.isnan(X[:, j]))).size:
                 x = filled[rows, j]
                 # A mean that its dtype must round anyway goes to one of the steps.
                 x = column.nearest(x) if raw.form.resolution and column.has_steps else x
                 cells[j] = rows, column.decode(x, rng)
-        return fill_gaps(table, cells)
+        return fill_gaps(table, cells, own)
 
     def _are_values(self, X: Floats) -> Mask:
         """Tell which cells of a strict space are values of their columns."""

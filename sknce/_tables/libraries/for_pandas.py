@@ -145,6 +145,9 @@ def categorize(categories: pd.Series, codes: Indices, form: Form) -> pd.Series:
 
 
 def splice(column: pd.Series, cells: pd.Series, rows: Indices) -> pd.Series:
+    if isinstance(dtype := column.dtype, np.dtype) and dtype == cells.dtype:
+        joined = np.concatenate([column.to_numpy(), cells.to_numpy()])
+        return pd.Series(joined[rows], dtype=dtype, copy=False)
     if all(isinstance(x.dtype, pd.ArrowDtype) for x in (column, cells)):
         pair = (x.array.__arrow_array__() for x in (column, cells))
         return _from_arrow(load("pyarrow").splice(*pair, rows))
@@ -164,6 +167,9 @@ def splice(column: pd.Series, cells: pd.Series, rows: Indices) -> pd.Series:
         cells = cells.dt.tz_convert(column.dt.tz)
     elif cells.dtype == object:
         column = column.astype(object)
+    elif isinstance(dtype, pd.StringDtype) and dtype == cells.dtype:
+        joined = column.array._concat_same_type([column.array, cells.array])
+        return pd.Series(joined.take(rows), copy=False)
     return pd.concat([column, cells], ignore_index=True).take(rows)
 
 
