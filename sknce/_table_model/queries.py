@@ -8,7 +8,7 @@ from sknce._table_model.conditionals import PartDistribution
 from sknce._table_model.ensemble import Ensemble
 from sknce._table_model.parts import Parts
 from sknce._table_model.trials import Trials
-from sknce._tables.columns import LOG_EXCEPTION
+from sknce._tables.columns import LOG_EXCEPTION, find
 from sknce._tables.rules.kinds import Formula, Lookup, Order
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Indices, Mask, Rng
@@ -35,9 +35,9 @@ def clamp(parts: Parts, values: Floats) -> Floats:
         for part in {spelling.difference, *spelling.digits[:1]} - {-1}:
             margin, x = parts.margins[part], values[:, part]
             if margin.has_body:
-                inside = margin.column.round(x, margin.extent)
-                is_out = (x < margin.extent[0]) | (x > margin.extent[1])
-                np.copyto(x, inside, where=is_out & ~np.isin(x, margin.specials))
+                out = np.flatnonzero((x < margin.extent[0]) | (x > margin.extent[1]))
+                if (out := out[find(margin.specials, x[out]) < 0]).size:
+                    x[out] = margin.column.round(x[out], margin.extent)
     for j in parts.space.sources_first(list(range(len(parts.spellings)))):
         parts.join(values, j)
         rule = parts.space.derivations.get(j)
@@ -89,7 +89,7 @@ def impute(ensemble: Ensemble, X: Floats, rng: Rng | None, workers: Workers) -> 
             filled[:, j] = 0
         jobs = [
             (some, part, is_back, int(rng.integers(2**63)) if rng else 0)
-            for rows, part, is_back in _ways(parts, filled, np.isnan(filled[:, j]), j)
+            for rows, part, is_back in ways_to(parts, filled, np.isnan(filled[:, j]), j)
             for some in _jobs(parts, rows, part)
         ]
         if workers.map(fill, jobs):
@@ -97,7 +97,7 @@ def impute(ensemble: Ensemble, X: Floats, rng: Rng | None, workers: Workers) -> 
     return filled
 
 
-def _ways(
+def ways_to(
     parts: Parts, X: Floats, is_wanted: Mask, j: int
 ) -> Iterator[tuple[Indices, int, bool]]:
     """Yield some rows, the part from which to get column `j` in them, and `is_back`.
@@ -159,7 +159,7 @@ def cell_pvalues(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
     jobs: list[tuple[Indices, int, bool]] = []
     for j, spelling in enumerate(parts.spellings):
         is_known = ~np.isnan(X[:, j]) & bool(spelling.digits)
-        for rows, part, is_back in _ways(parts, X, is_known, j):
+        for rows, part, is_back in ways_to(parts, X, is_known, j):
             for each in spelling.digits if part in spelling.digits else [part]:
                 jobs += [(some, each, is_back) for some in _jobs(parts, rows, each)]
 
