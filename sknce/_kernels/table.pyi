@@ -37,7 +37,13 @@ class Kernel:
         which: NDArray[np.integer],
         uniforms: NDArray[np.floating],
     ) -> _Floats: ...
-    def describe(self, part: int, tapes: _Floats) -> _Floats: ...
+    def describe(
+        self,
+        cells: _Floats,
+        flags: _Flags,
+        parts: NDArray[np.int64],
+        is_wanted: NDArray[np.bool_],
+    ) -> list[NDArray[np.float64]]: ...
     def train(
         self,
         cells: _Floats,

@@ -1,7 +1,7 @@
 """A network of the table model. The header ``table.h`` defines the terms."""
 
 from libc.math cimport exp, pow, sqrt
-from libc.stdint cimport int64_t, uint16_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
 
 from sknce._kernels.simd cimport level
 
@@ -140,8 +140,8 @@ cdef class Kernel:
         return tapes.shape[0] // (tape_lines(&self.net) * CHUNK) * CHUNK
 
     cdef Py_ssize_t count_outputs(self, Py_ssize_t part) except -1:
-        cdef Part head = self.net.parts[min(part, self.net.n_parts - 1)]
-        if part == self.net.n_parts or not head.n_values + head.n_bumps:
+        cdef Part head = self.net.parts[min(max(part, 0), self.net.n_parts - 1)]
+        if not (0 <= part < self.net.n_parts and head.n_values + head.n_bumps):
             raise ValueError(f"Part {part} has no head.")
         return head.n_values + head.n_copies + 3 * head.n_bumps
 
@@ -195,14 +195,51 @@ cdef class Kernel:
             )
         return lines[:3].take(which, axis=1)
 
-    def describe(self, Py_ssize_t part, float[::1] tapes):
-        """Return lines: each term's probability, each bump's location and scale."""
-        cdef Py_ssize_t n = self.count_rows(tapes, part)
-        cdef float[::1] room = self.room()
-        cdef float[:, ::1] out = np.empty((self.count_outputs(part), n), np.float32)
+    def describe(self, cells, flags, const int64_t[::1] parts, is_wanted):
+        """Return lines: each term's probability, each bump's location and scale.
+
+        Each of `parts` gets its own, for the rows that its line of `is_wanted` marks.
+        """
+        cdef Rows rows = self.rows(cells, flags), chunk = rows
+        if is_wanted.shape != (parts.shape[0], rows.n):
+            raise ValueError("The marks do not fit the parts and the rows.")
+        cdef const uint8_t[:, ::1] marks = is_wanted.astype(bool, "C").view(np.uint8)
+        cdef int64_t[::1] sizes = np.array(
+            [self.count_outputs(x) for x in parts], dtype=np.int64
+        )
+        cdef int64_t[::1] counts = np.count_nonzero(marks, axis=1).astype(np.int64)
+        ends = np.cumsum(np.multiply(sizes, counts))
+        cdef int64_t[::1] next_at = ends - np.multiply(sizes, counts)
+        cdef double[::1] out = np.empty(ends.max() + 1)
+        # One chunk goes through at a time, so that its tape stays in the cache.
+        cdef float[::1] tape = self.tapes(1), room = self.room()
+        cdef float[:, ::1] lines = np.empty((max(sizes), CHUNK), dtype=np.float32)
+        cdef Py_ssize_t number, first, i, row, line, described
         with nogil:
-            describe_part[level()](&self.net, part, &tapes[0], &room[0], n, &out[0, 0])
-        return np.asarray(out)
+            for number in range((rows.n + CHUNK - 1) // CHUNK):
+                first = number * CHUNK
+                chunk.n = min(<Py_ssize_t>CHUNK, rows.n - first)
+                chunk.cells = rows.cells + first * rows.width * N_FIELDS
+                chunk.flags = rows.flags + first * rows.width
+                advance_rows[level()](
+                    &self.net, chunk, &tape[0], 1, &room[0], 0, self.net.n_parts, NULL
+                )
+                described = -1
+                for i in range(parts.shape[0]):
+                    for row in range(chunk.n):
+                        if not marks[i, first + row]:
+                            continue
+                        if described != i:
+                            described = i
+                            describe_part[level()](
+                                &self.net, parts[i], &tape[0], &room[0], CHUNK,
+                                &lines[0, 0],
+                            )
+                        for line in range(sizes[i]):
+                            out[next_at[i] + line * counts[i]] = lines[line, row]
+                        next_at[i] += 1
+        blocks = np.split(np.asarray(out), ends)
+        return [x.reshape(size, -1) for x, size in zip(blocks, sizes)]
 
     def train(
         self,

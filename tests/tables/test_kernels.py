@@ -82,8 +82,12 @@ def test_scores_and_draws_match_the_twin(is_tied, level, rng):
         expected_term, expected_low = head.draw(quantiles)
         assert_array_equal(term, expected_term)
         assert_allclose((low - expected_low)[term == head.n_values], 0, atol=2e-3)
-        lines = np.vstack([head.shares, head.location, head.scale])
-        assert_allclose(kernel.describe(place, tapes)[:, :N], lines, 1e-4, 1e-4)
+    places, marks = np.arange(len(heads)), rng.random((len(heads), N)) < 0.5
+    marks[0] = False
+    described = kernel.describe(rows.cells, rows.flags, places, marks)
+    for head, lines, is_wanted in zip(heads, described, marks, strict=True):
+        expected = np.vstack([head.shares, head.location, head.scale])
+        assert_allclose(lines, expected[:, is_wanted], 1e-4, 1e-4)
 
 
 def gradient(network, rows, weights, **settings):
