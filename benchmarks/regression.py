@@ -1,4 +1,8 @@
-"""The regressor and the imputer beside their peers, one of which is NGBoost."""
+"""The regressor and the imputer beside their peers, one of which is NGBoost.
+
+The part "speed" also runs the earlier checkout of sknce that RELEASED names, if it is
+set. So that a new process can choose its checkout, each part imports sknce itself.
+"""
 
 import warnings
 from pathlib import Path
@@ -12,10 +16,9 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 from sklearn.linear_model import BayesianRidge
 from sklearn.metrics import mean_pinball_loss, root_mean_squared_error
-from tables import IMPUTED, categories, load
+from table_speed import both as in_each_checkout
+from table_speed import compare
 from threadpoolctl import threadpool_limits
-
-from sknce import NCEDensityEstimator, NCEImputer, NCERegressor
 
 SPLITS = {"concrete": 20, "energy": 20, "yacht": 20, "kin8nm": 5, "power": 5}
 SPLITS["protein"] = 1
@@ -30,6 +33,8 @@ def split(data: Path, name: str, number: int) -> list[np.ndarray]:
 
 
 def likelihood(data: Path) -> None:
+    from sknce import NCERegressor
+
     for name, n_splits in SPLITS.items():
         results = []
         for number in range(n_splits):
@@ -60,6 +65,8 @@ def likelihood(data: Path) -> None:
 def ngboost(data: Path) -> None:
     from ngboost import NGBRegressor
 
+    from sknce import NCERegressor
+
     for name in ("concrete", "power"):
         X, y, X_test, y_test = split(data, name, 0)
         ours, seconds = cpu_timed(
@@ -73,6 +80,10 @@ def ngboost(data: Path) -> None:
 
 
 def quantiles(data: Path) -> None:
+    from tables import IMPUTED, categories, load
+
+    from sknce import NCERegressor
+
     for name in ("california", "abalone"):
         train, test = load(data, name)
         both = categories(pd.concat([train, test]))
@@ -91,6 +102,8 @@ def quantiles(data: Path) -> None:
 
 def linear(data: Path) -> None:
     """Fit 300 rows of 10 columns, which explain about a third of the variance."""
+    from sknce import NCERegressor
+
     excess = []
     for seed in range(8):
         rng = np.random.default_rng(seed)
@@ -103,7 +116,39 @@ def linear(data: Path) -> None:
     report("nats below BayesianRidge", np.mean(excess), f"at most {max(excess):.3f}")
 
 
+def tiny_table(kind: str, n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng([seed, n_rows])
+    X = rng.normal(size=(n_rows, 80 if kind == "wide" else 3))
+    errors = rng.normal(size=n_rows)
+    targets = {
+        "line": X.sum(axis=1) + 1.5 * errors,
+        "wide": X[:, :5].sum(axis=1) + errors,
+        "curve": np.sin(2 * X[:, 0]) + 0.15 * errors,
+        "skewed": np.exp(0.7 * X[:, 0] + 0.6 * errors),
+        "heavy tails": 2 * X[:, 0] + rng.standard_t(3, n_rows),
+    }
+    return X, targets[kind]
+
+
+def tiny(data: Path) -> None:
+    """Count how many of 300 new rows the 90% intervals hold."""
+    from sknce import NCERegressor
+
+    for n, n_seeds in {10: 4, 20: 3, 40: 3, 100: 2, 300: 1}.items():
+        held = []
+        for kind in ("line", "wide", "curve", "skewed", "heavy tails"):
+            for seed in range(n_seeds):
+                X, y = tiny_table(kind, n + 300, seed)
+                model = NCERegressor(random_state=seed).fit(X[:n], y[:n])
+                low, high = model.predict_interval(X[n:]).T
+                held.append(np.mean((low <= y[n:]) & (y[n:] <= high)))
+        note = f"+- {stats.sem(held):.3f}; from {min(held):.2f} to {max(held):.2f}"
+        report(f"{n} rows, {len(held)} tables: share held", np.mean(held), note)
+
+
 def noise(data: Path) -> None:
+    from sknce import NCERegressor
+
     for k in (1, 4, 16):
         scores = []
         for number in range(3):
@@ -116,6 +161,8 @@ def noise(data: Path) -> None:
 
 def compare_imputers(name: str, train: pd.DataFrame, test: pd.DataFrame) -> None:
     """Blank a fifth of all cells, and compare the errors in standardized numbers."""
+    from sknce import NCEDensityEstimator, NCEImputer
+
     rng, numbers = np.random.default_rng(0), list(train.select_dtypes("number"))
     mean, scale = train[numbers].mean(), train[numbers].std()
     train, blanked = (x.mask(rng.random(x.shape) < 0.2) for x in (train, test))
@@ -126,10 +173,8 @@ def compare_imputers(name: str, train: pd.DataFrame, test: pd.DataFrame) -> None
 
     for model in (NCEImputer(random_state=0), NCEDensityEstimator(random_state=0)):
         _, fit_seconds = cpu_timed(model.fit, train)
-        filled, seconds = cpu_timed(
-            getattr(model, "transform", None) or model.impute, blanked
-        )
-        note = f"fit {fit_seconds:.1f} s, {len(test) / seconds:,.0f} rows a second"
+        filled = (getattr(model, "transform", None) or model.impute)(blanked)
+        note = f"fit {fit_seconds:.1f} s"
         result = error(((filled[numbers] - mean) / scale).to_numpy())
         report(f"{name}: RMSE, {type(model).__name__}", result, note)
     both = pd.concat([train, blanked])
@@ -142,9 +187,41 @@ def compare_imputers(name: str, train: pd.DataFrame, test: pd.DataFrame) -> None
 
 
 def imputation(data: Path) -> None:
+    from tables import IMPUTED, load
+
     for name in IMPUTED:
         train, test = load(data, name)
         compare_imputers(name, train, test[:2000])
+
+
+def time_filling(data: Path, name: str) -> list[float]:
+    """Return the rows a second of up to 2,000 test rows, and of 20,000."""
+    from tables import load
+
+    import sknce
+
+    train, test = load(data, name)
+    is_new = hasattr(sknce, "NCEImputer")
+    kind = sknce.NCEImputer if is_new else sknce.NCEDensityEstimator
+    model = kind(random_state=0, max_iter=1).fit(train)
+    fill, rates = model.transform if is_new else model.impute, []
+    for rows in (test[:2000], test.sample(20_000, replace=True, random_state=0)):
+        gaps = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.2)
+        with threadpool_limits(1):
+            times = [cpu_timed(fill, gaps)[1] for _ in range(15 if is_new else 1)]
+        rates.append(len(gaps) / np.median(times))
+        if not is_new:  # Its time is in proportion to the rows.
+            return rates * 2
+    return rates
+
+
+def speed(data: Path) -> None:
+    """Compare the imputer with the `impute` of a checkout that lacks it."""
+    for name in ("adult", "california", "abalone"):
+        results = in_each_checkout(time_filling, data, name)
+        for i, size in enumerate(("up to 2,000", "20,000")):
+            rates = {key: x[i] for key, x in results.items()}
+            compare(f"{name}: filling {size} rows, rows a second", rates)
 
 
 def fit_long_table(kind: type, n_rows: int) -> tuple[float, float]:
@@ -152,13 +229,15 @@ def fit_long_table(kind: type, n_rows: int) -> tuple[float, float]:
     X = rng.normal(size=(n_rows, 20))
     X[:, 1::2] += np.sin(2 * X[:, ::2])
     y = X[:, 0] * X[:, 1] + rng.normal(size=n_rows)
-    if kind is NCEImputer:
+    if hasattr(kind, "transform"):
         X[rng.random(X.shape, dtype=np.float32) < 0.1] = np.nan
     with threadpool_limits(1):
         return cpu_timed(kind(random_state=0).fit, X, y)[1], peak_megabytes()
 
 
 def scale(data: Path) -> None:
+    from sknce import NCEImputer, NCERegressor
+
     for kind in (NCERegressor, NCEImputer):
         for n_rows in (100_000, 1_000_000):
             seconds, megabytes = in_new_process(fit_long_table, kind, n_rows)
@@ -167,6 +246,7 @@ def scale(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = [likelihood, ngboost, quantiles, linear, noise, imputation, scale]
+    parts = [likelihood, ngboost, quantiles, linear, tiny, noise]
+    parts += [imputation, speed, scale]
     with threadpool_limits(1):
         run(__doc__, {part.__name__: part for part in parts})

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import atomic_fit
 from sknce._imputation.filling import Filler
@@ -15,8 +16,9 @@ from sknce._imputation.training import score_cells, train_imputer
 from sknce._table_model.network import TableNetwork
 from sknce._table_model.parts import Parts
 from sknce._table_model.predictors import BaseTablePredictor, Trainer
+from sknce._tables.checking import check_columns
 from sknce._tables.inference import ColumnTypes, Reading, infer_space
-from sknce._tables.reading import as_frame
+from sknce._tables.reading import RawTable, as_frame
 from sknce._training import Workers, blocks
 from sknce._utils import fields
 from sknce._utils.compat import output_library
@@ -25,7 +27,8 @@ from sknce._utils.typing import Mask, Seed
 from sknce._utils.validation import check_flag, make_rng
 from sknce.noise.base import weighted_rows
 
-_CELLS_AT_ONCE = 2**16
+# A row takes about a number for each level of each part, and these many more.
+_NUMBERS_AT_ONCE, _NUMBERS_PER_PART = 2**21, 30
 
 
 class NCEImputer(OneToOneFeatureMixin, TransformerMixin, BaseTablePredictor):
@@ -241,8 +244,9 @@ class NCEImputer(OneToOneFeatureMixin, TransformerMixin, BaseTablePredictor):
         return self
 
     def _blocks(self, n_rows: int) -> list[slice]:
-        size = _CELLS_AT_ONCE // len(self._networks[0].order)
-        return blocks(n_rows, int(np.clip(size, 32, 2048)))
+        margins = self._networks[0].parts.margins
+        size = _NUMBERS_AT_ONCE // sum(x.n_levels + _NUMBERS_PER_PART for x in margins)
+        return blocks(n_rows, int(np.clip(size, 32, 4096)))
 
     def transform(self, X: ArrayLike) -> Any:
         """Fill in the missing cells.
@@ -259,7 +263,8 @@ class NCEImputer(OneToOneFeatureMixin, TransformerMixin, BaseTablePredictor):
             ``set_output`` says otherwise, it is the same kind of container. A mean is
             rounded if its dtype holds integers, or if a rule ties it to other cells.
         """
-        table = self._read(X)
+        check_is_fitted(self)
+        table = self._space.read(raw := RawTable.of(check_columns(self, X)))
         is_drawn = check_flag("sample_posterior", self.sample_posterior)
         seed = int(self._generator.integers(2**63)) if is_drawn else 0
         filled, gaps = table.copy(), np.isnan(table)
@@ -272,13 +277,13 @@ class NCEImputer(OneToOneFeatureMixin, TransformerMixin, BaseTablePredictor):
 
         with Workers(self.n_jobs) as workers:
             workers.map(fill, self._blocks(len(wanted)))
-        result = self._space.fill(X, table, filled, np.random.default_rng(seed))
+        result = self._space.fill(X, table, filled, np.random.default_rng(seed), raw)
         if (marked := self._marked()).any():
             names = self.get_feature_names_out()[table.shape[1] :]
             result = _append(result, gaps[:, marked], names.tolist())
         # scikit-learn would lose the dtypes of another library's frame.
-        frame, library = as_frame(result), output_library(self)
-        if frame is not None and library in ("pandas", "polars"):
+        if raw.is_frame and (library := output_library(self)) in ("pandas", "polars"):
+            frame = nw.from_native(result, eager_only=True)
             return frame.to_pandas() if library == "pandas" else frame.to_polars()
         return result
 

@@ -4,10 +4,10 @@ from typing import cast
 
 import numpy as np
 
-from sknce._table_model.heads import Head, Outcomes, Pass
+from sknce._table_model.heads import Head, Outcomes, predict_heads
 from sknce._table_model.network import TableNetwork
-from sknce._table_model.predictors import as_inputs
-from sknce._table_model.queries import filling_order, keeps_rules
+from sknce._table_model.predictors import encode_inputs
+from sknce._table_model.queries import filling_order, keeps_rules, ways_to
 from sknce._tables.rules.kinds import Formula, Lookup, Order
 from sknce._training import blocks, checkpoint
 from sknce._utils.typing import Floats, Indices, Mask, Rng
@@ -27,49 +27,59 @@ class Filler:
         self.networks, self.parts, self.rng = networks, networks[0].parts, rng
         self.X = X.copy()
         self.parts.space.solve(self.X)
-        self.first_pass = None if rng else self._pass(self.X)
+        if rng is None:
+            self.wanted = self._wanted(np.isnan(self.X))
+            self.outcomes = self._predict(self.X, self.wanted) if self.wanted else {}
 
-    def _pass(self, X: Floats) -> Pass:
-        return Pass(self.networks, self.parts.encode(as_inputs(self.parts, X)))
+    def _wanted(self, gaps: Mask) -> dict[int, Mask]:
+        """Return the parts that could serve to fill gaps, each with its rows."""
+        wanted = {}
+        for j, spelling in enumerate(self.parts.spellings):
+            wanted |= dict.fromkeys(spelling.digits, gaps[:, j])
+            if spelling.difference >= 0:
+                pair = self.parts.space.derivations[j].places
+                wanted[spelling.difference] = gaps[:, pair].any(axis=1)
+        return {part: rows for part, rows in wanted.items() if rows.any()}
+
+    def _predict(self, X: Floats, wanted: dict[int, Mask]) -> dict[int, Outcomes]:
+        heads = predict_heads(self.networks, encode_inputs(self.parts, X), wanted)
+        return {part: Head.average(x).within_walls() for part, x in heads.items()}
+
+    def _outcomes(self, steps: list[int], rows: Indices) -> list[Outcomes]:
+        if self.rng:
+            wanted = dict.fromkeys(steps, np.ones(len(rows), dtype=bool))
+            return list(self._predict(self.X[rows], wanted).values())
+        places = np.cumsum(self.wanted[steps[0]])[rows] - 1
+        return [self.outcomes[part].take(places) for part in steps]
 
     def fill(self) -> Floats:
         """Return the rows without gaps."""
         parts, X = self.parts, self.X
         for j in filling_order(parts):
             checkpoint()
-            if not parts.spellings[j].digits:
+            if not (digits := parts.spellings[j].digits):
                 X[:, j] = 0
-            # Beside a known partner in an order, their difference is what is predicted.
-            for target, rule in parts.space.derivations.items():
-                if isinstance(rule, Order) and j in rule.places:
-                    is_paired = np.any(~np.isnan(X[:, rule.places]), axis=1)
-                    self._fill(j, [parts.spellings[target].difference], is_paired)
-            self._fill(j, parts.spellings[j].digits, np.ones(len(X), dtype=bool))
+            for rows, part, _ in ways_to(parts, X, np.isnan(X[:, j]), j):
+                X[rows, j] = self._fill(j, digits if part in digits else [part], rows)
+            if self._rules(j):
+                parts.space.solve(X)
         return X
 
-    def _fill(self, j: int, steps: list[int], where: Mask) -> None:
-        """Fill a column's gaps from the parts `steps`, of which the first leads."""
-        parts, rows = self.parts, np.flatnonzero(where & np.isnan(self.X[:, j]))
-        if not len(rows):
-            return
-        source = self.first_pass or self._pass(self.X[rows])
-        which = rows if self.first_pass else None
-        values, rules = parts.expand(self.X[rows]), self._rules(j)
+    def _fill(self, j: int, steps: list[int], rows: Indices) -> Floats:
+        """Return a column's cells, from the parts `steps`, of which the first leads."""
+        outcomes, rules = self._outcomes(steps, rows), self._rules(j)
+        if steps == [j] and not rules:
+            return self._choose(outcomes[0], is_exact=False)
         is_exact = steps != [j] or any(not isinstance(x, Lookup) for x in rules)
-        for part in steps[::-1]:
-            outcomes = Head.average(source.heads(part, which)).within_walls()
-            values[:, part] = self._choose(outcomes, is_exact)
+        values, first = self.parts.expand(self.X[rows]), outcomes[0]
+        values[:, steps] = np.transpose([self._choose(x, is_exact) for x in outcomes])
         x = self._cells(j, steps[0], values)
-        if rules or steps != [j]:
-            bad = np.flatnonzero(~self._allows(j, rows, x[None])[0])
-            size = len(outcomes.values) + _N_NODES * len(outcomes.weights) + 10
-            for span in blocks(len(bad), 1 + _CELLS_AT_ONCE // size // values.shape[1]):
-                at = bad[span]
-                some = Outcomes(outcomes.margin, *(a[:, at] for a in outcomes[1:]))
-                x[at] = self._mend(j, steps[0], rows[at], values[at], some, x[at])
-        self.X[rows, j] = x
-        if rules:
-            parts.space.solve(self.X)
+        bad = np.flatnonzero(~self._allows(j, rows, x[None])[0])
+        size = len(first.values) + _N_NODES * len(first.weights) + 10
+        for span in blocks(len(bad), 1 + _CELLS_AT_ONCE // size // values.shape[1]):
+            at = bad[span]
+            x[at] = self._mend(j, steps[0], rows[at], values[at], first.take(at), x[at])
+        return x
 
     def _rules(self, j: int) -> list[Formula | Lookup | Order]:
         rules = [x for x in self.parts.space.rules if j in x.places]

@@ -2,18 +2,10 @@
 
 import numpy as np
 
-from sknce._table_model.fitting import hold_out_folds
 from sknce._table_model.margin import HIDDEN, OWN_NOISE, POSITION, UNCOUNTED, UNTRAINED
 from sknce._table_model.network import TableNetwork
 from sknce._table_model.parts import Encoded, Flags, Parts
-from sknce._table_model.predictors import (
-    Job,
-    Recipe,
-    Trainer,
-    encode_all,
-    find_groups,
-    used_parts,
-)
+from sknce._table_model.predictors import Job, Recipe, Trainer, encode_all, used_parts
 from sknce._table_model.regression import fit_moments
 from sknce._table_model.training import CellTask, Examples
 from sknce._training import History, Rule
@@ -72,13 +64,7 @@ def train_imputer(
     n, streams, settings = len(X), trainer.streams, trainer.settings
     count, design = _RECIPE.design(settings, parts, n)
     count = len(networks) or count
-    folds = [np.zeros(n, dtype=bool)] * count
-    if settings.early_stopping:
-        groups, share = (
-            find_groups(parts.space.columns, X),
-            settings.validation_fraction,
-        )
-        folds = hold_out_folds(groups, share, count, streams.hold_out)
+    folds = trainer.hold_out(parts, X, settings.validation_fraction, count)
 
     def encode(rows: slice) -> Encoded:
         return parts.encode(parts.expand(X[rows]), jitter=True)

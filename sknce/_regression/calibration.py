@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import minimize
 
-from sknce._table_model.heads import Head, Pass
+from sknce._table_model.heads import Head, first_heads
 from sknce._table_model.margin import POSITION
 from sknce._table_model.network import TableNetwork
 from sknce._table_model.noise_fitting import choose_noise_weight
@@ -96,7 +96,7 @@ def _unseen_heads(
 ) -> list[Head]:
     """Return two heads for the rows of all folds, from networks that held them out."""
     by_fold = [
-        Pass([networks[i - 1], networks[i]], rows.take(fold)).heads(0)
+        first_heads([networks[i - 1], networks[i]], rows.take(fold))
         for i, fold in enumerate(folds)
     ]
     return [

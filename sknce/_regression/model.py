@@ -4,8 +4,7 @@ import numpy as np
 
 from sknce._regression.calibration import calibrate, combine
 from sknce._regression.linear import linear_moments, target_warp, twin_warp
-from sknce._table_model.fitting import hold_out_folds
-from sknce._table_model.heads import Head, Pass
+from sknce._table_model.heads import Head, first_heads
 from sknce._table_model.margin import POSITION
 from sknce._table_model.network import Design, TableNetwork
 from sknce._table_model.parts import Encoded, Parts
@@ -13,9 +12,8 @@ from sknce._table_model.predictors import (
     Job,
     Recipe,
     Trainer,
-    as_inputs,
     encode_all,
-    find_groups,
+    encode_inputs,
     used_parts,
 )
 from sknce._table_model.training import Examples
@@ -111,13 +109,10 @@ class TargetModel(Stored):
 
     def _encode(self, X: Floats, y: Floats | None = None) -> Encoded:
         """Encode rows so that their sums are those of the target alone."""
-        parts = self.parts
-        values = as_inputs(parts, self._widen(X, np.full(len(X), np.nan)))
-        rows = parts.encode(values, range(1, len(parts.spellings)))
-        rows.log_fixed[:] = rows.log_slope[:] = 0
+        rows = encode_inputs(self.parts, self._widen(X, np.full(len(X), np.nan)))
         if y is not None:
-            values[:, 0] = y
-            parts.encode_column(rows, 0)
+            rows.values[:, 0] = y
+            self.parts.encode_column(rows, 0)
         return rows
 
     def train(self, X: Floats, y: Floats, weights: Floats, trainer: Trainer) -> History:
@@ -125,11 +120,8 @@ class TargetModel(Stored):
         parts, n, (settings, streams, _) = self.parts, len(y), trainer
         rows = encode_all(lambda at: self._encode(X[at], y[at]), n, len(parts.margins))
         count = len(self.kinds[0]) or _DETAILED.design(settings, parts, n)[0]
-        folds = [nobody := np.zeros(n, dtype=bool)] * count
-        if settings.early_stopping:
-            groups = find_groups(parts.space.columns, np.column_stack([y, X]))
-            share = settings.validation_fraction / min(count, 2)
-            folds = hold_out_folds(groups, share, count, streams.hold_out)
+        share = settings.validation_fraction / min(count, 2)
+        folds = trainer.hold_out(parts, np.column_stack([y, X]), share, count)
         # Network i of a kind holds out the folds i and i + 1. So each fold can judge
         # the average of two networks, which tells how to combine all of them.
         pairs = zip(folds, folds[1:] + folds[:1], strict=True)
@@ -147,7 +139,7 @@ class TargetModel(Stored):
         designs = [x.design(settings, parts, n)[1] for x in (_DETAILED, _SMOOTH)]
         new = list(zip(*(start(x, *designs, _LINEAR) for x in held_out), strict=True))
         detailed, smooth = (self.kinds[i] or list(new[i]) for i in range(2))
-        self.kinds = [detailed, smooth, start(nobody, _LINEAR)]
+        self.kinds = [detailed, smooth, start(np.zeros(n, dtype=bool), _LINEAR)]
         jobs: list[Job] = []
         for i, mask in enumerate(held_out):
             training, judges = Examples.split(rows, weights, mask)
@@ -173,8 +165,7 @@ class TargetModel(Stored):
         """Return the target's distribution in each row."""
         rows, used = self._encode(X), np.flatnonzero(self.shares)
         heads = [
-            combine(Pass(self.kinds[i], rows).heads(0), self.corrections[i])
-            for i in used
+            combine(first_heads(self.kinds[i], rows), self.corrections[i]) for i in used
         ]
         head = Head.average(heads, self.shares[used])
         if not head.margin.has_body:

@@ -4,17 +4,19 @@ The arrays here have a line for each term, and a column for each row. All that i
 about a row depends on no other row.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, ndtr
+from scipy.special import expit, logit, ndtr, softmax
 
+from sknce._kernels.knots import interpolate
 from sknce._table_model.margin import LOW, TERM, WIDTH, Margin
 from sknce._table_model.network import TableNetwork
 from sknce._table_model.parts import Encoded
 from sknce._training import checkpoint
-from sknce._utils.typing import Floats, Indices
+from sknce._utils.typing import Floats, Indices, Mask
 
 # In its own scales, a bump's tail is exponential this far from its location.
 _TAIL = 20.0
@@ -42,7 +44,7 @@ class Head(NamedTuple):
         shares = np.full(len(heads), 1 / len(heads)) if shares is None else shares
         pairs = list(zip(heads, shares, strict=True))
         return heads[0]._replace(
-            singles=np.sum([x.singles * share for x, share in pairs], axis=0),
+            singles=sum(x.singles * share for x, share in pairs),
             weights=np.concatenate([x.weights * share for x, share in pairs]),
             locations=np.concatenate([x.locations for x in heads]),
             scales=np.concatenate([x.scales for x in heads]),
@@ -77,28 +79,29 @@ class Head(NamedTuple):
         """Return the distribution of what may be drawn or filled in."""
         margin, column, n = self.margin, self.margin.column, self.singles.shape[1]
         is_own = margin.terms < margin.n_values
-        values = np.repeat(margin.specials[is_own, None], n, axis=1)
+        values = np.broadcast_to(margin.specials[is_own, None], (is_own.sum(), n))
         masses = self.singles[margin.terms[is_own]]
         if not margin.has_body:
             shares = np.exp(margin.log_shares)
-            masses *= (shares / np.bincount(margin.terms, shares)[margin.terms])[
-                :, None
-            ]
-        is_usable = column.permits(self.copied) & ~np.isnan(self.copied)
-        values = np.vstack([values, np.where(is_usable, self.copied, column.origin)])
-        masses = np.vstack([masses, self.singles[margin.n_values :] * is_usable])
+            shares /= np.bincount(margin.terms, shares)[margin.terms]
+            masses *= shares[:, None]
+        if len(copied := self.copied):
+            is_usable = column.permits(copied) & ~np.isnan(copied)
+            values = np.vstack([values, np.where(is_usable, copied, column.origin)])
+            masses = np.vstack([masses, self.singles[margin.n_values :] * is_usable])
+        if not margin.has_body:
+            masses /= masses.sum(axis=0)
+            return Outcomes(margin, values, masses, *np.empty((5, 0, n)))
 
-        reach = column.reach
-        if column.has_steps and margin.has_body:
+        reach, scales = column.reach, self.scales
+        if column.has_steps:
             halves = column.span(reach) + np.array([-0.5, 0.5])
             reach = column.origin + halves * column.step
-        walls, scales = margin.warp.forward(reach)[0], self.scales
+        ends = margin.warp.forward(np.append(reach, margin.edges))[0]
         locations = self.locations.clip(
-            walls[0] - _TAIL * scales, walls[1] + _TAIL * scales
+            ends[0] - _TAIL * scales, ends[1] + _TAIL * scales
         )
-        start, stop, first, last = (
-            expit((u - locations) / scales) for u in (*walls, *margin.warped_edges)
-        )
+        start, stop, first, last = expit((ends[:, None, None] - locations) / scales)
         weights = self.weights * (stop - start) / (last - first) + 1e-300
         total = masses.sum(axis=0) + weights.sum(axis=0)
         bumps = weights / total, locations, scales, start, stop - start
@@ -118,24 +121,28 @@ class Outcomes(NamedTuple):
     below: Floats
     between: Floats
 
+    def take(self, rows: Indices) -> "Outcomes":
+        """Return those of some of the rows."""
+        return Outcomes(self.margin, *(x[:, rows] for x in self[1:]))
+
     def nodes(self, count: int) -> tuple[Floats, Floats]:
         """Return the single values and `count` of each bump, with their probabilities.
 
         Each bump's nodes are shifted, so that together they resolve a column's steps.
         """
         n_bumps, n = self.weights.shape
-        shifts = (np.arange(n_bumps) * (5**0.5 - 1) / 2 + 0.5) % 1
-        scores = (2 * (np.arange(count)[:, None] + shifts) / count - 1) * _OUTER_NODE
-        shares = np.exp(-(scores**2) / 2)
-        shares = (shares / shares.sum(axis=0))[..., None] * self.weights
-        offsets = logit(self.below + ndtr(scores)[..., None] * self.between)
+        levels, shares = _node_shares(count, n_bumps)
+        levels = self.below + levels * self.between
+        with np.errstate(divide="ignore"):
+            u = self.locations + self.scales * np.log(levels / (1 - levels))
         # The warp's tails grow so fast that they would decide a mean, so they are cut.
         warp = self.margin.warp
-        grid = np.r_[warp.values[0] - 1, warp.values, warp.values[-1] + 1]
-        x = np.interp(self.locations + self.scales * offsets, grid, warp.inverse(grid))
+        ends = warp.values[[0, -1]] + [-1, 1]
+        grid = np.concatenate([ends[:1], warp.values, ends[1:]])
+        x = interpolate(grid, warp.inverse(grid), u)[0]
         return (
             np.vstack([self.values, x.reshape(-1, n)]),
-            np.vstack([self.masses, shares.reshape(-1, n)]),
+            np.vstack([self.masses, (shares * self.weights).reshape(-1, n)]),
         )
 
     def quantiles(self, levels: Floats) -> Floats:
@@ -161,14 +168,11 @@ class Outcomes(NamedTuple):
 
     def draw(self, uniforms: Floats) -> Floats:
         """Return a draw for each of `uniforms`, which has one or more lines of rows."""
-        shares, rows = (
-            np.vstack([self.masses, self.weights]),
-            np.arange(len(uniforms.T)),
-        )
+        shares = np.vstack([self.masses, self.weights])
         ends = np.cumsum(shares, axis=0)
         uniforms = uniforms * ends[-1]
         terms = (ends[:-1, None] <= uniforms).sum(axis=0)
-        x, rows = np.empty(terms.shape), np.broadcast_to(rows, terms.shape)
+        x, rows = np.empty(terms.shape), np.indices(terms.shape)[1]
         is_single = terms < len(self.masses)
         x[is_single] = self.values[terms[is_single], rows[is_single]]
         # What is left of the uniform number places the draw within its bump.
@@ -184,32 +188,38 @@ class Outcomes(NamedTuple):
         return self.margin.column.nearest(self.margin.warp.inverse(u))
 
 
-class Pass:
-    """One pass of each network over some rows, after which any head can be read."""
-
-    def __init__(self, networks: Sequence[TableNetwork], rows: Encoded) -> None:
-        self.networks, self.rows = networks, rows
-        self.tapes = [network.kernel.tapes(len(rows.cells)) for network in networks]
-        for network, tapes in zip(networks, self.tapes, strict=True):
-            checkpoint()
-            network.kernel.advance(rows.cells, rows.flags, tapes, 0, len(network.order))
-
-    def heads(self, part: int, which: Indices | None = None) -> list[Head]:
-        """Return each network's head of a part, for some of the rows or for all."""
-        which = np.arange(len(self.rows.cells)) if which is None else which
-        parts, heads = self.networks[0].parts, []
-        margin, sources = (
-            parts.margins[part],
-            [x for x, _ in parts.copies.get(part, ())],
-        )
-        copied = margin.column.snap(self.rows.values[which][:, sources].T)
+def predict_heads(
+    networks: Sequence[TableNetwork], rows: Encoded, wanted: Mapping[int, Mask]
+) -> dict[int, list[Head]]:
+    """Return each network's heads of some parts, each for the rows that it marks."""
+    parts, marks = networks[0].parts, np.array(list(wanted.values()))
+    described = []
+    for network in networks:
+        checkpoint()
+        places = np.array([network.order.tolist().index(x) for x in wanted], np.int64)
+        described.append(network.kernel.describe(rows.cells, rows.flags, places, marks))
+    heads: dict[int, list[Head]] = {part: [] for part in wanted}
+    for part, *by_network in zip(wanted, *described, strict=True):
+        margin, sources = parts.margins[part], parts.copies.get(part, [])
+        copied = rows.values.T[[j for j, _ in sources]][:, wanted[part]]
+        copied = margin.column.snap(copied) if sources else copied
         n_singles = margin.n_values + len(sources)
-        for network, tapes in zip(self.networks, self.tapes, strict=True):
-            lines = network.kernel.describe(network.order.tolist().index(part), tapes)
-            lines = lines.take(which, axis=1).astype(np.float64)
-            weights, locations, scales = np.split(lines[n_singles:], 3)
-            singles = lines[:n_singles]
-            total = singles.sum(axis=0) + weights.sum(axis=0)
-            bumps = weights / total, locations, scales
-            heads.append(Head(margin, singles / total, copied, *bumps))
-        return heads
+        for lines in by_network:
+            bumps = lines[n_singles:].reshape(3, -1, lines.shape[1])
+            shares = lines[: n_singles + len(bumps[0])]
+            shares /= shares.sum(axis=0)
+            heads[part].append(Head(margin, lines[:n_singles], copied, *bumps))
+    return heads
+
+
+def first_heads(networks: Sequence[TableNetwork], rows: Encoded) -> list[Head]:
+    """Return each network's head of the first part, for all rows."""
+    return predict_heads(networks, rows, {0: np.ones(len(rows.cells), dtype=bool)})[0]
+
+
+@cache
+def _node_shares(count: int, n_bumps: int) -> tuple[Floats, Floats]:
+    """Return the share of each bump that lies below each node, and the node's own."""
+    shifts = (np.arange(n_bumps) * (5**0.5 - 1) / 2 + 0.5) % 1
+    scores = (2 * (np.arange(count)[:, None] + shifts) / count - 1) * _OUTER_NODE
+    return ndtr(scores)[..., None], softmax(-(scores**2) / 2, axis=0)[..., None]

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sknce._base import BaseNCE, clear_fitted
 from sknce._kernels.table import MOST_BUMPS
-from sknce._table_model.fitting import mean_history
+from sknce._table_model.fitting import hold_out_folds, mean_history
 from sknce._table_model.network import Design, TableNetwork
 from sknce._table_model.noise import numeric_columns
 from sknce._table_model.noise_fitting import NoiseFitter
@@ -26,7 +26,6 @@ from sknce._table_model.training import (
     train_network,
 )
 from sknce._tables.checking import check_columns, check_weights
-from sknce._tables.columns import Column
 from sknce._tables.reading import RawTable
 from sknce._tables.space import TableSpace
 from sknce._training import (
@@ -43,7 +42,7 @@ from sknce._training import (
 from sknce._utils import fields
 from sknce._utils.memory import check_memory
 from sknce._utils.stored import Schema
-from sknce._utils.typing import Floats, Indices
+from sknce._utils.typing import Floats, Indices, Mask
 from sknce._utils.validation import (
     check_flag,
     check_int,
@@ -106,6 +105,12 @@ class Trainer(NamedTuple):
     streams: Streams
     workers: Workers
 
+    def hold_out(self, parts: Parts, X: Floats, share: float, count: int) -> list[Mask]:
+        """Return `count` sets of rows to hold out, which may have to be empty."""
+        if not self.settings.early_stopping:
+            return [np.zeros(len(X), dtype=bool)] * count
+        return hold_out_folds(_groups(parts, X), share, count, self.streams.hold_out)
+
     def propose(
         self, parts: Parts, X: Floats, weights: Floats, network: TableNetwork
     ) -> FixedNoise | None:
@@ -116,7 +121,7 @@ class Trainer(NamedTuple):
         """
         if is_auto(self.settings.noise) or not numeric_columns(parts):
             return None
-        given = parts, X, weights, find_groups(parts.space.columns, X), self.settings
+        given = parts, X, weights, _groups(parts, X), self.settings
         noise = NoiseFitter(*given, self.streams).fit(self.settings.noise)
         proposal = Proposal(noise, parts, self.streams.draws)  # type: ignore[arg-type]
         margins = network.parts.margins
@@ -140,9 +145,9 @@ class Trainer(NamedTuple):
             return mean_history(self.workers.map(train, range(len(jobs))))
 
 
-def find_groups(columns: list[Column], X: Floats) -> Indices:
+def _groups(parts: Parts, X: Floats) -> Indices:
     """Return the groups of copies, which are held out together."""
-    is_fine = [x.type == "continuous" and not x.is_closed for x in columns]
+    is_fine = [x.type == "continuous" and not x.is_closed for x in parts.space.columns]
     return find_copies(X, continuous=np.array(is_fine[: X.shape[1]]))
 
 
@@ -152,14 +157,19 @@ def used_parts(parts: Parts, columns: Sequence[int]) -> list[int]:
     return [part for x in spellings for part in x.parts if part != x.gap]
 
 
-def as_inputs(parts: Parts, X: Floats) -> Floats:
-    """Return the values of rows' parts, within the range of the training rows."""
+def encode_inputs(parts: Parts, X: Floats) -> Encoded:
+    """Encode rows only as inputs, which lie within the range of the training rows."""
     X = X.copy()
     for x, margin in zip(X.T, parts.margins, strict=False):
         # A number with two known values would read any other as their average.
         if not margin.has_body and margin.column.type != "categorical":
             np.clip(x, *margin.extent, out=x)
-    return clamp(parts, parts.expand(X))
+    rows = parts.encode(clamp(parts, parts.expand(X)), [])
+    for part in used_parts(parts, range(X.shape[1])):
+        parts.encode_part(rows, part)
+    for j in parts.copies:
+        parts.mark_copies(rows, j)
+    return rows
 
 
 def encode_all(encode: Callable[[slice], Encoded], n_rows: int, width: int) -> Encoded:

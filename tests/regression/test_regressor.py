@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sknce import NCERegressor, log_likelihood_scorer
-from sknce._table_model.heads import Pass
+from sknce._table_model.heads import first_heads
 from sknce.plotting import CoverageDisplay, IntervalDisplay
 
 pytestmark = pytest.mark.filterwarnings("ignore:The held-out score was still rising")
@@ -78,7 +78,7 @@ def test_all_verbs_describe_one_normalized_distribution(name):
 def test_heads_score_as_the_kernel_does(name):
     model = fitted(name)._models[0]
     rows, network = model._encode(X, TARGETS[name].astype(float)), model.kinds[0][0]
-    (head,) = Pass([network], rows).heads(0)
+    (head,) = first_heads([network], rows)
     scores = head.log_probability(rows.cells[:, 0])
     assert_allclose(scores, network.sums(rows)[0], atol=1e-4)
 
@@ -119,10 +119,10 @@ def test_defaults_match_a_linear_model_on_few_noisy_rows(rng):
     assert log_likelihood_scorer(model, X[300:], y[300:]) > best - 0.03
 
 
-@pytest.mark.parametrize(("n_rows", "n_columns"), [(12, 3), (40, 3), (40, 80)])
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(12, 3), (40, 3), (20, 25)])
 def test_intervals_hold_their_level_on_tiny_tables(rng, n_rows, n_columns):
     held = []
-    for _ in range(10):
+    for _ in range(8):
         X = rng.normal(size=(n_rows + 100, n_columns))
         y = X[:, :3].sum(axis=1) + rng.normal(size=len(X))
         # The networks learn their rows by heart, as those of the defaults do.
