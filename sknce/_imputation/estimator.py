@@ -279,8 +279,8 @@ class NCEImputer(OneToOneFeatureMixin, TransformerMixin, BaseTablePredictor):
             workers.map(fill, self._blocks(len(wanted)))
         result = self._space.fill(X, table, filled, np.random.default_rng(seed), raw)
         if (marked := self._marked()).any():
-            names = self.get_feature_names_out()[table.shape[1] :]
-            result = _append(result, gaps[:, marked], names.tolist())
+            names = self.get_feature_names_out().tolist()
+            result = _append(result, gaps[:, marked], names)
         # scikit-learn would lose the dtypes of another library's frame.
         if raw.is_frame and (library := output_library(self)) in ("pandas", "polars"):
             frame = nw.from_native(result, eager_only=True)
@@ -351,10 +351,16 @@ class NCEImputer(OneToOneFeatureMixin, TransformerMixin, BaseTablePredictor):
 
 
 def _append(table: Any, gaps: Mask, names: list[str]) -> Any:
-    """Return a table with indicators beside it, which are booleans in a data frame."""
+    """Return a table with indicators beside it, which are booleans in a data frame.
+
+    `names` are those of all columns. scikit-learn refuses numbers beside text names.
+    """
     if (frame := as_frame(table)) is None:
         is_plain = table.dtype.kind in "biuf"
         return np.hstack([table if is_plain else table.astype(object), gaps])
+    if not all(isinstance(name, str) for name in frame.columns):
+        frame = frame.rename(dict(zip(frame.columns, names, strict=False)))
+    names = names[frame.shape[1] :]
     if taken := set(names) & set(frame.columns):
         raise ValueError(
             f"X already has a column {min(taken)!r}, which add_indicator=True would "

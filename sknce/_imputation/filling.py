@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from sknce._table_model.heads import Head, Outcomes, predict_heads
+from sknce._table_model.heads import Head, Outcomes, predict_heads, weighted_mean
 from sknce._table_model.network import TableNetwork
 from sknce._table_model.predictors import encode_inputs
 from sknce._table_model.queries import filling_order, keeps_rules, ways_to
@@ -96,10 +96,7 @@ class Filler:
             levels = outcomes.values[:, :1]
             masses = outcomes.masses * np.exp(column.log_discount(levels))
             return levels[masses.argmax(axis=0), 0]
-        values, shares = outcomes.nodes(_N_NODES)
-        x = np.clip(
-            (values * shares).sum(axis=0), values.min(axis=0), values.max(axis=0)
-        )
+        x = weighted_mean(*outcomes.nodes(_N_NODES))
         if is_exact or (column.is_closed and margin.has_body):
             return column.nearest(x)
         return np.where(np.isin(x, margin.specials), x, np.clip(x, *column.reach))

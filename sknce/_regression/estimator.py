@@ -13,7 +13,7 @@ from sknce._base import atomic_fit
 from sknce._regression.model import TargetModel
 from sknce._regression.targets import as_matrix, fit_target, read_targets
 from sknce._table_model.fitting import mean_history
-from sknce._table_model.heads import Outcomes
+from sknce._table_model.heads import Outcomes, weighted_mean
 from sknce._table_model.predictors import BaseTablePredictor, Trainer
 from sknce._tables.columns import Column
 from sknce._tables.inference import ColumnTypes, Reading, declared_types, infer_space
@@ -491,5 +491,7 @@ def _moments(outcomes: Outcomes) -> Floats:
     is_whole = column.type == "integer"
     x, shares = outcomes.nodes(_N_ROUNDED_NODES if is_whole else _N_NODES)
     x = column.nearest(x) if is_whole else x
-    mean = np.clip((x * shares).sum(axis=0), x.min(axis=0), x.max(axis=0))
-    return np.array([mean, np.sqrt(((x - mean) ** 2 * shares).sum(axis=0))])
+    mean = weighted_mean(x, shares)
+    unit = np.abs(x - mean).max(axis=0) + 1e-300  # The squares could underflow.
+    variance = (((x - mean) / unit) ** 2 * shares).sum(axis=0)
+    return np.array([mean, unit * np.sqrt(variance)])

@@ -18,13 +18,36 @@ _GAIN_PER_ROW, _GAIN = 0.03, 4.0
 _KNOTS_PER_UNIT = 20
 _PENALTIES = np.logspace(-3, 5, 17)
 _LEAST_VARIANCE = 1e-6
+# A value this many times as far from the median as the one before it is past a gap.
+_GAP = 3
+# Training rows are warped to within this distance of 0. A network takes up to 6.
+_FARTHEST = 4.5
 
 
 def _standardized(knots: Floats, values: Floats, x: Floats) -> ColumnWarp:
-    """Return a warp through these points, but with mean 0 and variance 1 over `x`."""
+    """Return a warp through these points, but with mean 0 and variance 1 over `x`.
+
+    The variance is smaller if a long tail would else lie beyond what a network takes.
+    """
     knots, firsts = np.unique(knots, return_index=True)
     u = np.interp(x, knots, values[firsts])
-    return ColumnWarp(knots, (values[firsts] - u.mean()) / u.std())
+    unit = max(u.std(), np.abs(u - u.mean()).max() / _FARTHEST)
+    return ColumnWarp(knots, (values[firsts] - u.mean()) / unit)
+
+
+def _upper_ends(x: Floats) -> tuple[float, float]:
+    """Return limits for the rising values `x`, and for new ones.
+
+    A value is wild if it is far from the bulk, and a gap parts it from the tail.
+    """
+    low, middle, high = x[[len(x) // 20, len(x) // 2, -1 - len(x) // 20]]
+    if low == high:
+        return x[-1], x[-1]
+    with np.errstate(over="ignore"):
+        limits = np.maximum(high + 2 * (high - low), middle + _GAP * (x - middle))
+    limit = limits[np.append(x[1:] > limits[:-1], True).argmax()]
+    last, earlier = np.minimum(x[[-1, -1 - min(10, len(x) // 3)]], limit)
+    return last, min(last + 1.5 * (last - earlier), limit)
 
 
 def twin_warp(x: Floats) -> ColumnWarp:
@@ -34,13 +57,8 @@ def twin_warp(x: Floats) -> ColumnWarp:
     tail, as some new rows will.
     """
     x = np.sort(x[~np.isnan(x)])
-    ends, rank = x[[0, -1]], min(10, len(x) // 3)
-    low, high = x[[len(x) // 20, -1 - len(x) // 20]]
-    if reach := 2 * (high - low):
-        x = np.clip(x, low - reach, high + reach)
-        ends = x[[0, -1]] + 1.5 * (x[[0, -1]] - x[[rank, -1 - rank]])
-        ends = np.clip(ends, low - reach, high + reach)
-    return _standardized(ends, np.array([0.0, 1.0]), x)
+    old, new = np.transpose([np.negative(_upper_ends(-x[::-1])), _upper_ends(x)])
+    return _standardized(new, np.array([0.0, 1.0]), x.clip(*old))
 
 
 def target_warp(y: Floats, twins: Floats, weights: Floats, step: float) -> ColumnWarp:
@@ -51,7 +69,8 @@ def target_warp(y: Floats, twins: Floats, weights: Floats, step: float) -> Colum
     distinct = np.unique(y)
     # The most extreme values may be wild ones, if there are enough others.
     low, high = distinct[[1, -2] if len(distinct) > 20 else [0, -1]]
-    y, span = np.clip(y, low, high), high - low
+    is_kept, span = (low <= y) & (y <= high), high - low
+    y, twins, weights = y[is_kept], twins[is_kept], weights[is_kept]
     ends = np.array([low - span, high + span])
     warps = [_standardized(ends, np.array([0.0, 1.0]), y)]
     usual = np.ptp(np.quantile(y, [0.05, 0.95]))
@@ -65,8 +84,8 @@ def target_warp(y: Floats, twins: Floats, weights: Floats, step: float) -> Colum
             warps.append(_standardized(centre + bend * np.sinh(values), values, y))
     U, log_slopes = np.transpose([warp.forward(y) for warp in warps], (1, 2, 0))
     A = np.column_stack([np.ones(len(y)), np.nan_to_num(twins)])
-    weighted = A.T * weights
-    U -= A @ np.linalg.solve(weighted @ A + np.eye(A.shape[1]), weighted @ U)
+    weighted = A.T * weights / weights.mean()
+    U -= A @ np.linalg.solve(weighted @ A + np.diag(A.var(axis=0) + 1e-9), weighted @ U)
     variances = np.average(U**2, axis=0, weights=weights) + _LEAST_VARIANCE
     scores = np.average(log_slopes, axis=0, weights=weights) - np.log(variances) / 2
     scores[0] += _GAIN_PER_ROW + _GAIN / len(y)
@@ -86,8 +105,8 @@ def linear_moments(
     for block in (twins, np.setdiff1d(np.arange(1, d), twins)):
         moments = fit_moments(positions[:, block], weights, nobody)
         mean[block], covariance[np.ix_(block, block)] = moments
-    U = np.clip(positions[:, np.r_[0, twins]].astype(np.float64), -6, 6)
-    is_known = ~np.isnan(U[:, 0])
+    U = positions[:, np.r_[0, twins]].astype(np.float64)
+    is_known = np.abs(U[:, 0]) < 6
     y, A = U[is_known, 0], np.nan_to_num(U[is_known, 1:] - mean[twins])
     if len(twins) and len(np.unique(y)) > 2:
         mean[0], slopes, variance = _bayesian_ridge(A, y, weights[is_known])

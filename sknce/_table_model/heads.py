@@ -217,6 +217,11 @@ def first_heads(networks: Sequence[TableNetwork], rows: Encoded) -> list[Head]:
     return predict_heads(networks, rows, {0: np.ones(len(rows.cells), dtype=bool)})[0]
 
 
+def weighted_mean(values: Floats, shares: Floats) -> Floats:
+    """Return the mean of nodes, which rounding does not carry outside them."""
+    return (values * shares).sum(axis=0).clip(values.min(axis=0), values.max(axis=0))
+
+
 @cache
 def _node_shares(count: int, n_bumps: int) -> tuple[Floats, Floats]:
     """Return the share of each bump that lies below each node, and the node's own."""

@@ -119,6 +119,12 @@ def test_indicators_and_names_in_each_library(rng, kind):
         assert pa.table(converted).to_pydict() == pa.table(filled).to_pydict()
 
 
+def test_numbered_columns_get_text_names_beside_their_indicators(rng):
+    table = pd.DataFrame(rng.normal(size=(30, 2))).mask(np.eye(30, 2, 1) > 0)
+    filled = quick(add_indicator=True, max_iter=1).fit_transform(table)
+    assert filled.columns.tolist() == ["x0", "x1", "missingindicator_x1"]
+
+
 def test_an_array_gets_indicators_as_numbers(rng):
     X = rng.normal(size=(30, 2)).astype(np.float32)
     X[3, 1] = np.nan

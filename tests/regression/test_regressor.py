@@ -140,6 +140,14 @@ def test_a_tight_line_holds_for_new_rows_just_beyond_the_old(rng):
     assert logs.min() > -25
 
 
+def test_a_line_holds_along_a_long_tail_but_not_to_a_wild_cell(rng):
+    X = rng.lognormal(0, 1.5, (400, 2))
+    y = X.sum(axis=1) + rng.normal(size=len(X))
+    assert_allclose(quick().fit(X, y).predict(X), X.sum(axis=1), rtol=0.05, atol=1)
+    model = quick().fit(np.r_[X, [[1e9, 1]]], np.r_[y, 2])
+    assert np.median(np.abs(model.predict(X) - X.sum(axis=1))) < 1
+
+
 def test_two_modes_stay_apart(rng):
     y = rng.choice([-1, 1], len(X)) * (1 + X[:, 0]) + rng.normal(0, 0.1, len(X))
     model = quick(n_networks=5).fit(X, y)
@@ -214,6 +222,11 @@ def test_units_and_wild_cells_do_not_matter():
     clean = fitted("real").log_density(X, y).mean()
     scaled = quick().fit(X * 1e-9, y * 1e12).log_density(X * 1e-9, y * 1e12)
     assert scaled.mean() + np.log(1e12) == pytest.approx(clean, abs=0.02)
+    stds = [
+        quick(max_iter=1).fit(X[:99], y[:99] * unit).predict(X[:1], True)[1] / unit
+        for unit in (1, 1e-200)
+    ]
+    assert_allclose(*stds, rtol=0.05)
     model = quick().fit(np.r_[X, [[3e38], [0.5]]], np.r_[y, 0, -3e38])
     assert model.log_density(X, y).mean() == pytest.approx(clean, abs=0.03)
     assert_allclose(model.predict(X), 3 * X[:, 0], atol=0.3)
