@@ -23,6 +23,8 @@ _BEYOND_REACH = 5.5
 _TOO_STEEP, _STEEP_UNTIL = 4.0, 3.5
 _ABRUPT_ROWS = 20
 _PIECES = 8
+# A void is a gap this many times as wide as the span from it to the farther quartile.
+_VOID = 10
 
 
 class ColumnWarp(Stored):
@@ -171,6 +173,14 @@ def _choose_knots(
     chosen = np.unique(np.minimum(chosen, len(ends) - 1))
     if len(chosen) == 1:
         chosen = np.unique([0, chosen[0], len(ends) - 1])
+    # A void gets a knot on each side. Or the rows of a whole piece, such as the one
+    # that ends at a few wild cells, would be spread across it.
+    halves = distinct[chosen[0] : chosen[-1] + 1] / 2
+    quartiles = distinct[np.searchsorted(ends, np.array([0.25, 0.75]) * ends[-1])] / 2
+    reach = np.abs(halves[:, None] - quartiles).max(axis=1)
+    is_void = np.diff(halves) / _VOID > np.minimum(reach[:-1], reach[1:])
+    voids = chosen[0] + np.flatnonzero(is_void & (quartiles[0] < quartiles[1]))
+    chosen = np.unique(np.r_[chosen, voids, voids + 1])
     chosen = chosen[~is_popular[chosen]]
     has_own_start = is_popular & np.r_[True, has_gap | ~is_popular[:-1]]
     knots = np.r_[

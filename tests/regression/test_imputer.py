@@ -143,6 +143,14 @@ def test_a_trend_does_not_turn_back(rng):
     assert min(after) > inside - 10
 
 
+def test_a_few_wild_cells_leave_the_void_before_them_empty(rng):
+    X = rng.normal(size=(300, 2))
+    X[:2, 1] = 99_999
+    model = quick(sample_posterior=True).fit(X)
+    draws = model.transform(np.c_[rng.normal(size=2000), [np.nan] * 2000])[:, 1]
+    assert np.mean(draws > 10) < 0.03
+
+
 def test_a_value_beyond_two_seen_ones_counts_as_the_nearer(rng):
     bit = rng.integers(2, size=300)
     model = quick().fit(np.c_[bit, rng.normal(5 * bit)])
