@@ -104,6 +104,7 @@ def _propose(
         if gaps and any(spelling.gap >= 0 for spelling in parts.spellings):
             network = member if isinstance(member, TableNetwork) else networks[0]
             log_weights += _blank(network, rows, X, given.is_named, rng)
+            is_kept &= presets.keeps_signs(X)
         return X[is_kept], log_weights[is_kept]
 
     X, log_weights = map(np.concatenate, zip(*workers.map(propose, jobs), strict=True))
@@ -147,6 +148,8 @@ def _draw_column(parts: Parts, walk: Walk, rows: Encoded, j: int) -> None:
         parts.spell(values, [j])
     for part in spelling.digits:
         _draw_part(parts, walk, rows, part)
+    if j in parts.copies:
+        parts.mark_copies(rows, j)
     if isinstance(column, Dates):
         parts.join(values, j)
         parts.spell(values, [j])
@@ -161,9 +164,9 @@ def _draw_part(parts: Parts, walk: Walk, rows: Encoded, part: int) -> None:
     for _ in range(_MOST_REDRAWS):
         if len(which):
             x[which] = drawn = walk.draw(part, which)
-            which = which[~margin.permits(drawn) | margin.is_wild(drawn)]
+            which = which[~margin.permits(drawn) | (margin.pull_in(drawn) != drawn)]
     if len(which):
-        x[which] = margin.column.nearest(x[which])
+        x[which] = margin.column.nearest(margin.pull_in(x[which]))
     parts.encode_part(rows, part)
 
 

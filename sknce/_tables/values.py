@@ -1,7 +1,7 @@
 """Between a column's numbers and its *values*: the NumPy array of its form's kind.
 
-Values are what the frame libraries give and take. A date is a datetime64 on the local
-clock, a time of day is a timedelta64, a decimal is a float, and a text is an object.
+Values are what the frame libraries give and take. A date is a datetime64, in UTC if it
+has a zone. A time of day is a timedelta64, a decimal a float, and a text an object.
 """
 
 import re
@@ -183,6 +183,7 @@ def _ticks(x: Floats, form: Form) -> Values:
         whole = np.floor(x)
         ticks = whole.astype(np.int64) * 1000 + np.rint((x - whole) * 1000).astype(int)
     else:
-        step = UNITS[form.unit]
-        ticks = (np.rint(x).astype(np.int64) + step // 2) // step
+        step, exact = UNITS[form.unit], np.rint(x).astype(np.int64)
+        exact[x == form.limits[1]] = form.exact_limits()[1]  # No float is datetime.max.
+        ticks = (exact + step // 2) // step
     return ticks.view(f"{'M' if form.storage == 'datetime' else 'm'}8[{form.unit}]")

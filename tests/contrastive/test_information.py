@@ -67,6 +67,12 @@ def test_dependent_series_give_their_information_with_a_wider_error(rng):
     assert 0.045 < np.mean([result.standard_error for result in results]) < 0.2
 
 
+def test_a_slow_series_is_not_memorized_in_place_of_its_dependence(rng):
+    # On these test rows the ideal critic gets 0.93, and hidden layers alone get 0.47.
+    x, noise = np.hsplit(series(rng, 0.99, (3000, 18))[:, 6:12], 2)
+    assert 0.55 < mutual_information(x, x + noise, random_state=0).estimate < 0.93
+
+
 @pytest.mark.parametrize("key", [X[:, 0], -Y[:, 1], X.sum(axis=1)])
 def test_sorted_rows_give_the_same_information(key):
     order = np.argsort(key)
