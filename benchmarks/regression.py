@@ -208,6 +208,7 @@ def time_filling(data: Path, name: str) -> list[float]:
     for rows in (test[:2000], test.sample(20_000, replace=True, random_state=0)):
         gaps = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.2)
         with threadpool_limits(1):
+            fill(gaps[:50])
             times = [cpu_timed(fill, gaps)[1] for _ in range(15 if is_new else 1)]
         rates.append(len(gaps) / np.median(times))
         if not is_new:  # Its time is in proportion to the rows.
