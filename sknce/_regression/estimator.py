@@ -13,7 +13,7 @@ from sknce._base import atomic_fit
 from sknce._regression.model import TargetModel
 from sknce._regression.targets import as_matrix, fit_target, read_targets
 from sknce._table_model.fitting import mean_history
-from sknce._table_model.heads import Outcomes
+from sknce._table_model.heads import Outcomes, weighted_mean
 from sknce._table_model.predictors import BaseTablePredictor, Trainer
 from sknce._tables.columns import Column
 from sknce._tables.inference import ColumnTypes, Reading, declared_types, infer_space
@@ -62,8 +62,8 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
     min_frequency : int, default=5
         In a plain text column of over 50 levels, those with fewer rows are pooled.
     n_networks : int or "auto", default="auto"
-        The number of detailed networks, and of smooth ones: ``"auto"`` is 5, falling to
-        2 on long tables.
+        The number of detailed networks, and of smooth ones: ``"auto"`` is 10 on tiny
+        tables, 5 on most, and 2 on long ones.
     n_units : int or "auto", default="auto"
         The width of their layers: ``"auto"`` is 32 to 128, by kind and by rows.
     n_blocks : int, default=2
@@ -73,8 +73,8 @@ class NCERegressor(RegressorMixin, BaseTablePredictor):
     dropout : float, default=0.1
         The share of a block's inner units that each training row goes without.
     max_iter : int or "auto", default="auto"
-        The number of epochs: ``"auto"`` is 250, falling to 2 on long tables, and about
-        a third of that for the smooth networks.
+        The number of epochs: ``"auto"`` is up to 250, falling to 2 on long tables, and
+        about a third of that for the smooth networks.
     alpha : float or "auto", default="auto"
         The weight decay: ``"auto"`` is 0.05.
     learning_rate : float or "auto", default="auto"
@@ -491,5 +491,7 @@ def _moments(outcomes: Outcomes) -> Floats:
     is_whole = column.type == "integer"
     x, shares = outcomes.nodes(_N_ROUNDED_NODES if is_whole else _N_NODES)
     x = column.nearest(x) if is_whole else x
-    mean = np.clip((x * shares).sum(axis=0), x.min(axis=0), x.max(axis=0))
-    return np.array([mean, np.sqrt(((x - mean) ** 2 * shares).sum(axis=0))])
+    mean = weighted_mean(x, shares)
+    unit = np.abs(x - mean).max(axis=0) + 1e-300  # The squares could underflow.
+    variance = (((x - mean) / unit) ** 2 * shares).sum(axis=0)
+    return np.array([mean, unit * np.sqrt(variance)])

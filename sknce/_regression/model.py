@@ -4,8 +4,7 @@ import numpy as np
 
 from sknce._regression.calibration import calibrate, combine
 from sknce._regression.linear import linear_moments, target_warp, twin_warp
-from sknce._table_model.fitting import hold_out_folds
-from sknce._table_model.heads import Head, Pass
+from sknce._table_model.heads import Head, first_heads
 from sknce._table_model.margin import POSITION
 from sknce._table_model.network import Design, TableNetwork
 from sknce._table_model.parts import Encoded, Parts
@@ -13,9 +12,8 @@ from sknce._table_model.predictors import (
     Job,
     Recipe,
     Trainer,
-    as_inputs,
     encode_all,
-    find_groups,
+    encode_inputs,
     used_parts,
 )
 from sknce._table_model.training import Examples
@@ -34,9 +32,12 @@ _LINEAR = Design(n_units=1, n_blocks=0, n_bumps=4, frequencies=())
 # Detailed networks run all their epochs. Their means go on improving long after their
 # scales have become too narrow, and calibration mends the scales.
 _DETAILED = Recipe(
-    n_networks=Rule({2000: 5, 8000: 4, 100_000: 3, 400_000: 2}),
+    # On a tiny table, it takes more networks to hold out enough rows for calibration.
+    n_networks=Rule({40: 10, 250: 5, 2000: 5, 8000: 4, 100_000: 3, 400_000: 2}),
     n_units=Rule({8000: 64, 30_000: 128}),
-    max_iter=Rule({300: 250, 1000: 110, 8000: 60, 40_000: 24, 10**5: 8, 10**6: 2}),
+    max_iter=Rule(
+        {40: 100, 280: 250, 1000: 110, 8000: 60, 40_000: 24, 10**5: 8, 10**6: 2}
+    ),
     batch_size=Rule({500: 32, 8000: 128, 100_000: 256, 400_000: 512}),
     sparsity=Rule({1: 0.1}),
     frequencies=(1.0, 2.5, 6.0, 15.0),
@@ -44,7 +45,7 @@ _DETAILED = Recipe(
 # Smooth networks serve noisy tables, and stop early.
 _SMOOTH = _DETAILED._replace(
     n_units=Rule({1000: 32, 8000: 64}),
-    max_iter=Rule({300: 60, 1000: 40, 8000: 25, 40_000: 8, 10**5: 3, 10**6: 1}),
+    max_iter=Rule({40: 40, 300: 60, 1000: 40, 8000: 25, 40_000: 8, 10**5: 3, 10**6: 1}),
     sparsity=Rule({1: 0.4}),
     frequencies=(1.0, 2.5),
 )
@@ -63,7 +64,7 @@ class TargetModel(Stored):
         parts=fields.part(Parts),
         sources=fields.array(np.int64, "n_twins?", non_negative=True),
         kinds=fields.list_of(fields.list_of(fields.part(TableNetwork))),
-        corrections="3 3",
+        corrections="3 4",
         shares=fields.array(np.float64, "3", non_negative=True),
     )
 
@@ -108,13 +109,10 @@ class TargetModel(Stored):
 
     def _encode(self, X: Floats, y: Floats | None = None) -> Encoded:
         """Encode rows so that their sums are those of the target alone."""
-        parts = self.parts
-        values = as_inputs(parts, self._widen(X, np.full(len(X), np.nan)))
-        rows = parts.encode(values, range(1, len(parts.spellings)))
-        rows.log_fixed[:] = rows.log_slope[:] = 0
+        rows = encode_inputs(self.parts, self._widen(X, np.full(len(X), np.nan)))
         if y is not None:
-            values[:, 0] = y
-            parts.encode_column(rows, 0)
+            rows.values[:, 0] = y
+            self.parts.encode_column(rows, 0)
         return rows
 
     def train(self, X: Floats, y: Floats, weights: Floats, trainer: Trainer) -> History:
@@ -122,11 +120,8 @@ class TargetModel(Stored):
         parts, n, (settings, streams, _) = self.parts, len(y), trainer
         rows = encode_all(lambda at: self._encode(X[at], y[at]), n, len(parts.margins))
         count = len(self.kinds[0]) or _DETAILED.design(settings, parts, n)[0]
-        folds = [nobody := np.zeros(n, dtype=bool)] * count
-        if settings.early_stopping:
-            groups = find_groups(parts.space.columns, np.column_stack([y, X]))
-            share = settings.validation_fraction / min(count, 2)
-            folds = hold_out_folds(groups, share, count, streams.hold_out)
+        share = settings.validation_fraction / min(count, 2)
+        folds = trainer.hold_out(parts, np.column_stack([y, X]), share, count)
         # Network i of a kind holds out the folds i and i + 1. So each fold can judge
         # the average of two networks, which tells how to combine all of them.
         pairs = zip(folds, folds[1:] + folds[:1], strict=True)
@@ -144,7 +139,7 @@ class TargetModel(Stored):
         designs = [x.design(settings, parts, n)[1] for x in (_DETAILED, _SMOOTH)]
         new = list(zip(*(start(x, *designs, _LINEAR) for x in held_out), strict=True))
         detailed, smooth = (self.kinds[i] or list(new[i]) for i in range(2))
-        self.kinds = [detailed, smooth, start(nobody, _LINEAR)]
+        self.kinds = [detailed, smooth, start(np.zeros(n, dtype=bool), _LINEAR)]
         jobs: list[Job] = []
         for i, mask in enumerate(held_out):
             training, judges = Examples.split(rows, weights, mask)
@@ -157,24 +152,20 @@ class TargetModel(Stored):
         alone = Parts.from_state({"space": space, "margins": parts.margins[:1]})
         noise = trainer.propose(alone, y[:, None], weights, smooth[0])
         history = trainer.train(jobs, noise)
-        self.corrections, self.shares = np.zeros((3, 3)), np.array([0.5, 0.5, 0])
+        self.corrections, self.shares = np.zeros((3, 4)), np.array([0.5, 0.5, 0])
         if settings.early_stopping:
             size = _ROWS_FOR_CALIBRATION // count + 1
             own = [np.flatnonzero(x) for x in folds]
             own = [x[some_rows(len(x), size, streams.hold_out)] for x in own]
-            self.corrections, self.shares = calibrate(
-                [detailed, smooth, new[2]],
-                [rows.take(x) for x in own],
-                weights[np.hstack(own)],
-            )
+            kinds = [detailed, smooth, new[2]]
+            self.corrections, self.shares = calibrate(kinds, rows, weights, own)
         return history
 
     def head(self, X: Floats) -> Head:
         """Return the target's distribution in each row."""
         rows, used = self._encode(X), np.flatnonzero(self.shares)
         heads = [
-            combine(Pass(self.kinds[i], rows).heads(0), self.corrections[i])
-            for i in used
+            combine(first_heads(self.kinds[i], rows), self.corrections[i]) for i in used
         ]
         head = Head.average(heads, self.shares[used])
         if not head.margin.has_body:

@@ -119,6 +119,12 @@ def test_indicators_and_names_in_each_library(rng, kind):
         assert pa.table(converted).to_pydict() == pa.table(filled).to_pydict()
 
 
+def test_numbered_columns_get_text_names_beside_their_indicators(rng):
+    table = pd.DataFrame(rng.normal(size=(30, 2))).mask(np.eye(30, 2, 1) > 0)
+    filled = quick(add_indicator=True, max_iter=1).fit_transform(table)
+    assert filled.columns.tolist() == ["x0", "x1", "missingindicator_x1"]
+
+
 def test_an_array_gets_indicators_as_numbers(rng):
     X = rng.normal(size=(30, 2)).astype(np.float32)
     X[3, 1] = np.nan
@@ -135,6 +141,14 @@ def test_a_trend_does_not_turn_back(rng):
     assert inside == pytest.approx(2080, abs=40)
     assert before < 150
     assert min(after) > inside - 10
+
+
+def test_a_few_wild_cells_leave_the_void_before_them_empty(rng):
+    X = rng.normal(size=(300, 2))
+    X[:2, 1] = 99_999
+    model = quick(sample_posterior=True).fit(X)
+    draws = model.transform(np.c_[rng.normal(size=2000), [np.nan] * 2000])[:, 1]
+    assert np.mean(draws > 10) < 0.03
 
 
 def test_a_value_beyond_two_seen_ones_counts_as_the_nearer(rng):

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sknce import NCERegressor, log_likelihood_scorer
-from sknce._table_model.heads import Pass
+from sknce._table_model.heads import first_heads
 from sknce.plotting import CoverageDisplay, IntervalDisplay
 
 pytestmark = pytest.mark.filterwarnings("ignore:The held-out score was still rising")
@@ -78,7 +78,7 @@ def test_all_verbs_describe_one_normalized_distribution(name):
 def test_heads_score_as_the_kernel_does(name):
     model = fitted(name)._models[0]
     rows, network = model._encode(X, TARGETS[name].astype(float)), model.kinds[0][0]
-    (head,) = Pass([network], rows).heads(0)
+    (head,) = first_heads([network], rows)
     scores = head.log_probability(rows.cells[:, 0])
     assert_allclose(scores, network.sums(rows)[0], atol=1e-4)
 
@@ -119,6 +119,19 @@ def test_defaults_match_a_linear_model_on_few_noisy_rows(rng):
     assert log_likelihood_scorer(model, X[300:], y[300:]) > best - 0.03
 
 
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(12, 3), (40, 3), (20, 25)])
+def test_intervals_hold_their_level_on_tiny_tables(rng, n_rows, n_columns):
+    held = []
+    for _ in range(8):
+        X = rng.normal(size=(n_rows + 100, n_columns))
+        y = X[:, :3].sum(axis=1) + rng.normal(size=len(X))
+        # The networks learn their rows by heart, as those of the defaults do.
+        model = quick(n_networks=4, max_iter=25, learning_rate=0.03)
+        low, high = model.fit(X[:n_rows], y[:n_rows]).predict_interval(X[n_rows:]).T
+        held.append((low <= y[n_rows:]) & (y[n_rows:] <= high))
+    assert 0.85 < np.mean(held) < 0.96
+
+
 def test_a_tight_line_holds_for_new_rows_just_beyond_the_old(rng):
     X = rng.normal(size=(1200, 3))
     y = X.sum(axis=1) + rng.normal(0, 0.01, len(X))
@@ -127,10 +140,20 @@ def test_a_tight_line_holds_for_new_rows_just_beyond_the_old(rng):
     assert logs.min() > -25
 
 
+def test_a_line_holds_along_a_long_tail_but_not_to_a_wild_cell(rng):
+    X = rng.lognormal(0, 1.5, (400, 2))
+    y = X.sum(axis=1) + rng.normal(size=len(X))
+    assert_allclose(quick().fit(X, y).predict(X), X.sum(axis=1), rtol=0.05, atol=1)
+    model = quick().fit(np.r_[X, [[1e9, 1]]], np.r_[y, 2])
+    assert np.median(np.abs(model.predict(X) - X.sum(axis=1))) < 1
+
+
 def test_two_modes_stay_apart(rng):
     y = rng.choice([-1, 1], len(X)) * (1 + X[:, 0]) + rng.normal(0, 0.1, len(X))
-    logs = quick().fit(X, y).log_density([[0.5]] * 3, [-1.5, 0, 1.5])
-    assert_allclose(logs[::2], stats.norm(0, 0.1).logpdf(0) - np.log(2), atol=0.4)
+    model = quick(n_networks=5).fit(X, y)
+    logs = model.log_density([[0.5]] * 3, [-1.5, 0, 1.5])
+    assert_allclose(logs[::2], stats.norm(0, 0.1).logpdf(0) - np.log(2), atol=0.3)
+    assert_allclose(model.predict_interval([[0.5]], 0.5), [[-1.5, 1.5]], atol=0.05)
     assert logs[1] < -4
 
 
@@ -199,6 +222,11 @@ def test_units_and_wild_cells_do_not_matter():
     clean = fitted("real").log_density(X, y).mean()
     scaled = quick().fit(X * 1e-9, y * 1e12).log_density(X * 1e-9, y * 1e12)
     assert scaled.mean() + np.log(1e12) == pytest.approx(clean, abs=0.02)
+    stds = [
+        quick(max_iter=1).fit(X[:99], y[:99] * unit).predict(X[:1], True)[1] / unit
+        for unit in (1, 1e-200)
+    ]
+    assert_allclose(*stds, rtol=0.05)
     model = quick().fit(np.r_[X, [[3e38], [0.5]]], np.r_[y, 0, -3e38])
     assert model.log_density(X, y).mean() == pytest.approx(clean, abs=0.03)
     assert_allclose(model.predict(X), 3 * X[:, 0], atol=0.3)
