@@ -4,11 +4,12 @@ from typing import cast
 
 import numpy as np
 
-from sknce._table_model.heads import Head, Outcomes, predict_heads, weighted_mean
+from sknce._table_model.heads import Head, Outcomes, estimate, predict_heads
 from sknce._table_model.network import TableNetwork
 from sknce._table_model.predictors import encode_inputs
 from sknce._table_model.queries import filling_order, keeps_rules, ways_to
 from sknce._tables.rules.kinds import Formula, Lookup, Order
+from sknce._tables.rules.mending import is_tied, mend
 from sknce._training import blocks, checkpoint
 from sknce._utils.typing import Floats, Indices, Mask, Rng
 
@@ -70,7 +71,7 @@ class Filler:
         outcomes, rules = self._outcomes(steps, rows), self._rules(j)
         if steps == [j] and not rules:
             return self._choose(outcomes[0], is_exact=False)
-        is_exact = steps != [j] or any(not isinstance(x, Lookup) for x in rules)
+        is_exact = steps != [j] or is_tied(self.parts.space.rules, j)
         values, first = self.parts.expand(self.X[rows]), outcomes[0]
         values[:, steps] = np.transpose([self._choose(x, is_exact) for x in outcomes])
         x = self._cells(j, steps[0], values)
@@ -79,7 +80,7 @@ class Filler:
         for span in blocks(len(bad), 1 + _CELLS_AT_ONCE // size // values.shape[1]):
             at = bad[span]
             x[at] = self._mend(j, steps[0], rows[at], values[at], first.take(at), x[at])
-        return x
+        return mend(self.parts.space.rules, self.X[rows], j, x)
 
     def _rules(self, j: int) -> list[Formula | Lookup | Order]:
         rules = [x for x in self.parts.space.rules if j in x.places]
@@ -96,10 +97,7 @@ class Filler:
             levels = outcomes.values[:, :1]
             masses = outcomes.masses * np.exp(column.log_discount(levels))
             return levels[masses.argmax(axis=0), 0]
-        x = weighted_mean(*outcomes.nodes(_N_NODES))
-        if is_exact or (column.is_closed and margin.has_body):
-            return column.nearest(x)
-        return np.where(np.isin(x, margin.specials), x, np.clip(x, *column.reach))
+        return estimate(margin, *outcomes.nodes(_N_NODES), is_exact)
 
     def _cells(self, j: int, part: int, values: Floats) -> Floats:
         """Return column `j` as it follows from a difference or from digits."""
@@ -131,15 +129,6 @@ class Filler:
         trials = np.tile(values, (len(nodes), 1))
         trials[:, part] = some.margin.column.nearest(nodes.ravel())
         candidates = self._cells(j, part, trials).reshape(nodes.shape)
-        if column.type != "categorical":
-            # If the networks expect nothing allowed, a rule's own limit may still be.
-            others = [k for rule in self._rules(j) for k in rule.places]
-            limits = np.vstack(
-                [self.X[rows][:, others].T, 0 * x + column.reach[:, None]]
-            )
-            limits = column.nearest(np.where(np.isfinite(limits), limits, x))
-            candidates = np.vstack([candidates, limits])
-            shares = np.vstack([shares, np.zeros(limits.shape)])
         merits = np.log(shares + 1e-300)
         if self.rng:
             merits += self.rng.gumbel(size=merits.shape)

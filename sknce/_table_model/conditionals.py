@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sknce._table_model.heads import estimate
 from sknce._table_model.margin import POSITION, WIDTH, Margin
 from sknce._table_model.trials import NEVER, Trials
-from sknce._tables.heaps import are_far
 from sknce._utils.typing import Floats, Mask, Rng
 from sknce.noise.families import log_normal_density
 
@@ -207,14 +207,7 @@ class PartDistribution:
         elif column.type == "categorical":
             return candidates[rows, (shares / self.widths).argmax(axis=1)]
         else:
-            shares = _without_codes(margin, self.values, shares)
-            x = np.einsum(
-                "ij,ij->i", shares / shares.sum(1, keepdims=True), self.values
-            )
-            x = np.clip(x, self.values.min(axis=1), self.values.max(axis=1))
-            is_between = margin.has_body and column.is_closed
-            x = column.nearest(x) if is_allowed or is_between else x
-            x = column.within_walls(x)
+            x = estimate(margin, self.values.T, shares.T, is_exact=bool(is_allowed))
         if is_allowed:
             distances = np.where(is_kept, np.abs(candidates - x[:, None]), np.inf)
             nearest = candidates[rows, distances.argmin(axis=1)]
@@ -229,17 +222,6 @@ class PartDistribution:
         # The tolerance keeps the pieces of one step together.
         pvalues = np.where(densities <= own * 1.001, self.probabilities, 0).sum(axis=1)
         return np.minimum(pvalues + np.exp(self.margin.log_unseen), 1)
-
-
-def _without_codes(margin: Margin, values: Floats, shares: Floats) -> Floats:
-    """Return shares for a mean: of the likeliest code, such as -999, or of no code."""
-    codes = margin.specials[margin.is_apart & margin.has_body]
-    codes = codes[are_far(codes, *margin.warp.inverse(np.array([-2.5, 2.5])))]
-    if not len(codes):
-        return shares
-    own = shares * np.isin(values, codes)
-    is_code = own.sum(axis=1, keepdims=True) > shares.sum(axis=1, keepdims=True) / 2
-    return np.where(is_code, own == own.max(axis=1, keepdims=True), shares - own)
 
 
 def _subdivide(nodes: Floats) -> Floats:

@@ -15,6 +15,7 @@ from sknce._kernels.knots import interpolate
 from sknce._table_model.margin import LOW, TERM, WIDTH, Margin
 from sknce._table_model.network import TableNetwork
 from sknce._table_model.parts import Encoded
+from sknce._tables.heaps import are_far
 from sknce._training import checkpoint
 from sknce._utils.typing import Floats, Indices, Mask
 
@@ -220,6 +221,24 @@ def first_heads(networks: Sequence[TableNetwork], rows: Encoded) -> list[Head]:
 def weighted_mean(values: Floats, shares: Floats) -> Floats:
     """Return the mean of nodes, which rounding does not carry outside them."""
     return (values * shares).sum(axis=0).clip(values.min(axis=0), values.max(axis=0))
+
+
+def estimate(margin: Margin, values: Floats, shares: Floats, is_exact: bool) -> Floats:
+    """Return what fills a gap in a number: the mean of nodes, rounded if `is_exact`.
+
+    A far code, such as -999, is no part of a mean. It fills the gap if it is likelier
+    than all other values together.
+    """
+    column, codes = margin.column, margin.specials[margin.is_apart & margin.has_body]
+    codes = codes[are_far(codes, *margin.warp.inverse(np.array([-2.5, 2.5])))]
+    if len(codes):
+        own = shares * np.isin(values, codes)
+        is_code = own.sum(axis=0) > shares.sum(axis=0) / 2
+        shares = np.where(is_code, own == own.max(axis=0), shares - own)
+    x = weighted_mean(values, shares / shares.sum(axis=0))
+    if is_exact or (column.is_closed and margin.has_body):
+        return column.nearest(x)
+    return column.within_walls(x)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sknce
+from sknce import NCEImputer
 from sknce._tables.inference import Reading, infer_space
 from sknce._tables.reading import RawTable
 from tests.tables.common import default, quick
@@ -18,6 +20,20 @@ from tests.tables.test_rules import rules_of
 
 BERLIN = "Europe/Berlin"
 MAKERS = {"pandas": pd.DataFrame, "polars": pl.from_pandas, "pyarrow": pa.table}
+
+
+@pytest.fixture(params=["density", "imputer"])
+def filler(request):
+    """A function that fits a table, and returns the function that fills its gaps."""
+
+    def fit(table, draw=False):
+        if request.param == "density":
+            return partial(quick(max_iter=2).fit(table).impute, draw=draw)
+        small = {"n_networks": 1, "n_units": 16, "max_iter": 2, "early_stopping": False}
+        model = NCEImputer(sample_posterior=draw, random_state=0, **small)
+        return model.fit(table).transform
+
+    return fit
 
 
 def as_pandas(frame):
@@ -48,13 +64,16 @@ def test_a_chain_of_formulas_holds_in_samples(n, rng):
 
 
 @pytest.mark.parametrize("draw", [False, True])
-def test_a_chain_of_formulas_holds_in_imputed_cells(draw, rng):
-    table = invoices(rng, 600)
-    model = quick(max_iter=2).fit(table)
+def test_a_chain_of_formulas_holds_in_imputed_cells(filler, draw, rng):
+    fill = filler(table := invoices(rng, 600), draw)
     for gaps in (["count", "price", "item"], ["gross", "net", "count"]):
-        rows = model.impute(table[:40].assign(**dict.fromkeys(gaps)), draw=draw)
+        rows = fill(table[:40].assign(**dict.fromkeys(gaps)))
         assert_allclose(rows.net, rows["count"] * rows.price)
         assert_allclose(rows.gross, rows.net + rows.tax)
+
+
+def test_the_result_of_a_formula_is_never_odd(rng):
+    model = quick(max_iter=2).fit(table := invoices(rng, 600))
     assert (model.cell_pvalues(table[:40])[:, 0] == 1).all()
 
 
@@ -133,7 +152,7 @@ def test_office_hours_stay_local_in_summer_and_winter(rng):
 
 
 @pytest.mark.parametrize("never", [date.max, datetime.max])
-def test_an_open_end_stays_on_its_date(never, rng):
+def test_an_open_end_stays_on_its_date(filler, never, rng):
     start, never = days(rng, 600), np.datetime64(never, "us")
     end = start + rng.geometric(0.01, 600).astype("m8[D]")
     table = pd.DataFrame(
@@ -142,7 +161,7 @@ def test_an_open_end_stays_on_its_date(never, rng):
     model = default().fit(table)
     rows = model.sample(2000, 0)
     assert (rows.end == never).mean() == pytest.approx(0.4, abs=0.08)
-    for each in (rows, model.impute(table[:50].assign(end=pd.NaT))):
+    for each in (rows, filler(table)(table[:50].assign(end=pd.NaT))):
         assert ((each.end == never) | (each.end.dt.year < 2030)).all()
         assert (each.start <= each.end).all()
 
@@ -155,14 +174,14 @@ def test_given_dates_may_lie_beyond_the_walls_of_their_sources(rng):
     assert (model.sample(5, 0, given={"due": "2040-01-31"}).issued == "2040").all()
 
 
-def test_a_short_survey_keeps_its_scales_and_codes(rng):
+def test_a_short_survey_keeps_its_scales_and_codes(filler, rng):
     rating = rng.choice([1, 2, 3, 4, 5], 60, p=[0.1, 0.2, 0.4, 0.2, 0.1])
     table = pd.DataFrame({"a": rating, "b": np.r_[[99.0] * 4, rating[4:][::-1]]})
     model = quick().fit(table)
     rows = model.sample(3000, 0)
     assert set(rows.a) == {1, 2, 3, 4, 5}
     assert set(rows.b) == {1, 2, 3, 4, 5, 99}
-    assert model.impute(table.assign(b=np.nan)).b.between(2, 4).all()
+    assert filler(table)(table.assign(b=np.nan)).b.between(2, 4).all()
 
 
 def test_an_ordered_column_keeps_its_walls(rng):
@@ -175,18 +194,18 @@ def test_an_ordered_column_keeps_its_walls(rng):
 
 
 @pytest.mark.parametrize("draw", [False, True])
-def test_an_imputed_cell_lies_between_close_neighbours(draw, rng):
+def test_an_imputed_cell_lies_between_close_neighbours(filler, draw, rng):
     x = rng.normal(15, 8, 600)
     low, high = x - rng.exponential(1, 600), x + rng.exponential(1, 600)
-    model = quick(max_iter=1).fit(np.column_stack([low, x, high]).round(2))
+    fill = filler(np.column_stack([low, x, high]).round(2), draw)
     rows = np.column_stack([x, x * np.nan, x + 0.01])[:50].round(2)
-    assert (np.diff(model.impute(rows, draw=draw)) >= 0).all()
+    assert (np.diff(fill(rows)) >= 0).all()
 
 
-def test_an_imputed_shop_number_lies_in_its_region(rng):
+def test_an_imputed_shop_number_lies_in_its_region(filler, rng):
     shop = rng.choice(rng.choice(900, 40, replace=False), 600)
     table = pd.DataFrame({"shop": shop, "region": (shop % 4).astype(str)})
-    filled = quick(max_iter=1).fit(table).impute(table[:50].assign(shop=np.nan))
+    filled = filler(table)(table[:50].assign(shop=np.nan))
     assert_array_equal(filled.shop % 4, shop[:50] % 4)
 
 
@@ -247,7 +266,7 @@ def test_bounds_of_any_type_are_saved(rng, tmp_path):
     loaded.set_params(warm_start=True).fit(table)
 
 
-def test_columns_that_repeat_a_part_of_a_date_agree_with_it(rng):
+def test_columns_that_repeat_a_part_of_a_date_agree_with_it(filler, rng):
     def spelled(when):
         parts = {"weekday": when.dt.day_name(), "quarter": when.dt.quarter}
         return pd.DataFrame({"sold": when, "year": when.dt.year, **parts})
@@ -258,7 +277,7 @@ def test_columns_that_repeat_a_part_of_a_date_agree_with_it(rng):
     for rows in (
         model.sample(500, 0),
         model.sample(20, 0, given={"quarter": 2}),
-        model.impute(table[:40].assign(sold=pd.NaT)),
+        filler(table)(table[:40].assign(sold=pd.NaT)),
     ):
         assert (rows == spelled(rows.sold)).all(axis=None)
 

@@ -4,12 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sknce._tables.columns import Column
 from sknce._tables.forms import DAY
 from sknce._tables.rules.kinds import Formula, Lookup, Order, Rule
 from sknce._utils.typing import Floats, Mask
 
 # A date is moved by whole weeks if that will do, so that it keeps its weekday.
-_SHIFTS = np.outer([*range(7, 3660, 7), *range(1, 62)], [DAY, -DAY]).ravel()
+_SHIFTS = [
+    np.outer(days, [DAY, -DAY]).ravel()
+    for days in (range(7, 370, 7), range(1, 62), range(7, 3660, 7), range(1, 3660))
+]
 
 
 def is_tied(rules: list[Rule], j: int) -> bool:
@@ -35,11 +39,18 @@ def mend(rules: list[Rule], X: Floats, j: int, x: Floats) -> Floats:
     for rule in rules:
         if isinstance(rule, Lookup) and rule.field and j in rule.sources:
             for i in np.flatnonzero(rule.is_broken(X)):
-                tried = np.tile(X[i], (len(_SHIFTS), 1))
-                tried[:, j] = dates = rule.columns[0].snap(X[i, j] + _SHIFTS)
-                is_kept = _keeps(rules, tried) & rule.columns[0].permits(dates)
-                X[i, j] = np.append(dates[is_kept], X[i, j])[0]
+                X[i, j] = _shifted(rules, X[i], j, rule.columns[0])
     return X[:, j]
+
+
+def _shifted(rules: list[Rule], row: Floats, j: int, column: Column) -> float:
+    """Return a date near a row's own that keeps the rules, or else its own."""
+    for shifts in _SHIFTS:
+        tried = np.tile(row, (len(shifts), 1))
+        tried[:, j] = dates = column.snap(row[j] + shifts)
+        if (is_kept := _keeps(rules, tried) & column.permits(dates)).any():
+            return dates[is_kept][0]
+    return row[j]
 
 
 def recompute(rules: list[Rule], filled: Floats, gaps: Mask) -> Floats:
