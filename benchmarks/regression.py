@@ -203,7 +203,7 @@ def time_filling(data: Path, name: str) -> list[float]:
     train, test = load(data, name)
     is_new = hasattr(sknce, "NCEImputer")
     kind = sknce.NCEImputer if is_new else sknce.NCEDensityEstimator
-    model = kind(random_state=0, max_iter=1).fit(train)
+    model = kind(random_state=0, n_jobs=2).fit(train).set_params(n_jobs=1)
     fill, rates = model.transform if is_new else model.impute, []
     for rows in (test[:2000], test.sample(20_000, replace=True, random_state=0)):
         gaps = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.2)

@@ -68,14 +68,19 @@ def time_queries(data: Path, name: str) -> dict[str, float]:
     from tables import NCEDensityEstimator, load
 
     train, test = load(data, name)
-    # The time of a query does not depend on the number of epochs.
-    model = NCEDensityEstimator(random_state=0, max_iter=2).fit(train)
+    model = NCEDensityEstimator(random_state=0, n_jobs=2).fit(train)
+    model.set_params(n_jobs=1)
     rows = test.dropna()[:2000]
     gaps = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.2)
+
+    def fastest(verb, *args) -> float:
+        with threadpool_limits(1):
+            return min(timed(verb, *args)[1] for _ in range(2))
+
     return {
-        "sample": 20_000 / timed(model.sample, 20_000, 0)[1],
-        "impute": len(gaps) / timed(model.impute, gaps)[1],
-        "cell_pvalues": 500 / timed(model.cell_pvalues, rows[:500])[1],
+        "sample": 20_000 / fastest(model.sample, 20_000, 0),
+        "impute": len(gaps) / fastest(model.impute, gaps),
+        "cell_pvalues": 500 / fastest(model.cell_pvalues, rows[:500]),
     }
 
 

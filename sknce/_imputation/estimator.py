@@ -1,10 +1,11 @@
 """The imputer."""
 
 from copy import deepcopy
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.stable.v2.typing import IntoDataFrame
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
@@ -283,7 +284,7 @@ class NCEImputer(OneToOneFeatureMixin, TransformerMixin, BaseTablePredictor):
             result = _append(result, gaps[:, marked], names)
         # scikit-learn would lose the dtypes of another library's frame.
         if raw.is_frame and (library := output_library(self)) in ("pandas", "polars"):
-            frame = nw.from_native(result, eager_only=True)
+            frame = nw.from_native(cast(IntoDataFrame, result), eager_only=True)
             return frame.to_pandas() if library == "pandas" else frame.to_polars()
         return result
 

@@ -34,12 +34,12 @@ class Filler:
 
     def _wanted(self, gaps: Mask) -> dict[int, Mask]:
         """Return the parts that could serve to fill gaps, each with its rows."""
-        wanted = {}
+        wanted: dict[int, Mask] = {}
         for j, spelling in enumerate(self.parts.spellings):
             wanted |= dict.fromkeys(spelling.digits, gaps[:, j])
             if spelling.difference >= 0:
                 pair = self.parts.space.derivations[j].places
-                wanted[spelling.difference] = gaps[:, pair].any(axis=1)
+                wanted[spelling.difference] = np.any(gaps[:, pair], axis=1)
         return {part: rows for part, rows in wanted.items() if rows.any()}
 
     def _predict(self, X: Floats, wanted: dict[int, Mask]) -> dict[int, Outcomes]:

@@ -40,7 +40,7 @@ _RECIPES = {
     "lstm": _Recipe(
         k=1024,
         batch_size=Rule({5e3: 64, 5e4: 384, 5e5: 1408}),
-        max_iter=Rule({1e2: 200, 2e3: 20, 5e4: 6, 5e5: 8, 2e6: 8, 3e7: 1}),
+        max_iter=Rule({1e2: 200, 2e3: 20, 5e4: 6, 5e5: 13, 1e6: 13, 2e6: 8, 3e7: 1}),
         alpha_times_steps=Rule({0.32: 100, 10: 20}),
         dropout=Rule({0.03: 0.35, 0.32: 0.25, 2: 0.1, 10: 0.005}),
         highest_alpha=0.55,

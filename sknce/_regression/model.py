@@ -155,7 +155,7 @@ class TargetModel(Stored):
         self.corrections, self.shares = np.zeros((3, 4)), np.array([0.5, 0.5, 0])
         if settings.early_stopping:
             size = _ROWS_FOR_CALIBRATION // count + 1
-            own = [np.flatnonzero(x) for x in folds]
+            own: list[Indices] = [np.flatnonzero(x) for x in folds]
             own = [x[some_rows(len(x), size, streams.hold_out)] for x in own]
             kinds = [detailed, smooth, new[2]]
             self.corrections, self.shares = calibrate(kinds, rows, weights, own)

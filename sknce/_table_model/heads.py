@@ -45,7 +45,7 @@ class Head(NamedTuple):
         shares = np.full(len(heads), 1 / len(heads)) if shares is None else shares
         pairs = list(zip(heads, shares, strict=True))
         return heads[0]._replace(
-            singles=sum(x.singles * share for x, share in pairs),
+            singles=np.sum([x.singles * share for x, share in pairs], axis=0),
             weights=np.concatenate([x.weights * share for x, share in pairs]),
             locations=np.concatenate([x.locations for x in heads]),
             scales=np.concatenate([x.scales for x in heads]),

@@ -77,14 +77,15 @@ class Settings:
     @contextmanager
     def progress_bar(self, n_epochs: int) -> Iterator[ProgressBar]:
         """Show the one bar of a fit, for the epochs of all its networks."""
+        total = n_epochs + 1e-6  # Runs add up with rounding.
         with ProgressBar(
             desc="training",
-            total=n_epochs + 1e-6,  # Runs add up with rounding.
+            total=total,
             bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
             disable=not self.verbose,
         ) as bar:
             yield bar
-            bar.n = bar.total
+            bar.n = total
 
     def schedule(self, n_rows: int) -> Schedule:
         """Return how to train on `n_rows`."""
