@@ -155,7 +155,7 @@ class NCELanguageModel(
         which later fits of the same :class:`~sknce.text.LineCorpus` reuse.
     max_iter : int or "auto", default="auto"
         The number of epochs, over which the learning rate falls to zero. ``"auto"``
-        takes fewer for a larger corpus: 5 for a million tokens, or 8 for the LSTM.
+        takes fewer for a larger corpus: 5 for a million tokens, or 13 for the LSTM.
     batch_size : int or "auto", default="auto"
         Tokens for each step. ``"auto"`` grows with the corpus, up to 2,048, or 1,408
         for the LSTM, which never takes fewer than 64.

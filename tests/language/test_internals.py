@@ -115,8 +115,8 @@ def test_the_whole_gradient_by_finite_differences(rng, name, hidden, pooled):
     [
         ("feedforward", 10_000, (128, 2048, 5)),
         ("feedforward", 50, (32, 2048, 5)),
-        ("lstm", 10_000, (192, 1408, 8)),
-        ("lstm", 50, (64, 1408, 8)),
+        ("lstm", 10_000, (192, 1408, 13)),
+        ("lstm", 50, (64, 1408, 13)),
     ],
 )
 def test_the_documented_defaults_for_words_and_characters(name, n_tokens, expected):

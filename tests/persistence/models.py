@@ -4,6 +4,7 @@ import warnings
 from functools import cache
 
 import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sknce import (
@@ -175,9 +176,17 @@ def outputs(model, data):
     return results
 
 
-def uncorrected(model, stored):
-    """Leave out the stored results that were wrong, and that old files now correct."""
+def assert_kept(model, found, stored):
+    """Compare results with stored ones, but for mistakes that old files now mend."""
     corrected = set()
     if isinstance(model, NegativeSamplingEmbedder):
         corrected = {"score", "predict", "predict_proba"}  # As predict_top ranks them.
-    return {method: x for method, x in stored.items() if method not in corrected}
+    for method in stored.keys() - corrected:
+        now, then = (np.array(x[method], dtype=object) for x in (found, stored))
+        assert now.shape == then.shape, method
+        now, then = now.ravel(), then.ravel()
+        is_real = np.array([isinstance(x, float) for x in then])
+        reals = (x[is_real].astype(float) for x in (now, then))
+        assert_allclose(*reals, rtol=1e-5, atol=1e-6, err_msg=method)
+        is_exact = ~is_real & (then != "<unk>") & (then != "</s>")
+        assert_array_equal(now[is_exact], then[is_exact], err_msg=method)

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import sknce
 from sknce.energy import MLPEnergy
-from tests.persistence.models import uncorrected
+from tests.persistence.models import assert_kept
 from tests.persistence.release import (
     FOLDER,
     open_file,
@@ -58,14 +58,7 @@ def test_parameters_and_fitted_attributes_are_kept(name):
 def test_results_are_kept_and_survive_another_save(tmp_path, name):
     model, record = opened(name), RECORDS[name]
     found = results(model, record["data"])
-    for method, expected in uncorrected(model, record["results"]).items():
-        if method == "predict":
-            # Predicting "<unk>" or "</s>" was a mistake, which is not repeated.
-            expected = np.array(expected, dtype=object)
-            known = (expected != "<unk>") & (expected != "</s>")
-            assert_array_equal(found[method][known], expected[known])
-        else:
-            assert_allclose(found[method], expected, 1e-5, 1e-6, err_msg=method)
+    assert_kept(model, found, record["results"])
 
     copies = [pickle.loads(pickle.dumps(model))]
     if f"{name.split('.')[0]}.sknce" in RECORDS:

@@ -5,17 +5,15 @@ If one of these tests fails, do not write the file again: add a migration.
 
 import json
 
-import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
 
 import sknce
 from sknce._utils.stored import FORMAT_VERSION
 from tests.persistence.add_saved import SAVED
-from tests.persistence.models import ESTIMATORS, outputs, uncorrected
+from tests.persistence.models import ESTIMATORS, assert_kept, outputs
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_each_format_has_a_file_of_each_estimator(version):
     assert {path.stem for path in SAVED.glob(f"v{version}/*.sknce")} >= set(ESTIMATORS)
 
@@ -28,15 +26,7 @@ def test_each_format_has_a_file_of_each_estimator(version):
 def test_saved_model_keeps_its_scores(path):
     record = json.loads(path.with_suffix(".json").read_text())
     model = sknce.load(path)
-    results = outputs(model, record["data"])
-    for method, expected in uncorrected(model, record["expected"]).items():
-        if method == "predict":
-            # Predicting "<unk>" or "</s>" was a mistake, which is not repeated.
-            expected = np.array(expected, dtype=object)
-            known = (expected != "<unk>") & (expected != "</s>")
-            assert_array_equal(results[method][known], expected[known])
-        else:
-            assert_allclose(results[method], expected, rtol=1e-5, atol=1e-6)
+    assert_kept(model, outputs(model, record["data"]), record["expected"])
     if hasattr(model, "partial_fit"):
         n_iter = model.n_iter_
         score = model.partial_fit(*record["data"]).score(*record["data"])
