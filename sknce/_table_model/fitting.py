@@ -205,13 +205,16 @@ def _new_networks(
     design = Design(n_units, settings.n_blocks, settings.n_bumps, is_tied=True)
     return [
         TableNetwork(parts, *rank_parts(parts, order), moments, design, streams.weights)
-        for order in _orders(parts, count, streams.weights)
+        for order in _orders(parts, count)
     ]
 
 
-def _orders(parts: Parts, count: int, rng: Rng) -> list[list[int]]:
-    """Return the table's order and then random ones, each followed by its reverse."""
-    columns = parts.space.columns
+def _orders(parts: Parts, count: int) -> list[list[int]]:
+    """Return the table's order and then shuffled ones, each followed by its reverse.
+
+    Some orders suit a table better than others, so all seeds get the same ones.
+    """
+    columns, rng = parts.space.columns, np.random.default_rng(0)
     # Other columns follow the season more easily than a date follows them.
     is_early = [x.type == "datetime" or len(x.values) > _MANY_LEVELS for x in columns]
     is_late = [x.gap_share > _MANY_GAPS or x.type == "identifier" for x in columns]
