@@ -16,6 +16,7 @@ from sknce._table_model.parts import Encoded, Parts
 from sknce._table_model.proposal import Proposal
 from sknce._table_model.regression import fit_moments
 from sknce._table_model.settings import Settings
+from sknce._table_model.small_groups import find_small_groups, start_from_groups
 from sknce._table_model.training import CellTask, Examples, tame, train_network
 from sknce._tables.space import TableSpace
 from sknce._training import History, Streams, Workers, group_copies, some_rows
@@ -203,13 +204,17 @@ def _new_networks(
     some = slice(None, None, -(-n // _ROWS_FOR_MOMENTS))
     moments = fit_moments(rows.cells[some, :, POSITION], weights[some], held_out[some])
     design = Design(n_units, settings.n_blocks, settings.n_bumps, is_tied=True)
-    return [
+    groups = find_small_groups(parts, rows.cells[some][~held_out[some]])
+    networks = [
         TableNetwork(parts, *rank_parts(parts, order), moments, design, streams.weights)
-        for order in _orders(parts, count)
+        for order in _orders(parts, count, [group.column for group in groups])
     ]
+    for network in networks:
+        start_from_groups(network, groups)
+    return networks
 
 
-def _orders(parts: Parts, count: int) -> list[list[int]]:
+def _orders(parts: Parts, count: int, early: list[int]) -> list[list[int]]:
     """Return the table's order and then shuffled ones, each followed by its reverse.
 
     Some orders suit a table better than others, so all seeds get the same ones.
@@ -218,7 +223,7 @@ def _orders(parts: Parts, count: int) -> list[list[int]]:
     # Other columns follow the season more easily than a date follows them.
     is_early = [x.type == "datetime" or len(x.values) > _MANY_LEVELS for x in columns]
     is_late = [x.gap_share > _MANY_GAPS or x.type == "identifier" for x in columns]
-    tiers = 2 * np.array(is_late) - is_early
+    tiers = 2 * np.array(is_late) - (np.isin(range(len(columns)), early) | is_early)
     orders = [np.arange(len(columns))]
     while len(orders) < count:
         is_pair_open = len(orders) % 2

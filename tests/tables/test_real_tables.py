@@ -241,13 +241,18 @@ def test_every_one_of_many_equal_levels_is_drawn():
     assert counts.min() > 120
 
 
-def test_a_small_group_keeps_its_numbers(rng):
-    table = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["x", "y"])
+@pytest.mark.parametrize(
+    ("n_columns", "n_shifted", "tolerance"), [(2, 1, 0.4), (7, 7, 0.4), (7, 1, 0.75)]
+)
+def test_a_small_group_keeps_its_numbers(rng, n_columns, n_shifted, tolerance):
+    table = pd.DataFrame(rng.normal(size=(2000, n_columns))).add_prefix("x")
     table["group"] = rng.choice(["a", "b", "c"], 2000)
     table.loc[::100, "group"] = "rare"
-    table.loc[::100, "x"] += 4
+    table.iloc[::100, :n_shifted] += 4
     drawn = default().fit(table).sample(200_000, 0).query("group == 'rare'")
-    assert drawn.x.mean() == pytest.approx(table.x[::100].mean(), abs=0.4)
+    errors = drawn.mean(numeric_only=True) - table[::100].mean(numeric_only=True)
+    assert abs(errors[:n_shifted].mean()) < tolerance
+    assert len(drawn) == pytest.approx(2000, rel=0.15)
 
 
 def test_a_noise_that_ignores_the_levels_neither_draws_nor_fills(rng):
