@@ -4,7 +4,7 @@ RELEASED=other/checkout python benchmarks/table_speed.py --data DIR \
     [fits queries width arithmetic seeds]
 
 Without RELEASED, only this checkout is measured. Times are wall times, so run it on an
-idle machine.
+idle machine. That of a fit or a query is the shortest of three.
 """
 
 import os
@@ -47,9 +47,9 @@ def time_fit(data: Path, name: str, n_jobs: int) -> tuple[float, float]:
 
     train, test = load(data, name)
     NCEDensityEstimator(max_iter=1).fit(train[:100])
-    seeds = range(5 if len(train) < 1000 else 1)
+    seeds = range(3)
     models = [NCEDensityEstimator(random_state=i, n_jobs=n_jobs) for i in seeds]
-    seconds = np.median([timed(model.fit, train)[1] for model in models])
+    seconds = min(timed(model.fit, train)[1] for model in models)
     return seconds, np.mean([model.score(test) for model in models])
 
 
@@ -75,7 +75,7 @@ def time_queries(data: Path, name: str) -> dict[str, float]:
 
     def fastest(verb, *args) -> float:
         with threadpool_limits(1):
-            return min(timed(verb, *args)[1] for _ in range(2))
+            return min(timed(verb, *args)[1] for _ in range(3))
 
     return {
         "sample": 20_000 / fastest(model.sample, 20_000, 0),

@@ -28,6 +28,8 @@ from sknce.noise.rows import noise_traits, resolve_noise
 _MAX_HELD_OUT = 2000
 # Up to this many rows, a tenth more rows is worth a second fit of the noise.
 _REFIT_UP_TO = 5000
+# On so few rows, fitting the noise holds the GIL and would only stall the networks.
+_NOISE_ALONE_UP_TO = 1500
 _ROWS_FOR_MOMENTS = 50_000
 # A column with more levels comes first in every order. Its frequencies then describe it
 # exactly, and all other columns can depend on it.
@@ -105,7 +107,9 @@ def fit_table_model(
         fold = folds[0 if i < n_judges else -1]
         jobs.append(partial(train, network, fold, Streams.from_seed(streams.order)))
     with settings.progress_bar(len(networks) * schedule.max_iter) as bar:
-        results: list = workers.map(lambda job: job(), jobs)
+        is_alone = model is None and len(X) <= _NOISE_ALONE_UP_TO
+        results: list = [jobs.pop(0)()] if is_alone else []
+        results += workers.map(lambda job: job(), jobs)
     if model is None:
         noise = results.pop(0)
         members = [*networks, TableNoise(noise, parts)]
