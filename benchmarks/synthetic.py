@@ -3,7 +3,7 @@
 python benchmarks/synthetic.py --data DIR [detection peer dates rules finding]
 
 The detector needs xgboost. The part "peer" runs the Python named by the variable
-SDV_PYTHON, in which sdv is installed.
+SDV_PYTHON, in which sdv 2 is installed.
 """
 
 import os
@@ -34,9 +34,9 @@ import sys, pandas as pd
 from sdv.metadata import Metadata
 from sdv.single_table import GaussianCopulaSynthesizer
 table = pd.read_csv(sys.argv[1])
-model = GaussianCopulaSynthesizer(Metadata.detect_from_dataframe(table))
-model.fit(table)
-model.sample(len(table)).to_csv(sys.argv[1], index=False)
+model = GaussianCopulaSynthesizer(Metadata.detect_from_dataframes({"table": table}))
+model.fit({"table": table})
+model.sample(len(table))["table"].to_csv(sys.argv[1], index=False)
 """
 
 
@@ -58,7 +58,7 @@ def nearer_to_training(
     """Return the share of samples nearer to training rows than to as many test rows."""
     shares = []
     for seed in range(3):
-        some = [train.sample(len(test), random_state=seed), test, samples[:5000]]
+        some = [train.sample(len(test), random_state=seed), test, samples[seed::3]]
         cells = pd.get_dummies(pd.concat(some), dtype=float).astype(float)
         numbers = list(train.select_dtypes("number"))
         cells[numbers] /= train[numbers].std()
