@@ -119,7 +119,7 @@ class ScipyNoise(BaseRowNoise):
         return (X - self.turn_) % math.tau + self.turn_ if hasattr(self, "turn_") else X
 
     def _log_density(self, X: Floats) -> Floats:
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", divide="ignore"):
             log_q = np.reshape(self._log_terms(X), (len(X), -1)).sum(axis=1)
         if hasattr(self, "turn_"):
             log_q[~Box(self.turn_, self.turn_ + math.tau).contains(X)] = -np.inf

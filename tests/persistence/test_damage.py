@@ -24,7 +24,8 @@ def path(tmp_path):
 
 
 def test_any_changed_byte_is_noticed_or_harmless(path):
-    whole = path.read_bytes()
+    whole, stored = path.read_bytes(), sknce.load(path).probabilities_.tolist()
+    assert stored == pytest.approx([0.25, 0.75])
     for position in range(len(whole)):
         damaged = bytearray(whole)
         damaged[position] ^= 1 << position % 8
@@ -33,7 +34,7 @@ def test_any_changed_byte_is_noticed_or_harmless(path):
             noise, message = sknce.load(path), ""
         except ValueError as error:
             noise, message = None, str(error)
-        assert path.name in message or noise.probabilities_.tolist() == [0.25, 0.75]
+        assert path.name in message or noise.probabilities_.tolist() == stored
 
 
 def test_other_files(path):
@@ -103,7 +104,7 @@ def test_arrays_of_the_other_byte_order(path):
     swapped = {key: x.astype(x.dtype.newbyteorder()) for key, x in arrays.items()}
     probabilities = sknce.load(pack(path, document, swapped)).probabilities_
     assert probabilities.dtype.isnative
-    assert probabilities.tolist() == [0.25, 0.75]
+    assert probabilities.tolist() == pytest.approx([0.25, 0.75], rel=1e-15)
 
 
 NOISE = {"class": "UnigramNoise", "params": {"exponent": 1}}

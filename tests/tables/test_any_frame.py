@@ -33,6 +33,6 @@ def test_a_model_gives_a_frame_of_the_same_dtypes(tmp_path, frame):
 
     samples, filled = model.sample(30, 0), model.impute(frame)
     assert dtypes(samples) == dtypes(filled) == dtypes(frame)
-    assert not sum(nw.from_native(filled).null_count().row(0))
+    assert not nw.from_native(filled).null_count().to_numpy().any()
     for rows in (frame, samples, filled):
         assert np.isfinite(model.score_samples(rows)).all()

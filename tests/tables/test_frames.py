@@ -200,8 +200,9 @@ def test_masks_and_sparse_columns_are_read():
     with pytest.raises(ValueError, match="NaN at row 1, column 0"):
         check_table(None, X)
     sparse = pd.DataFrame({"x": pd.arrays.SparseArray([0, 1], fill_value=0)})
-    assert_array_equal(read(sparse.x.astype("Sparse[float]")).numbers, [0, 1])
-    assert_array_equal(check_table(None, sparse, accept_sparse=True).toarray(), sparse)
+    assert_array_equal(read(sparse.x * 1.0).numbers, [0, 1])
+    # Older releases of scikit-learn make this frame dense.
+    assert_array_equal(check_table(None, sparse, accept_sparse=True) @ [1], [0, 1])
 
 
 @pytest.mark.parametrize(
