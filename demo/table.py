@@ -6,6 +6,7 @@ for the estimator to read.
 
 import csv
 import io
+import re
 from itertools import islice, zip_longest
 from pathlib import Path
 from unicodedata import normalize
@@ -22,6 +23,11 @@ _PLAIN = str.maketrans(",\N{MINUS SIGN}", ".-")
 _TOTALS = r"(?i)(totals?|sum|grand total):?"
 _SPREADSHEET_DATES = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y"]
 _MAY_BE_THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
+# A number whose groups of three digits cannot be mistaken for decimals.
+_GROUPED = re.compile(
+    r"[+-]?[1-9]\d{0,2}(?P<mark>[ ']|,(?=\d+[,.])|\.(?=[\d.]+,))"
+    r"\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?"
+)
 
 
 def read_table(
@@ -83,9 +89,16 @@ def _split(
 def _numbers(cells: pd.DataFrame) -> pd.DataFrame:
     """Return each cell's number, which may have a decimal comma, or NaN."""
     plain = cells.map(
-        lambda cell: normalize("NFKC", cell).translate(_PLAIN), na_action="ignore"
+        lambda cell: _ungrouped(cell).translate(_PLAIN), na_action="ignore"
     )
     return plain.apply(pd.to_numeric, errors="coerce")
+
+
+def _ungrouped(cell: str) -> str:
+    """Return a cell in plain characters and, if a number, without thousands marks."""
+    cell = normalize("NFKC", cell)
+    match = _GROUPED.fullmatch(cell.replace("\N{MINUS SIGN}", "-"))
+    return cell.replace(match["mark"], "") if match else cell
 
 
 def _take_header(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
@@ -133,7 +146,7 @@ def _convert(cells: pd.DataFrame) -> pd.DataFrame:
     given = cells.mask(cells == "None")  # Among text, this may be an answer.
     numbers = _numbers(given)
     numbers = numbers.loc[:, numbers.count() > 0.9 * given.count()]
-    written = given[numbers.columns].stack().dropna().astype(str)
+    written = given[numbers.columns].stack().dropna().map(_ungrouped).astype(str)
     unclear = numbers.stack().reindex(written.index).isna()
     if unclear.any():
         row, name = unclear.idxmax()

@@ -146,6 +146,20 @@ def test_unreadable_tables(tmp_path, content, message):
         read(tmp_path, content)
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("1,175.5", "-2,000,000", "3.25"),
+        ("1.175,5", "-2.000.000,0", "3,25"),
+        ("1 175,5", "-2\N{NO-BREAK SPACE}000 000", "3,25"),
+        ("1'175.5", "-2'000'000", "3.25"),
+    ],
+)
+def test_thousands_separators(tmp_path, cells):
+    table, _ = read(tmp_path, "a;b\n" + "".join(f"{cell};1\n" for cell in cells))
+    assert table.a.tolist() == [1175.5, -2_000_000, 3.25]
+
+
 def test_part_of_a_large_table_is_used_and_said(tmp_path):
     table, notes = read(tmp_path, CLEAN, max_rows=4, max_columns=1)
     assert_array_equal(table, np.array(VALUES)[:3, :1])
