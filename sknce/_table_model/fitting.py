@@ -208,7 +208,7 @@ def _new_networks(
     some = slice(None, None, -(-n // _ROWS_FOR_MOMENTS))
     moments = fit_moments(rows.cells[some, :, POSITION], weights[some], held_out[some])
     design = Design(n_units, settings.n_blocks, settings.n_bumps, is_tied=True)
-    groups = find_small_groups(parts, rows.cells[some][~held_out[some]])
+    groups = find_small_groups(parts, rows.cells[some], held_out[some])
     networks = [
         TableNetwork(parts, *rank_parts(parts, order), moments, design, streams.weights)
         for order in _orders(parts, count, [group.column for group in groups])
@@ -225,9 +225,12 @@ def _orders(parts: Parts, count: int, early: list[int]) -> list[list[int]]:
     """
     columns, rng = parts.space.columns, np.random.default_rng(0)
     # Other columns follow the season more easily than a date follows them.
-    is_early = [x.type == "datetime" or len(x.values) > _MANY_LEVELS for x in columns]
+    is_early = [
+        j in early or x.type == "datetime" or len(x.values) > _MANY_LEVELS
+        for j, x in enumerate(columns)
+    ]
     is_late = [x.gap_share > _MANY_GAPS or x.type == "identifier" for x in columns]
-    tiers = 2 * np.array(is_late) - (np.isin(range(len(columns)), early) | is_early)
+    tiers = 2 * np.array(is_late) - is_early
     orders = [np.arange(len(columns))]
     while len(orders) < count:
         is_pair_open = len(orders) % 2

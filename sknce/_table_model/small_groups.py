@@ -16,7 +16,7 @@ from sknce._table_model.network import TableNetwork
 from sknce._table_model.parts import Parts
 from sknce._table_model.regression import Regression
 from sknce._tables.columns import Levels
-from sknce._utils.typing import Floats
+from sknce._utils.typing import Floats, Mask
 
 _FEWEST_ROWS, _LARGEST_SHARE = 5, 0.05
 _MOST_GROUPS = 8
@@ -36,18 +36,19 @@ class SmallGroup(NamedTuple):
     positions: Floats
 
 
-def find_small_groups(parts: Parts, cells: Floats) -> list[SmallGroup]:
-    """Return the small groups among encoded rows, the clearest first."""
-    found = []
+def find_small_groups(parts: Parts, cells: Floats, held_out: Mask) -> list[SmallGroup]:
+    """Return the small groups among the rows not `held_out`, the clearest first."""
+    found, rows = [], np.flatnonzero(~held_out)
     is_predicted = ~np.isin(parts.owners, list(parts.space.derivations))
     for j, column in enumerate(parts.space.columns):
         if not isinstance(column, Levels) or len(column.values) > _MOST_LEVELS:
             continue
-        levels = cells[:, j, LEVEL].astype(np.intp)
+        levels = cells[rows, j, LEVEL].astype(np.intp)
         counts = np.bincount(levels)[: len(parts.margins[j].specials)]
-        is_small = (counts >= _FEWEST_ROWS) & (counts < _LARGEST_SHARE * len(cells))
+        is_small = (counts >= _FEWEST_ROWS) & (counts < _LARGEST_SHARE * len(rows))
         for level in np.flatnonzero(is_small):
-            positions = cells[levels == level, :, POSITION].clip(-6, 6).astype(float)
+            members = rows[levels == level]
+            positions = cells[members, :, POSITION].clip(-6, 6).astype(float)
             if (gap := np.max(abs(_clear_means(positions)) * is_predicted)) > _APART:
                 found.append((gap, SmallGroup(j, int(level), positions)))
     return [group for _, group in sorted(found, key=lambda x: -x[0])[:_MOST_GROUPS]]
@@ -61,6 +62,8 @@ def _clear_means(x: Floats) -> Floats:
 
 def start_from_groups(network: TableNetwork, groups: list[SmallGroup]) -> None:
     """Give each group a unit that moves its numbers to their means."""
+    if not groups:
+        return
     plan, weights = network.wiring, network.weights.value
     first, is_seen = plan.view(weights, wiring.FIRST)
     bodies = np.flatnonzero(plan.parts["body"] >= 0).tolist()
