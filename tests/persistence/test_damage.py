@@ -25,7 +25,7 @@ def path(tmp_path):
 
 def test_any_changed_byte_is_noticed_or_harmless(path):
     whole, stored = path.read_bytes(), sknce.load(path).probabilities_.tolist()
-    assert stored == pytest.approx([0.25, 0.75])
+    assert stored == pytest.approx([0.25, 0.75], rel=1e-15)
     for position in range(len(whole)):
         damaged = bytearray(whole)
         damaged[position] ^= 1 << position % 8
@@ -100,11 +100,12 @@ def test_array_header_is_not_trusted_for_allocation(path):
 
 
 def test_arrays_of_the_other_byte_order(path):
+    stored = sknce.load(path).probabilities_.tolist()
     document, arrays = unpack(path)
     swapped = {key: x.astype(x.dtype.newbyteorder()) for key, x in arrays.items()}
     probabilities = sknce.load(pack(path, document, swapped)).probabilities_
     assert probabilities.dtype.isnative
-    assert probabilities.tolist() == pytest.approx([0.25, 0.75], rel=1e-15)
+    assert probabilities.tolist() == stored == pytest.approx([0.25, 0.75], rel=1e-15)
 
 
 NOISE = {"class": "UnigramNoise", "params": {"exponent": 1}}

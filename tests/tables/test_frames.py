@@ -13,6 +13,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from sklearn.utils import check_array
 
 from sknce._persistence.values import Decoder, Encoder
 from sknce._tables.checking import check_columns, check_names, check_table
@@ -201,8 +202,10 @@ def test_masks_and_sparse_columns_are_read():
         check_table(None, X)
     sparse = pd.DataFrame({"x": pd.arrays.SparseArray([0, 1], fill_value=0)})
     assert_array_equal(read(sparse.x * 1.0).numbers, [0, 1])
-    # Older releases of scikit-learn make this frame dense.
-    assert_array_equal(check_table(None, sparse, accept_sparse=True) @ [1], [0, 1])
+    checked = check_table(None, sparse, accept_sparse=True)
+    assert_array_equal(checked @ [1], [0, 1])
+    # It stays sparse, except where an older scikit-learn makes this frame dense.
+    assert type(checked) is type(check_array(sparse, accept_sparse="csr"))
 
 
 @pytest.mark.parametrize(

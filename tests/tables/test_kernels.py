@@ -291,6 +291,6 @@ def test_the_search_among_knots_is_numpys(knots, x):
     counts = np.where(np.isnan(x), 0, np.searchsorted(knots, x, "right"))
     assert_array_equal(locate(knots, x), counts, strict=True)
     heights, pieces = interpolate(knots, values, x)
-    assert heights.shape == x.shape
+    assert (heights.shape, heights.dtype) == (x.shape, x.dtype)
     assert_allclose(heights, np.interp(x, knots, values), atol=1e-14)
     assert_array_equal(pieces, np.clip(counts - 1, 0, len(knots) - 2))
