@@ -1,6 +1,7 @@
 """Scores that rank rows as outliers, in any units and with any cells missing."""
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from sknce._table_model.ensemble import Ensemble
 from sknce._table_model.margin import Margin
@@ -70,21 +71,36 @@ class OutlierScale:
 
 
 def _densities(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:
-    """Return log-likelihoods in which no heap of a continuous column is a spike.
+    """Return log-likelihoods in which no heap of real numbers or of dates is a spike.
 
     A number that follows from a rule adds nothing to the likelihood, however extreme it
-    is. Here it counts by its own distribution.
+    is. Here it counts by its tail probability. Its density would not do, since that of
+    a skewed column is highest near the smallest values.
     """
     scores, parts = ensemble.score(X, workers), ensemble.parts
     for j, (margin, x) in enumerate(zip(parts.margins, X.T, strict=False)):
         if j in parts.space.derivations:
-            if margin.column.is_text or not margin.has_body:
-                continue
-            scores += margin.score_alone(x, margin.encode(x)[0])
-        if margin.column.type == "continuous" and len(margin.specials):
+            if margin.has_body and not margin.column.is_text:
+                is_known = ~np.isnan(x)
+                scores[is_known] += _log_tail(margin, x[is_known])
+        elif margin.column.type in ("continuous", "datetime") and len(margin.specials):
             place = find(margin.specials, margin.column.snap(x))
             scores -= np.append(_log_excess(margin), 0)[place]
     return scores
+
+
+def _log_tail(margin: Margin, x: Floats) -> Floats:
+    """Return the log of twice the probability of a value at least as far out."""
+    x, body = margin.column.snap(x), margin.frequencies[-1]
+    low, width = margin.interval(x)
+    heaps = np.append(margin.frequencies[:-1], 0)[margin.terms]
+    up_to, from_on = np.cumsum([0, *heaps]), np.cumsum([0, *heaps[::-1]])[::-1]
+    with np.errstate(divide="ignore"):
+        below = np.log(up_to[np.searchsorted(margin.specials, x, "right")] / body)
+        above = np.log(from_on[np.searchsorted(margin.specials, x)] / body)
+    below = np.logaddexp(below, log_ndtr(low + width))
+    above = np.logaddexp(above, log_ndtr(-low))
+    return np.minimum(np.minimum(below, above) + np.log(2 * body), 0)
 
 
 def _log_excess(margin: Margin) -> Floats:
@@ -94,7 +110,10 @@ def _log_excess(margin: Margin) -> Floats:
     one that stands among ordinary values does not sink below them.
     """
     low, high = margin.warp.inverse(np.array([-0.5, 0.5]))
-    excess = np.full(len(margin.specials), np.log(high - low) - margin.log_step)
+    # A date scores the probability of its step, and a number that over its width.
+    is_date = margin.column.type == "datetime"
+    log_step = np.log(margin.column.step) if is_date else margin.log_step
+    excess = np.full(len(margin.specials), np.log(high - low) - log_step)
     if not margin.column.is_closed and (is_inner := ~margin.is_apart).any():
         x = margin.specials[is_inner]
         start, width = margin.interval(x)

@@ -142,6 +142,27 @@ def test_outliers_do_not_depend_on_units_or_favour_gaps(rng):
     assert_allclose(model.decision_function(plain), expected, atol=1e-9)
 
 
+def test_a_number_that_follows_from_a_rule_is_as_odd_when_small_as_when_large(rng):
+    a, b = rng.lognormal(size=(2, 2000))
+    model = quick().fit(pd.DataFrame({"a": a, "b": b, "ab": a * b}))
+    assert model.rules_ == ["ab = a * b"]
+    z = np.array([-2.0, -1, 0, 1, 2])
+    rows = pd.DataFrame({"a": np.exp(z), "b": np.exp(z), "ab": np.exp(2 * z)})
+    added = model.decision_function(rows) + model.offset_ - model.score_samples(rows)
+    assert_allclose(added, np.log(2 * stats.norm.sf(np.abs(z) * 2**0.5)), atol=0.5)
+
+
+def test_a_popular_zero_that_follows_from_a_rule_is_not_extreme(rng):
+    units = rng.integers(1, 30, 2000) * (rng.random(2000) < 0.4)
+    price = rng.lognormal(2, 0.5, 2000).round(2)
+    table = pd.DataFrame({"units": units, "price": price, "paid": units * price})
+    model = quick().fit(table)
+    assert model.rules_ == ["paid = price * units"]
+    rows = table[units == 0]
+    expected = model.score_samples(rows) - model.offset_
+    assert_allclose(model.decision_function(rows), expected, atol=1e-9)
+
+
 def test_novelty_gives_the_rate_of_false_alarms_of_a_model_that_overfits(rng):
     X = rng.normal(size=(3500, 12))
     noise = MixtureNoise(12)
