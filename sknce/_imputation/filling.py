@@ -4,6 +4,7 @@ from typing import cast
 
 import numpy as np
 
+from sknce._table_model.dates import to_codes
 from sknce._table_model.heads import Head, Outcomes, estimate, predict_heads
 from sknce._table_model.network import TableNetwork
 from sknce._table_model.predictors import encode_inputs
@@ -13,7 +14,7 @@ from sknce._tables.rules.mending import is_tied, mend
 from sknce._training import blocks, checkpoint
 from sknce._utils.typing import Floats, Indices, Mask, Rng
 
-_N_NODES = 8
+_N_NODES, _N_DRAWS = 8, 4
 _CELLS_AT_ONCE = 2**20
 
 
@@ -73,9 +74,17 @@ class Filler:
             return self._choose(outcomes[0], is_exact=False)
         is_exact = steps != [j] or is_tied(self.parts.space.rules, j)
         values, first = self.parts.expand(self.X[rows]), outcomes[0]
-        values[:, steps] = np.transpose([self._choose(x, is_exact) for x in outcomes])
-        x = self._cells(j, steps[0], values)
-        bad = np.flatnonzero(~self._allows(j, rows, x[None])[0])
+        x, bad = np.empty(len(rows)), np.arange(len(rows))
+        # Only the first digit of a date can be mended, so a bad date is drawn again.
+        for _ in range(_N_DRAWS if self.rng and len(steps) > 1 else 1):
+            values[np.ix_(bad, steps)] = np.transpose(
+                [self._choose(each, is_exact) for each in outcomes]
+            )
+            x[bad] = self._cells(j, steps[0], values[bad])
+            again = np.flatnonzero(~self._allows(j, rows[bad], x[None, bad])[0])
+            bad, outcomes = bad[again], [each.take(again) for each in outcomes]
+            if not len(bad):
+                break
         size = len(first.values) + _N_NODES * len(first.weights) + 10
         for span in blocks(len(bad), 1 + _CELLS_AT_ONCE // size // values.shape[1]):
             at = bad[span]
@@ -106,7 +115,8 @@ class Filler:
             order = cast(Order, parts.space.derivations[owner])
             return order.move(values, values[:, part], is_back=owner != j)
         parts.join(values, j)
-        return values[:, j].copy()
+        x = values[:, j].copy()
+        return x if part == j else to_codes(parts.margins[j], x)
 
     def _allows(self, j: int, rows: Indices, candidates: Floats) -> Mask:
         """Tell which candidates, of which each row has a column, keep the rules."""

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sknce._table_model import dates
 from sknce._table_model.conditionals import PartDistribution
 from sknce._table_model.ensemble import Ensemble
 from sknce._table_model.parts import Parts
 from sknce._table_model.trials import Trials
+from sknce._tables.calendar import Dates
 from sknce._tables.columns import LOG_EXCEPTION, find
 from sknce._tables.rules.kinds import Formula, Lookup, Order
 from sknce._tables.rules.mending import is_tied, mend
@@ -83,6 +85,8 @@ def impute(ensemble: Ensemble, X: Floats, rng: Rng | None, workers: Workers) -> 
         known = np.where(is_used, filled[rows], X[rows])
         own = np.random.default_rng(seed) if rng else None
         j, x = _fill(ensemble, known, part, is_back, own)
+        if isinstance(column := parts.space.columns[j], Dates) and len(column.values):
+            x = _with_codes(ensemble, known, j, x, own)
         filled[rows, j] = mend(parts.space.rules, known, j, x)
 
     for j in filling_order(parts):
@@ -121,19 +125,29 @@ def ways_to(
 def _fill(
     ensemble: Ensemble, X: Floats, part: int, is_back: bool, rng: Rng | None
 ) -> tuple[int, Floats]:
-    """Return the column that a part moves, and its cells. Digits follow each other."""
+    """Return the column that a part moves, and its cells.
+
+    A date's digits follow each other, and leave its codes aside.
+    """
     parts, d = ensemble.parts, X.shape[1]
     values = parts.expand(X)
     inside, owner = clamp(parts, values), int(parts.owners[part])
     digits = parts.spellings[owner].digits
     is_checked = is_tied(parts.space.rules, owner)
     count = _FOR_OTHERS if rng else _FOR_ESTIMATES
+    if part in digits[:-1]:
+        # No network has learned what follows from a part of a date. The rules say it.
+        inside[:, [rule.target for rule in dates.lookups_of(parts, owner)]] = np.nan
 
     def is_allowed(x: Floats) -> Mask:
         after = np.repeat(values, x.shape[1], axis=0)
         before = after[:, :d].copy()
         trials.vary(after, x.ravel())
-        return keeps_rules(parts, before, after[:, :d]).reshape(x.shape)
+        is_kept = keeps_rules(parts, before, after[:, :d])
+        if each != owner and each in digits:
+            chosen = list(after.T[digits[: digits.index(each) + 1]])
+            is_kept &= dates.could_be_ordinary(parts, before, owner, chosen)
+        return is_kept.reshape(x.shape)
 
     for each in digits if part in digits else [part]:
         cell = PartDistribution(
@@ -143,6 +157,25 @@ def _fill(
         trials.vary(inside, x)
         trials.vary(values, x)
     return trials.moved, values[:, trials.moved]
+
+
+def _with_codes(
+    ensemble: Ensemble, X: Floats, j: int, x: Floats, rng: Rng | None
+) -> Floats:
+    """Return the ordinary dates `x` for column `j`, with codes where those belong."""
+    parts, codes = ensemble.parts, ensemble.parts.space.columns[j].values
+
+    def keeps(cells: Floats | float) -> Mask:
+        after = X.copy()
+        after[:, j] = cells
+        return keeps_rules(parts, X, after)
+
+    shares = dates.code_shares(ensemble, clamp(parts, parts.expand(X)), j)
+    shares *= [keeps(code) for code in codes]
+    x, total = dates.to_codes(parts.margins[j], x), shares.sum(axis=0)
+    is_code = total > (np.where(keeps(x), rng.random(len(x)), 0.5) if rng else 0.5)
+    luck = rng.gumbel(size=shares.shape) if rng else 0
+    return np.where(is_code, codes[(np.log(shares + 1e-300) + luck).argmax(axis=0)], x)
 
 
 def cell_pvalues(ensemble: Ensemble, X: Floats, workers: Workers) -> Floats:

@@ -9,9 +9,9 @@ import numpy as np
 
 from sknce._tables import libraries
 from sknce._tables.dates import as_dates, in_notation, in_zone
-from sknce._tables.forms import Form
+from sknce._tables.forms import DAY, Form
 from sknce._tables.objects import to_objects
-from sknce._tables.raw import RawColumn
+from sknce._tables.raw import RawColumn, spell
 from sknce._tables.reading import RawTable, as_array, library_of, read_column
 from sknce._tables.reading import as_frame as to_narwhals
 from sknce._tables.values import Values, is_empty, settle, to_categories, to_values
@@ -104,17 +104,14 @@ def _adapt(raw: RawColumn, own: RawColumn) -> RawColumn:
     form = Form("float64") if own.form.kind == "plain" else own.form
     if raw.storage == "datetime":
         if form.storage == "datetime":
-            if (
-                is_empty(own)
-                and (np.clip(raw.numbers, *form.limits) != raw.numbers).any()
-            ):
-                return raw  # Nanoseconds cannot hold 9999-12-31.
-            return in_zone(raw, form.zone)._replace(form=form)
+            if is_empty(own) and not _holds(form, raw):
+                return raw
+            return _require_room(in_zone(raw, form.zone)._replace(form=form), own)
         if text := as_dates(own):
             offset = re.search(r"Z|[+-]\d.*", text.form.notation or "")
             if offset and raw.form.zone:
                 raw = in_zone(raw, offset[0])
-            raw = in_zone(raw, None)._replace(form=text.form)
+            raw = _require_room(in_zone(raw, None)._replace(form=text.form), own)
         raw = in_notation(raw)
     # The objects that a column happens to hold do not bind its other cells.
     is_loose = form.dtype == ("object",) and form.categories is None
@@ -132,6 +129,26 @@ def _adapt(raw: RawColumn, own: RawColumn) -> RawColumn:
     elif raw.form.storage in _NUMERIC and form.categories is None:
         form = _widened(form, raw)
     return raw._replace(form=form)
+
+
+def _holds(form: Form, dates: RawColumn) -> bool:
+    """Tell whether dates are in a form's range, but for their time of day.
+
+    Nanoseconds cannot hold 9999-12-31.
+    """
+    excess = np.abs(np.clip(dates.numbers, *form.limits) - dates.numbers)
+    return not (excess > DAY).any()
+
+
+def _require_room(dates: RawColumn, own: RawColumn) -> RawColumn:
+    if not _holds(dates.form, dates):
+        farthest = dates.numbers[[np.nanargmax(np.abs(dates.numbers))]]
+        raise ValueError(
+            f"A gap in column {own.name!r} of X is to be filled with "
+            f"{spell(farthest, 'datetime')[0]}, which that column's dtype cannot hold. "
+            "Give it the dtype that it had in the training table."
+        )
+    return dates
 
 
 def _are_alike(form: Form, raw: RawColumn) -> bool:
