@@ -70,14 +70,14 @@ class Filler:
     def _fill(self, j: int, steps: list[int], rows: Indices) -> Floats:
         """Return a column's cells, from the parts `steps`, of which the first leads."""
         outcomes, rules = self._outcomes(steps, rows), self._rules(j)
-        if steps == [j] and not rules:
+        if steps == [j] and not (rules or is_tied(self.parts.space.rules, j)):
             return self._choose(outcomes[0], is_exact=False)
         is_exact = steps != [j] or is_tied(self.parts.space.rules, j)
         values, first = self.parts.expand(self.X[rows]), outcomes[0]
         x, bad = np.empty(len(rows)), np.arange(len(rows))
         # Only the first digit of a date can be mended, so a bad date is drawn again.
         for _ in range(_N_DRAWS if self.rng and len(steps) > 1 else 1):
-            values[np.ix_(bad, steps)] = np.transpose(
+            values[bad[:, None], steps] = np.transpose(
                 [self._choose(each, is_exact) for each in outcomes]
             )
             x[bad] = self._cells(j, steps[0], values[bad])

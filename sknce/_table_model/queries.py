@@ -11,7 +11,7 @@ from sknce._table_model.parts import Parts
 from sknce._table_model.trials import Trials
 from sknce._tables.calendar import Dates
 from sknce._tables.columns import LOG_EXCEPTION, find
-from sknce._tables.rules.kinds import Formula, Lookup, Order
+from sknce._tables.rules.kinds import Formula, GapLookup, Lookup, Order
 from sknce._tables.rules.mending import is_tied, mend
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Indices, Mask, Rng
@@ -61,12 +61,24 @@ def keeps_rules(parts: Parts, before: Floats, after: Floats) -> Mask:
     So must the further cells that the rules then fix, which this fills into `after`.
     """
     parts.space.solve(after)
-    return parts.permits(after, ~np.isnan(before) | np.isnan(after))
+    is_kept = parts.permits(after, ~np.isnan(before) | np.isnan(after))
+    for rule in parts.space.rules:
+        if isinstance(rule, GapLookup):
+            is_kept &= ~rule.forbids(before, after)
+    return is_kept
 
 
 def filling_order(parts: Parts) -> list[int]:
-    """Return the order in which to fill columns, so that rules can solve the last."""
-    return parts.space.sources_first(parts.finest_last())
+    """Return the order in which to fill columns, so that rules can solve the last.
+
+    A column that decides another's gaps comes while those gaps are still there.
+    """
+    rules = [rule for rule in parts.space.rules if isinstance(rule, GapLookup)]
+    sources, targets = {x.sources[0] for x in rules}, {x.target for x in rules}
+    order = sorted(
+        parts.finest_last(), key=lambda j: j in targets if j in sources else 2
+    )
+    return parts.space.sources_first(order)
 
 
 def impute(ensemble: Ensemble, X: Floats, rng: Rng | None, workers: Workers) -> Floats:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from sknce import NCEImputer
 from sknce._tables.inference import Reading, infer_space
 from sknce._tables.reading import RawTable
 from tests.tables.common import default, orders, orders_model, quick
@@ -203,6 +204,43 @@ def test_copies_are_drawn_as_often_as_they_occur(decimals, rng):
         table[pays_all].assign(paid=np.nan), draw=True, random_state=0
     )
     assert (filled.paid == filled.bill).mean() == pytest.approx(0.9, abs=0.08)
+
+
+@pytest.mark.parametrize("draw", [False, True])
+def test_an_order_with_a_refund_is_filled_in_as_returned(draw):
+    rows = orders(600, 1).assign(returned=None)
+    has_refund = rows.refund.notna()
+    imputer = NCEImputer(sample_posterior=draw, max_iter=1, random_state=0)
+    for filled in (
+        orders_model().impute(rows, draw=draw, random_state=0),
+        imputer.fit(orders(600)).transform(rows),
+    ):
+        assert filled.returned[has_refund].all()
+        assert filled.returned[~has_refund].mean() < 0.5
+
+
+def test_bands_cover_unseen_numbers_and_scattered_keys_do_not(rng):
+    income = 100 * rng.lognormal(5, 0.5, 2000).round()
+    band = np.array(["low", "middle", "high"])
+    table = pd.DataFrame(
+        {"income": income, "band": band[np.digitize(income, [1e4, 2e4])]}
+    )
+    model = quick(max_iter=1).fit(table)
+    assert model.rules_ == ["income decides band"]
+    unseen = np.setdiff1d(np.arange(21_000, 45_000, 100), income)
+    assert len(unseen) > 30
+    rows = pd.DataFrame({"income": unseen, "band": "high"})
+    assert (
+        model.score_samples(rows) - model.score_samples(rows.assign(band="low")) > 8
+    ).all()
+    samples = model.sample(5000, 0)
+    assert (
+        np.mean(samples.band != band[np.digitize(samples.income, [1e4, 2e4])]) < 0.002
+    )
+
+    table["band"] = np.where(income % 2900 == 0, "odd", "usual")
+    (rule,) = infer_space(RawTable.of(table), Reading()).rules
+    assert np.isnan(rule.compute(np.column_stack([unseen, 0 * unseen]))).all()
 
 
 def test_an_imputed_store_lies_in_its_region(rng):

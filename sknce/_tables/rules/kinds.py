@@ -111,11 +111,16 @@ class Function(Rule):
 class Lookup(Function):
     """Where the source is one of `keys`, the target is that key's entry of `values`.
 
-    Given a `field`, the keys are that field of a date.
+    Given a `field`, the keys are that field of a date. If it `has_bands`, a number
+    between two keys that have the same entry has that entry too.
     """
 
     _schema = Schema(
-        "Lookup", keys="n_keys", values="n_keys", field=fields.option(*FIELDS).or_none()
+        "Lookup",
+        keys="n_keys",
+        values="n_keys",
+        field=fields.option(*FIELDS).or_none(),
+        has_bands=fields.of(bool),
     )
 
     keys: Floats
@@ -125,14 +130,19 @@ class Lookup(Function):
         self, columns: list[Column], places: Sequence[int], field: str | None = None
     ) -> None:
         super().__init__(columns, places, 0.0)
-        self.field = field
+        self.field, self.has_bands = field, False
 
     def compute(self, X: Floats) -> Floats:
         column = self.columns[0]
         keys = column.snap(X[:, self.places[0]])
         if self.field and isinstance(column, Dates):
             keys = column.field(keys, self.field)
-        return np.append(self.values, np.nan)[find(self.keys, keys)]
+        values = np.append(self.values, np.nan)
+        if not self.has_bands:
+            return values[find(self.keys, keys)]
+        below = values[np.searchsorted(self.keys, keys, "right") - 1]
+        above = values[np.searchsorted(self.keys, keys)]
+        return np.where(below == above, below, np.nan)
 
     def __str__(self) -> str:
         start = f"the {self.field} of " * bool(self.field)
@@ -147,6 +157,11 @@ class GapLookup(Lookup):
 
     def is_broken(self, X: Floats) -> Mask:
         return Rule.is_broken(self, X)  # A row's gaps are not scored.
+
+    def forbids(self, before: Floats, after: Floats) -> Mask:
+        """Tell where a source was filled in so that a present target should be gone."""
+        source, target = np.isnan(before[:, self.places]).T
+        return np.asarray(source & ~target & (self.compute(after) == 1))
 
     def solve(self, X: Floats) -> None:
         return None

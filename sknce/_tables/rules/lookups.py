@@ -13,6 +13,7 @@ from sknce._utils.typing import Floats, Indices
 
 # A column decides others only if its values have this many rows each, on average.
 _ROWS_A_KEY = 3
+_KEYS_A_BAND = 10
 _MOST_GAP_KEYS = 32
 
 
@@ -73,7 +74,17 @@ def _learn(rule: Lookup, X: Floats, evidence: float) -> bool:
     # A key that leads to pooled levels does not say to which.
     is_told = ~np.isnan(_keys(target, y[first]))
     rule.keys, rule.values = keys[is_told], y[first][is_told]
+    is_number = source.type != "categorical" and not (source.is_closed or rule.field)
+    rule.has_bands = bool(is_number and is_told.all() and _has_bands(rule))
     return bool(is_told.any())
+
+
+def _has_bands(rule: Lookup) -> bool:
+    """Tell whether the target seldom changes, and for a single key only at a heap."""
+    changes = np.diff(rule.values) != 0
+    alone = rule.keys[1:-1][changes[1:] & changes[:-1]]
+    is_calm = _KEYS_A_BAND * changes.sum() < len(rule.keys)
+    return bool(is_calm and np.isin(alone, rule.columns[0].values).all())
 
 
 def find_gap_lookups(

@@ -6,7 +6,7 @@ import numpy as np
 
 from sknce._tables.columns import Column
 from sknce._tables.forms import DAY
-from sknce._tables.rules.kinds import Formula, Lookup, Order, Rule
+from sknce._tables.rules.kinds import Formula, GapLookup, Lookup, Order, Rule
 from sknce._utils.typing import Floats, Mask
 
 # A date is moved by whole weeks if that will do, so that it keeps its weekday.
@@ -20,6 +20,8 @@ def is_tied(rules: list[Rule], j: int) -> bool:
     """Tell whether the likeliest or the mean value of column `j` may break a rule."""
     for rule in rules:
         if isinstance(rule, Formula | Order) and j in rule.places:
+            return True
+        if isinstance(rule, GapLookup) and j in rule.sources:
             return True
         is_key = isinstance(rule, Lookup) and rule.derives and j in rule.sources
         is_level = rule.columns[0].type == "categorical"
