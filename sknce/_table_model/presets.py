@@ -17,6 +17,8 @@ from sknce._utils.typing import Floats, Mask, Rng
 
 # A range or a list with more of its column's rows is left to chance.
 _COMMON = 0.25
+# The same for a formula's result. Solving for one of its sources seldom hits a heap.
+_COMMON_RESULT = 0.03
 
 
 class Presets:
@@ -63,7 +65,10 @@ class Presets:
             if np.exp(_log_margin(margin, values) + margin.log_step).sum() < _COMMON:
                 X[:, j] = rng.choice(values, n)
         for j, limits in self.given.ranges.items():
-            if (x := _draw_between(parts.margins[j], limits, n, rng)) is not None:
+            is_result = isinstance(parts.space.derivations.get(j), Formula)
+            common = _COMMON_RESULT if is_result else _COMMON
+            x = _draw_between(parts.margins[j], limits, common, n, rng)
+            if x is not None:
                 X[:, j] = weigh(j, x)
         for j in self.backward:
             rule = parts.space.derivations.get(j)
@@ -81,14 +86,29 @@ class Presets:
             elif free and isinstance(rule, Formula):
                 for k in free[:-1]:
                     X[:, k] = weigh(k, parts.margins[k].draw_alone(n, rng))
-                rule.solve(X)
-                x = X[:, free[-1]]
-                if rule.is_product and not parts.space.columns[free[-1]].has_steps:
-                    slopes = np.abs(np.nan_to_num(x))
-                    log_weights += np.log(slopes + 1e-300)
-                log_weights[np.isnan(x)] = -np.inf
-                x[np.isnan(x)] = parts.margins[free[-1]].warp.knots[0]
+                log_weights += self._solve(rule, X, free[-1], rng)
         return X, log_weights
+
+    def _solve(self, rule: Formula, X: Floats, k: int, rng: Rng) -> Floats:
+        """Set a formula's last free source `k`, and return the rows' log-weights."""
+        rule.solve(X)
+        x, result, margin = X[:, k], X[:, rule.target], self.parts.margins[k]
+        log_weights = np.where(np.isnan(x), -np.inf, 0)
+        if rule.is_product:
+            # The solution stands for all the values that give the same result.
+            rows = ~np.isnan(x) & (result != 0)
+            spans = np.abs(x[rows] / result[rows])
+            if margin.column.has_steps:
+                spans = np.maximum(
+                    spans * rule.columns[-1].step / margin.column.step, 1
+                )
+            log_weights[rows] = np.log(spans + 1e-300)
+            # A result of zero does not fix this factor, if another is zero.
+            rows = np.isnan(x) & (result == 0)
+            x[rows] = margin.draw_alone(rows.sum(), rng)
+            log_weights[rows] = -_log_margin(margin, x[rows]) - margin.log_step
+        x[np.isnan(x)] = margin.warp.knots[0]
+        return log_weights
 
 
 def _implied(space: TableSpace, j: int, limits: Floats) -> dict[int, Floats]:
@@ -114,8 +134,10 @@ def _log_margin(margin: Margin, x: Floats) -> Floats:
     return margin.score_alone(x, cells) + log_fixed
 
 
-def _draw_between(margin: Margin, limits: Floats, n: int, rng: Rng) -> Floats | None:
-    """Return draws of a margin within limits, or None if chance will find those."""
+def _draw_between(
+    margin: Margin, limits: Floats, common: float, n: int, rng: Rng
+) -> Floats | None:
+    """Return draws of a margin within limits, or None if those are `common`."""
     column, specials = margin.column, margin.specials
     is_inside = (limits[0] <= specials) & (specials <= limits[1])
     is_inside &= margin.terms < margin.n_values
@@ -126,7 +148,7 @@ def _draw_between(margin: Margin, limits: Floats, n: int, rng: Rng) -> Floats | 
         ndtr(np.sort(np.copysign(1, -ends.sum()) * ends))
     )
     shares = np.append(shares, in_body * margin.frequencies[-1])
-    if not 0 < shares.sum() < _COMMON:
+    if not 0 < shares.sum() < common:
         return None
     x = column.round(margin.warp.inverse(truncated_normal(ends, rng, n)))
     places = rng.choice(len(shares), n, p=shares / shares.sum())

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from sknce import NCEImputer
 from sknce._tables.inference import Reading, infer_space
@@ -217,6 +218,36 @@ def test_an_order_with_a_refund_is_filled_in_as_returned(draw):
     ):
         assert filled.returned[has_refund].all()
         assert filled.returned[~has_refund].mean() < 0.5
+
+
+@pytest.mark.parametrize("decimals", [0, 15])
+def test_a_product_may_be_given_as_zero(decimals, rng):
+    units = rng.integers(1, 6, 1500) * (rng.random(1500) < 0.85)
+    price = rng.lognormal(4, 0.4, 1500).round(decimals)
+    table = pd.DataFrame({"units": units, "price": price, "paid": units * price})
+    model = quick().fit(table)
+    assert model.rules_ == ["paid = price * units"]
+    samples = model.sample(500, 0, given={"paid": 0})
+    assert (samples.units == 0).all()
+    assert samples.price.mean() == pytest.approx(price.mean(), rel=0.1)
+    samples = model.sample(500, 0, given={"paid": (0, 45)})
+    expected = np.mean(table.paid[table.paid <= 45] == 0)
+    assert np.mean(samples.paid == 0) == pytest.approx(expected, abs=0.1)
+
+
+@pytest.mark.parametrize("kind", ["a sum with a heap", "a rare product"])
+def test_rows_given_a_range_of_a_result_are_like_those_that_fall_in_it(kind, rng):
+    a, b = rng.lognormal(size=(2, 1500))
+    if kind == "a rare product":
+        table, limits = pd.DataFrame({"a": a, "b": b, "c": a * b}), (20, 200)
+    else:
+        a, b = (10 * a).round(1), (2 * b).round(2) * (rng.random(1500) < 0.7)
+        table, limits = pd.DataFrame({"a": a, "b": b, "c": a + b}), (30, 90)
+    model = quick().fit(table)
+    assert len(model.rules_) == 1
+    free, given = model.sample(100_000, 0), model.sample(1000, 0, given={"c": limits})
+    for name, x in free[free.c.between(*limits)].items():
+        assert stats.ks_2samp(x, given[name]).statistic < 0.1
 
 
 def test_bands_cover_unseen_numbers_and_scattered_keys_do_not(rng):
