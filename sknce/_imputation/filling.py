@@ -69,22 +69,23 @@ class Filler:
 
     def _fill(self, j: int, steps: list[int], rows: Indices) -> Floats:
         """Return a column's cells, from the parts `steps`, of which the first leads."""
-        outcomes, rules = self._outcomes(steps, rows), self._rules(j)
-        if steps == [j] and not (rules or is_tied(self.parts.space.rules, j)):
-            return self._choose(outcomes[0], is_exact=False)
+        outcomes = self._outcomes(steps, rows)
         is_exact = steps != [j] or is_tied(self.parts.space.rules, j)
+        if not (is_exact or self._rules(j)):
+            return self._choose(outcomes[0], is_exact=False)
         values, first = self.parts.expand(self.X[rows]), outcomes[0]
         x, bad = np.empty(len(rows)), np.arange(len(rows))
         # Only the first digit of a date can be mended, so a bad date is drawn again.
-        for _ in range(_N_DRAWS if self.rng and len(steps) > 1 else 1):
+        for n_left in reversed(range(_N_DRAWS if self.rng and len(steps) > 1 else 1)):
             values[bad[:, None], steps] = np.transpose(
                 [self._choose(each, is_exact) for each in outcomes]
             )
             x[bad] = self._cells(j, steps[0], values[bad])
             again = np.flatnonzero(~self._allows(j, rows[bad], x[None, bad])[0])
-            bad, outcomes = bad[again], [each.take(again) for each in outcomes]
-            if not len(bad):
+            bad = bad[again]
+            if not (n_left and len(bad)):
                 break
+            outcomes = [each.take(again) for each in outcomes]
         size = len(first.values) + _N_NODES * len(first.weights) + 10
         for span in blocks(len(bad), 1 + _CELLS_AT_ONCE // size // values.shape[1]):
             at = bad[span]

@@ -30,10 +30,12 @@ def could_be_ordinary(parts: Parts, X: Floats, j: int, digits: list[Floats]) -> 
     It fits a lookup if the training rows had its key with the row's target, or never
     had that target.
     """
-    column, X = cast(Dates, parts.space.columns[j]), X.copy()
+    column = cast(Dates, parts.space.columns[j])
     decided = _DECIDED[min(len(digits), len(_DECIDED)) - 1]
     rules = [rule for rule in lookups_of(parts, j) if rule.field in decided]
-    is_possible = np.zeros(len(X), dtype=bool)
+    if not (rules or len(column.values)):
+        return np.ones(len(X), dtype=bool)
+    X, is_possible = X.copy(), np.zeros(len(X), dtype=bool)
     for end in (0, 1):  # A week may lie in two months.
         rest = end * (column.radices[len(digits) - 1 :] - 1)
         X[:, j] = column.join([*digits, *rest])

@@ -11,7 +11,7 @@ from sknce._table_model.parts import Parts
 from sknce._table_model.trials import Trials
 from sknce._tables.calendar import Dates
 from sknce._tables.columns import LOG_EXCEPTION, find
-from sknce._tables.rules.kinds import Formula, GapLookup, Lookup, Order
+from sknce._tables.rules.kinds import Formula, Lookup, Order
 from sknce._tables.rules.mending import is_tied, mend
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Indices, Mask, Rng
@@ -62,9 +62,8 @@ def keeps_rules(parts: Parts, before: Floats, after: Floats) -> Mask:
     """
     parts.space.solve(after)
     is_kept = parts.permits(after, ~np.isnan(before) | np.isnan(after))
-    for rule in parts.space.rules:
-        if isinstance(rule, GapLookup):
-            is_kept &= ~rule.forbids(before, after)
+    for rule in parts.space.gap_rules.values():
+        is_kept &= ~rule.forbids(before, after)
     return is_kept
 
 
@@ -73,8 +72,8 @@ def filling_order(parts: Parts) -> list[int]:
 
     A column that decides another's gaps comes while those gaps are still there.
     """
-    rules = [rule for rule in parts.space.rules if isinstance(rule, GapLookup)]
-    sources, targets = {x.sources[0] for x in rules}, {x.target for x in rules}
+    targets = parts.space.gap_rules
+    sources = {rule.sources[0] for rule in targets.values()}
     order = sorted(
         parts.finest_last(), key=lambda j: j in targets if j in sources else 2
     )

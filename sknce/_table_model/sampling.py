@@ -13,7 +13,7 @@ from sknce._table_model.presets import Presets
 from sknce._tables.calendar import Dates
 from sknce._tables.columns import LOG_EXCEPTION
 from sknce._tables.given import Given
-from sknce._tables.rules.kinds import Function, GapLookup, Order
+from sknce._tables.rules.kinds import Function, Order
 from sknce._training import Workers, blocks
 from sknce._utils.typing import Floats, Mask, Rng
 
@@ -178,7 +178,7 @@ def _blank(
     Return the log-probability that the columns which `is_kept` marks are not empty.
     """
     parts, log_weights = network.parts, np.zeros(len(X))
-    rules = {x.target: x for x in parts.space.rules if isinstance(x, GapLookup)}
+    rules = parts.space.gap_rules
     walk = network.walk(rows, rng)
     for j in walk.columns:
         spelling = parts.spellings[j]

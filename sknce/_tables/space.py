@@ -12,7 +12,7 @@ from sknce._tables.checking import check_finite, check_names
 from sknce._tables.columns import Column, find
 from sknce._tables.frames import fill_gaps
 from sknce._tables.reading import RawColumn, RawTable, read_objects
-from sknce._tables.rules.kinds import Formula, Rule
+from sknce._tables.rules.kinds import Formula, GapLookup, Rule
 from sknce._tables.rules.mending import recompute
 from sknce._utils import fields
 from sknce._utils.stored import Schema, Stored
@@ -30,7 +30,7 @@ class TableSpace(Stored):
 
     _schema = Schema(
         "TableSpace",
-        derived=["box", "is_discrete", "derivations"],
+        derived=["box", "is_discrete", "derivations", "gap_rules"],
         columns=fields.list_of(fields.part(Column)),
         rules=fields.list_of(fields.part(Rule)),
         is_frame=fields.of(bool),
@@ -86,6 +86,8 @@ class TableSpace(Stored):
         self.is_discrete = np.array([x.type != "continuous" for x in self.columns])
         #: The rule by which each derived column follows from others.
         self.derivations = {rule.target: rule for rule in self.rules if rule.derives}
+        #: For a column, the rule that says where it is missing.
+        self.gap_rules = {x.target: x for x in self.rules if isinstance(x, GapLookup)}
 
     def sources_first(self, order: list[int]) -> list[int]:
         """Return an order of the columns in which each follows its sources."""
